@@ -1,0 +1,92 @@
+//! Wall time and elapsed time, from the system or from a test.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use parking_lot::Mutex;
+
+/// Wall time as the file stores it: milliseconds since 1970. It can step either way.
+pub(crate) type Millis = i64;
+
+pub(crate) fn millis(duration: Duration) -> Millis {
+    Millis::try_from(duration.as_millis()).unwrap_or(Millis::MAX)
+}
+
+/// A span of wall time; none at all if it is negative.
+pub(crate) fn duration(span: Millis) -> Duration {
+    Duration::from_millis(span.max(0).unsigned_abs())
+}
+
+pub(crate) fn to_millis(time: SystemTime) -> Millis {
+    time.duration_since(UNIX_EPOCH).map_or(0, millis)
+}
+
+pub(crate) fn to_system_time(time: Millis) -> SystemTime {
+    UNIX_EPOCH + duration(time)
+}
+
+/// RFC 3339 in UTC, with milliseconds.
+pub(crate) fn rfc3339(time: Millis) -> String {
+    format!("{:.3}", jiff::Timestamp::from_millisecond(time).unwrap_or(jiff::Timestamp::MAX))
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Clock {
+    System { started: Instant },
+    Manual(ManualClock),
+}
+
+impl Clock {
+    pub(crate) fn system() -> Self {
+        Self::System { started: Instant::now() }
+    }
+
+    pub(crate) fn now(&self) -> Millis {
+        to_millis(match self {
+            Self::System { .. } => SystemTime::now(),
+            Self::Manual(clock) => clock.now(),
+        })
+    }
+
+    /// Time since this clock was made. It never steps, and means nothing to another process.
+    pub(crate) fn elapsed(&self) -> Duration {
+        match self {
+            Self::System { started } => started.elapsed(),
+            Self::Manual(clock) => clock.0.lock().elapsed,
+        }
+    }
+}
+
+/// A clock that moves only when told to. Clones share one time.
+#[derive(Clone, Debug)]
+pub struct ManualClock(Arc<Mutex<Reading>>);
+
+#[derive(Debug)]
+struct Reading {
+    wall: SystemTime,
+    elapsed: Duration,
+}
+
+impl ManualClock {
+    /// A clock that stands at `now`.
+    pub fn new(now: SystemTime) -> Self {
+        Self(Arc::new(Mutex::new(Reading { wall: now, elapsed: Duration::ZERO })))
+    }
+
+    /// The time it shows.
+    pub fn now(&self) -> SystemTime {
+        self.0.lock().wall
+    }
+
+    /// Lets time pass.
+    pub fn advance(&self, by: Duration) {
+        let mut reading = self.0.lock();
+        reading.wall += by;
+        reading.elapsed += by;
+    }
+
+    /// Changes the date while no time passes, as a time server or a flat battery does.
+    pub fn set(&self, now: SystemTime) {
+        self.0.lock().wall = now;
+    }
+}

@@ -1,0 +1,17 @@
+//! An embedded SQLite store with a transactional outbox and inbox for signed webhooks.
+
+mod clock;
+mod duration;
+mod error;
+mod json;
+mod limits;
+mod pattern;
+mod random;
+mod secret;
+mod text;
+
+pub use {http, rusqlite};
+
+pub use duration::parse_duration;
+pub use error::{Error, Result};
+pub use secret::Secret;

@@ -1,0 +1,59 @@
+//! Type patterns: `*` stands for any run of characters, dots included.
+
+use crate::{Error, Result};
+
+pub(crate) fn matches(pattern: &str, text: &str) -> bool {
+    let Some((prefix, rest)) = pattern.split_once('*') else {
+        return pattern == text;
+    };
+    let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
+    text.strip_prefix(prefix)
+        .and_then(|text| text.strip_suffix(suffix))
+        .and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1)))
+        .is_some()
+}
+
+pub(crate) fn matches_any(patterns: &[String], text: &str) -> bool {
+    patterns.iter().any(|pattern| matches(pattern, text))
+}
+
+/// Refuses patterns that would silently match nothing.
+pub(crate) fn check(patterns: &[String]) -> Result<()> {
+    let hint = "list each pattern on its own, such as [\"order.*\", \"refund.created\"]; \"*\" is every type";
+    if patterns.is_empty() {
+        return Err(Error::invalid("types is empty, so no event would match", hint));
+    }
+    match patterns.iter().find(|p| p.is_empty() || p.trim() != *p || p.contains(|c: char| c.is_control() || c == ',')) {
+        Some(pattern) => Err(Error::invalid(format!("types: {pattern:?} is not a type pattern"), hint)),
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_stands_for_any_run() {
+        for (pattern, text, expected) in [
+            ("*", "order.created", true),
+            ("order.*", "order.line.added", true),
+            ("order.*", "order", false),
+            ("order.*", "orders.created", false),
+            ("*.created", "order.created", true),
+            ("a*b*c", "a-c-b-c", true),
+            ("a*b*c", "a-c", false),
+            ("ab*ba", "aba", false),
+            ("order", "order.created", false),
+        ] {
+            assert_eq!(matches(pattern, text), expected, "{pattern} on {text}");
+        }
+    }
+
+    #[test]
+    fn patterns_that_cannot_match_are_refused() {
+        assert!(check(&[]).is_err());
+        assert!(check(&["order.*, refund.*".into()]).is_err());
+        assert!(check(&["order.*".into()]).is_ok());
+    }
+}

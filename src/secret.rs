@@ -1,0 +1,162 @@
+//! Secrets, and references to them.
+
+use std::path::Path;
+use std::{env, fmt, fs, io};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::{Error, Result};
+
+/// A literal secret, or an `env:NAME` or `file:PATH` reference to one. `Debug` shows only a reference.
+#[derive(Clone)]
+pub struct Secret(SecretString);
+
+impl Secret {
+    /// A new Standard Webhooks secret: `whsec_` and 32 random bytes in base64.
+    pub fn generate() -> Result<String> {
+        let mut key = [0; 32];
+        getrandom::fill(&mut key)
+            .map_err(|error| Error::io("cannot get random bytes", io::Error::other(error.to_string())))?;
+        Ok(format!("whsec_{}", STANDARD.encode(key)))
+    }
+
+    /// Counts a relative `file:` path from `folder`.
+    #[must_use]
+    pub fn relative_to(self, folder: impl AsRef<Path>) -> Self {
+        match self.as_written().strip_prefix("file:") {
+            Some(path) => format!("file:{}", folder.as_ref().join(path.trim()).display()).into(),
+            None => self,
+        }
+    }
+
+    /// The value, without the white space that editors and `echo` leave around it.
+    pub(crate) fn resolve(&self) -> Result<SecretString> {
+        let written = self.as_written();
+        let value = if let Some(name) = written.strip_prefix("env:") {
+            let name = name.trim();
+            env::var(name).map_err(|error| match error {
+                env::VarError::NotPresent => Error::invalid(
+                    format!("secret {self:?} is not set"),
+                    format!("set {name}, or make a secret with `sealpost endpoint secret`"),
+                ),
+                env::VarError::NotUnicode(_) => {
+                    Error::invalid(format!("secret {self:?} is not UTF-8"), format!("set {name} to plain text"))
+                }
+            })?
+        } else if let Some(path) = written.strip_prefix("file:") {
+            fs::read_to_string(path.trim()).map_err(|error| {
+                Error::invalid(
+                    format!("secret {self:?} cannot be read: {error}"),
+                    "check the path, and that this user may read the file",
+                )
+            })?
+        } else {
+            written.to_owned()
+        };
+        let value = SecretString::from(value);
+        match value.expose_secret().trim_start_matches('\u{feff}').trim() {
+            "" => Err(Error::invalid(
+                if self.is_reference() {
+                    format!("secret {self:?} is empty")
+                } else {
+                    "the secret is empty".to_owned()
+                },
+                "give it a value, or make a secret with `sealpost endpoint secret`",
+            )),
+            trimmed => Ok(trimmed.into()),
+        }
+    }
+
+    fn is_reference(&self) -> bool {
+        ["env:", "file:"].iter().any(|kind| self.as_written().starts_with(kind))
+    }
+
+    fn as_written(&self) -> &str {
+        self.0.expose_secret().trim()
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_reference() { self.as_written().fmt(f) } else { f.write_str("(hidden)") }
+    }
+}
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        Self(text.into())
+    }
+}
+
+impl From<&str> for Secret {
+    fn from(text: &str) -> Self {
+        Self(text.into())
+    }
+}
+
+impl From<&String> for Secret {
+    fn from(text: &String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // Serde's own message would quote the value.
+        String::deserialize(deserializer).map(Self::from).map_err(|_| de::Error::custom("a secret is text in quotes"))
+    }
+}
+
+/// A secret on its way into the file. [`Secret`] itself has no `Serialize`, so that it cannot reach a report.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct StoredSecret(pub(crate) Secret);
+
+impl Serialize for StoredSecret {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.0.as_written())
+    }
+}
+
+/// Reads the config's `secret` key, which holds one secret or, during a rotation, a list.
+pub(crate) fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "a secret is text in quotes, or a list of them")]
+    enum Secrets<T> {
+        One(T),
+        Many(Vec<T>),
+    }
+    Ok(match Secrets::deserialize(deserializer)? {
+        Secrets::One(secret) => vec![secret],
+        Secrets::Many(secrets) => secrets,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn debug_shows_references_and_hides_literals() {
+        assert_eq!(format!("{:?}", Secret::from("env:KEY")), "\"env:KEY\"");
+        assert_eq!(format!("{:?}", Secret::from("hunter2")), "(hidden)");
+    }
+
+    #[test]
+    fn a_file_saved_by_an_editor_gives_the_bare_value() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("my key"), "\u{feff}hunter2\r\n").unwrap();
+        let secret = Secret::from("file:my key").relative_to(folder.path());
+        assert_eq!(secret.resolve().unwrap().expose_secret(), "hunter2");
+    }
+
+    #[test]
+    fn empty_and_unset_secrets_are_refused_by_name() {
+        let message = |text: &str| Secret::from(text).resolve().unwrap_err().to_string();
+        assert!(message(" \n").contains("is empty"));
+        assert!(message("env:SEALPOST_NEVER_SET").contains("\"env:SEALPOST_NEVER_SET\" is not set"));
+    }
+}
