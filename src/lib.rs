@@ -8,6 +8,8 @@ mod limits;
 mod pattern;
 mod random;
 mod secret;
+#[cfg(feature = "server")]
+mod server;
 mod text;
 
 pub use {http, rusqlite};
@@ -15,3 +17,5 @@ pub use {http, rusqlite};
 pub use duration::parse_duration;
 pub use error::{Error, Result};
 pub use secret::Secret;
+#[cfg(feature = "server")]
+pub use server::{Server, ServerBuilder};

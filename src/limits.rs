@@ -41,6 +41,34 @@ pub(crate) const POLL_IDLE: Duration = Duration::from_millis(100);
 
 // Server
 
+#[cfg(feature = "server")]
+pub(crate) mod server {
+    use super::Duration;
+
+    /// Connections open at once, unless set. Half of the usual limit on a process's descriptors.
+    pub(crate) const CONNECTIONS: usize = 512;
+    /// A request's line and headers. The parser also stops at 128 headers.
+    pub(crate) const HEAD_BYTES: usize = 32 << 10;
+    /// A request's body, unless set.
+    pub(crate) const BODY_BYTES: usize = 1 << 20;
+    /// Bytes on the wire for each byte of the body limit: what chunks of one byte take.
+    pub(crate) const CHUNKED_OVERHEAD: usize = 6;
+    /// All bodies in memory together, unless set.
+    pub(crate) const BUFFERED_BYTES: usize = 64 << 20;
+    /// The part of each body that is outside that budget, so that large uploads never hold up an ordinary webhook.
+    pub(crate) const FREE_BODY_BYTES: usize = 64 << 10;
+    /// What is read and thrown away after a refusal, so that the sender gets to read it.
+    pub(crate) const LINGER_BYTES: u64 = 128 << 20;
+    pub(crate) const HEAD_TIME: Duration = Duration::from_secs(10);
+    pub(crate) const BODY_TIME: Duration = Duration::from_secs(60);
+    /// Longer than the minute that proxies keep a connection, so that it is they who close it.
+    pub(crate) const IDLE_TIME: Duration = Duration::from_secs(75);
+    /// When the server is full, a connection that has kept it waiting this long may be closed.
+    pub(crate) const PATIENCE: Duration = Duration::from_millis(500);
+    /// The same for an upload, when the memory for bodies is used up.
+    pub(crate) const UPLOAD_PATIENCE: Duration = Duration::from_secs(1);
+}
+
 // Operations
 
 // Dashboard

@@ -1,0 +1,197 @@
+//! A thread-based HTTP/1.1 server. `framing` speaks the protocol, `socket` keeps the deadlines, and `crowd` decides
+//! who gives way when there is no room.
+
+mod accept;
+mod conversation;
+mod crowd;
+mod framing;
+mod socket;
+
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use std::{fmt, io};
+
+use http::request::Parts;
+use http::{Request, Response};
+
+use crate::{Error, Result, limits};
+use conversation::{BodyLimit, Service};
+use crowd::Crowd;
+use socket::Timeouts;
+
+/// A running HTTP server, with a thread for each connection. Dropping it stops it without blocking.
+///
+/// It speaks plain HTTP: on the open internet, end TLS at a reverse proxy.
+///
+/// ```
+/// use sealpost::{Server, http::Response};
+///
+/// let server = Server::bind("127.0.0.1:0")?.start(|request| Response::new(request.into_body()))?;
+/// println!("echoing at http://{}", server.address());
+/// server.shutdown(std::time::Duration::from_secs(5))?;
+/// # Ok::<(), sealpost::Error>(())
+/// ```
+#[derive(Debug)]
+#[must_use = "the server stops when this is dropped"]
+pub struct Server {
+    address: SocketAddr,
+    crowd: Arc<Crowd>,
+    acceptor: Option<JoinHandle<()>>,
+}
+
+impl Server {
+    /// Takes a port, such as `"127.0.0.1:8787"`. With port 0 the system picks one. Clients wait until
+    /// [`start`](ServerBuilder::start).
+    pub fn bind(address: impl ToSocketAddrs + fmt::Display) -> Result<ServerBuilder> {
+        let explain = |error| cannot_listen(&address, error);
+        let listener = TcpListener::bind(&address).map_err(explain)?;
+        Ok(ServerBuilder {
+            address: listener.local_addr().map_err(explain)?,
+            listener,
+            body_limit: Box::new(|_| limits::server::BODY_BYTES),
+            max_connections: limits::server::CONNECTIONS,
+            max_buffered_bytes: limits::server::BUFFERED_BYTES,
+            timeouts: Timeouts::default(),
+        })
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Takes no more requests, and waits for those under way to be answered.
+    ///
+    /// Connections still open at the deadline are cut, and the result is [`Error::Timeout`].
+    pub fn shutdown(mut self, deadline: Duration) -> Result<()> {
+        // An acceptor that could not be woken would never end.
+        if let Some(acceptor) = self.stop()
+            && acceptor.join().is_err()
+        {
+            tracing::error!(address = %self.address, "the thread that accepts connections panicked");
+        }
+        match self.crowd.empty_within(deadline) {
+            0 => Ok(()),
+            cut => Err(Error::timeout(
+                format!("{cut} request(s) to {} were cut off at shutdown", self.address),
+                "their senders got no answer, so they will send them again",
+            )),
+        }
+    }
+
+    /// Returns the acceptor if it is sure to end.
+    fn stop(&mut self) -> Option<JoinHandle<()>> {
+        let acceptor = self.acceptor.take()?;
+        self.crowd.close();
+        accept::wake(self.address).is_ok().then_some(acceptor)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn cannot_listen(address: &impl fmt::Display, error: io::Error) -> Error {
+    let (cause, hint) = match error.kind() {
+        io::ErrorKind::AddrInUse => ("the port is in use", "stop the program that has it, or choose another port"),
+        io::ErrorKind::PermissionDenied => ("permission denied", "choose a port above 1023"),
+        io::ErrorKind::AddrNotAvailable => (
+            "this machine has no such address",
+            "use 127.0.0.1 for this machine alone, or 0.0.0.0 for all its networks",
+        ),
+        _ => (&*error.to_string(), "write an address and a port, such as \"127.0.0.1:8787\""),
+    };
+    Error::invalid(format!("cannot listen on {address}: {cause}"), hint)
+}
+
+/// A port that is taken but not yet served, and the server's settings. From [`Server::bind`].
+#[must_use = "nothing is served until `start`"]
+pub struct ServerBuilder {
+    listener: TcpListener,
+    address: SocketAddr,
+    body_limit: BodyLimit,
+    max_connections: usize,
+    max_buffered_bytes: usize,
+    timeouts: Timeouts,
+}
+
+impl ServerBuilder {
+    /// Where the server will listen.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The largest body, in bytes, for a request with this head. A larger one gets 413. Default: 1 MiB.
+    pub fn body_limit(mut self, limit: impl Fn(&Parts) -> usize + Send + Sync + 'static) -> Self {
+        self.body_limit = Box::new(limit);
+        self
+    }
+
+    /// Connections open at once. To admit another, the one that has kept us waiting longest is closed. Default: 512.
+    pub fn max_connections(mut self, count: usize) -> Self {
+        self.max_connections = count;
+        self
+    }
+
+    /// Memory for all request bodies together, beyond 64 KiB each. To make room, the oldest upload is cut off.
+    /// Default: 64 MiB.
+    pub fn max_buffered_bytes(mut self, bytes: usize) -> Self {
+        self.max_buffered_bytes = bytes;
+        self
+    }
+
+    /// How long a request's head may take to arrive. Default: 10 s.
+    pub fn head_timeout(mut self, timeout: Duration) -> Self {
+        self.timeouts.head = timeout;
+        self
+    }
+
+    /// How long a request's body may take to arrive, and a response to leave. Default: 60 s.
+    pub fn body_timeout(mut self, timeout: Duration) -> Self {
+        self.timeouts.body = timeout;
+        self
+    }
+
+    /// How long a connection may sit between requests. Default: 75 s.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.timeouts.idle = timeout;
+        self
+    }
+
+    /// Answers each request with `handler`, on its connection's thread.
+    ///
+    /// The request's extensions hold the peer's [`SocketAddr`]. The server sets `Content-Length` and `Connection`,
+    /// and leaves out the body for `HEAD`. A panic in the handler is answered with 500.
+    pub fn start(
+        self,
+        handler: impl Fn(Request<Vec<u8>>) -> Response<Vec<u8>> + Send + Sync + 'static,
+    ) -> Result<Server> {
+        let Self { listener, address, body_limit, max_connections, max_buffered_bytes, timeouts } = self;
+        if max_connections == 0 || timeouts.shortest().is_zero() {
+            return Err(Error::invalid(
+                format!("the server on {address} could take no request"),
+                "set max_connections and each time-out above zero",
+            ));
+        }
+        let service = Arc::new(Service { handler: Box::new(handler), body_limit });
+        let crowd = Arc::new(Crowd::new(max_connections, max_buffered_bytes));
+        let acceptor = thread::Builder::new()
+            .name("sealpost-accept".into())
+            .spawn({
+                let crowd = Arc::clone(&crowd);
+                move || accept::run(&listener, &crowd, &service, timeouts)
+            })
+            .map_err(|error| Error::io("cannot start the server's thread", error))?;
+        Ok(Server { address, crowd, acceptor: Some(acceptor) })
+    }
+}
+
+impl fmt::Debug for ServerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerBuilder").field("address", &self.address).finish_non_exhaustive()
+    }
+}

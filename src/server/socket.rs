@@ -1,0 +1,110 @@
+//! A connection whose reads and writes end at the deadline of the phase that it is in.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::time::{Duration, Instant};
+
+use super::crowd::{Activity, Seat};
+use super::framing::{Phase, Wire};
+use crate::limits::server as limits;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Timeouts {
+    pub(super) head: Duration,
+    pub(super) body: Duration,
+    pub(super) idle: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self { head: limits::HEAD_TIME, body: limits::BODY_TIME, idle: limits::IDLE_TIME }
+    }
+}
+
+impl Timeouts {
+    pub(super) fn shortest(self) -> Duration {
+        self.head.min(self.body).min(self.idle)
+    }
+}
+
+pub(super) struct Socket {
+    seat: Seat,
+    timeouts: Timeouts,
+    since: Instant,
+    allowed: Duration,
+    /// The socket's own time-out. It is shorter than any phase, so a quick request needs no call to change it.
+    armed: Duration,
+}
+
+impl Socket {
+    pub(super) fn new(seat: Seat, timeouts: Timeouts) -> Self {
+        // Without it, answers to pipelined requests are only slower.
+        seat.stream().set_nodelay(true).ok();
+        Self { seat, timeouts, since: Instant::now(), allowed: timeouts.head, armed: Duration::ZERO }
+    }
+
+    fn before_deadline(&mut self, mut step: impl FnMut(&TcpStream) -> io::Result<usize>) -> io::Result<usize> {
+        let stream = self.seat.stream();
+        loop {
+            let left = self.allowed.saturating_sub(self.since.elapsed());
+            if left.is_zero() {
+                return Err(ErrorKind::TimedOut.into());
+            }
+            let wait = left.min(self.timeouts.shortest() / 2);
+            if wait != self.armed {
+                stream.set_read_timeout(Some(wait))?;
+                stream.set_write_timeout(Some(wait))?;
+                self.armed = wait;
+            }
+            match step(stream) {
+                Err(e) if matches!(e.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) => {}
+                done => return done,
+            }
+        }
+    }
+}
+
+impl Wire for Socket {
+    fn enter(&mut self, phase: Phase) -> io::Result<()> {
+        let since = Instant::now();
+        let (activity, allowed) = match phase {
+            Phase::Idle => (Activity::Idle { since }, self.timeouts.idle),
+            Phase::Head => (Activity::Transferring { since }, self.timeouts.head),
+            Phase::Body | Phase::Answer => (Activity::Transferring { since }, self.timeouts.body),
+            Phase::Handle => (Activity::Handling, Duration::ZERO),
+            Phase::Linger => (Activity::Idle { since }, self.timeouts.head),
+        };
+        if phase == Phase::Answer {
+            self.seat.release_memory();
+        }
+        if phase == Phase::Linger {
+            self.seat.stream().shutdown(Shutdown::Write)?;
+        }
+        (self.since, self.allowed) = (since, allowed);
+        if self.seat.begin(activity) { Ok(()) } else { Err(ErrorKind::ConnectionAborted.into()) }
+    }
+
+    fn hold(&mut self, body_bytes: usize) -> bool {
+        self.seat.hold(body_bytes)
+    }
+
+    fn may_stay(&self) -> bool {
+        self.seat.may_stay()
+    }
+}
+
+impl Read for Socket {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.before_deadline(|mut stream| stream.read(buffer))
+    }
+}
+
+impl Write for Socket {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.before_deadline(|mut stream| stream.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
