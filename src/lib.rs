@@ -10,6 +10,7 @@ mod random;
 mod secret;
 #[cfg(feature = "server")]
 mod server;
+mod signing;
 mod text;
 
 pub use {http, rusqlite};
@@ -19,3 +20,4 @@ pub use error::{Error, Result};
 pub use secret::Secret;
 #[cfg(feature = "server")]
 pub use server::{Server, ServerBuilder};
+pub use signing::{Message, Order, Rejection, SampleRequest, SignatureEncoding, SignatureHash, Source, Verifier};

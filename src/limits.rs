@@ -39,6 +39,24 @@ pub(crate) const POLL_IDLE: Duration = Duration::from_millis(100);
 
 // Inbox
 
+/// A source's largest body, unless set: room for the largest default payload and its envelope.
+pub(crate) const MESSAGE_BYTES: usize = 2 << 20;
+pub(crate) const GITHUB_MESSAGE_BYTES: usize = 25 << 20;
+/// The most that a source's limit may be raised to.
+pub(crate) const MESSAGE_BYTES_CEILING: usize = PAYLOAD_BYTES_CEILING + MESSAGE_BYTES;
+/// The deepest that serde_json reads, so that a handler can read any message that it is given.
+pub(crate) const MESSAGE_DEPTH: usize = 127;
+/// How far a signed time may be from ours, unless set.
+pub(crate) const SIGNATURE_TOLERANCE: Duration = Duration::from_secs(300);
+/// How long strict order waits for a missing message, unless set.
+pub(crate) const GAP_WAIT: Duration = Duration::from_secs(300);
+/// The waits after a handler's failures, in seconds, unless set.
+pub(crate) const HANDLER_RETRY_SECONDS: [u64; 5] = [1, 10, 60, 600, 3600];
+/// Messages that the worker takes in one write, if no writer is waiting and time allows.
+pub(crate) const HANDLER_BATCH: usize = 256;
+/// One source logs one cause of rejection at most this often.
+pub(crate) const REJECTION_LOG_INTERVAL: Duration = Duration::from_secs(10);
+
 // Server
 
 #[cfg(feature = "server")]

@@ -1,0 +1,69 @@
+//! A body, opened just far enough to pick a few values out of it.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+
+use crate::{json, limits};
+
+/// The JSON that a body carries. A form carries it in `payload`, as GitHub's do, or else stands for an object.
+pub(super) fn json_of<'a>(content_type: Option<&str>, body: &'a [u8]) -> Cow<'a, [u8]> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let is_form = content_type.is_some_and(|name| name.starts_with("application/x-www-form-urlencoded"));
+    // `curl -d` calls everything a form.
+    if !is_form || matches!(body.trim_ascii_start().first(), Some(b'{' | b'[')) {
+        return body.into();
+    }
+    let mut fields: serde_json::Map<_, _> =
+        form_urlencoded::parse(body).map(|(name, value)| (name.into_owned(), value.into())).collect();
+    match fields.remove("payload") {
+        Some(serde_json::Value::String(payload)) => payload.into_bytes().into(),
+        _ => serde_json::Value::Object(fields).to_string().into_bytes().into(),
+    }
+}
+
+type Fields<'a> = BTreeMap<String, &'a RawValue>;
+
+/// The top-level fields of a body. Values stay as text, so that no tree is built and long numbers keep their digits.
+#[derive(Default)]
+pub(super) struct Document<'a>(Fields<'a>);
+
+impl<'a> Document<'a> {
+    /// The error says what is wrong and quotes nothing.
+    pub(super) fn parse(text: &'a [u8]) -> Result<Self, String> {
+        if json::is_deeper_than(text, limits::MESSAGE_DEPTH) {
+            return Err(format!("the body is nested more than {} levels deep", limits::MESSAGE_DEPTH));
+        }
+        let parsed = if text.trim_ascii_start().starts_with(b"{") {
+            serde_json::from_slice(text).map(Self)
+        } else {
+            serde_json::from_slice::<&RawValue>(text).map(|_| Self::default())
+        };
+        parsed.map_err(|error| format!("the body is not JSON: {error}"))
+    }
+
+    pub(super) fn field(&self, name: &str) -> Option<&'a str> {
+        self.0.get(name).map(|value| value.get())
+    }
+
+    /// The string or number at `path`.
+    pub(super) fn text_at(&self, path: &[String]) -> Option<String> {
+        let (first, rest) = path.split_first()?;
+        let value = rest.iter().try_fold(self.field(first)?, |value, step| child(value, step))?;
+        if value.starts_with(|c: char| c == '-' || c.is_ascii_digit()) {
+            Some(value.to_owned())
+        } else {
+            serde_json::from_str(value).ok()
+        }
+    }
+}
+
+fn child<'a>(parent: &'a str, step: &str) -> Option<&'a str> {
+    let child = if parent.starts_with('[') {
+        *serde_json::from_str::<Vec<&RawValue>>(parent).ok()?.get(step.parse::<usize>().ok()?)?
+    } else {
+        serde_json::from_str::<Fields<'_>>(parent).ok()?.remove(step)?
+    };
+    Some(child.get())
+}

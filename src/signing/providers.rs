@@ -1,0 +1,181 @@
+//! Each provider as data. An `hmac` source fills in the same description from its settings.
+
+use serde::{Deserialize, Deserializer, de};
+
+use super::SignatureEncoding::{self, Base64, Hex};
+use crate::limits;
+
+/// How the secret, as typed, becomes a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Key {
+    AsTyped,
+    Base64,
+    HtmlDecoded,
+    /// Nothing is signed: the secret itself is sent.
+    Token,
+}
+
+/// Texts are written as in the config, and empty ones mean "none".
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Provider {
+    pub(super) name: &'static str,
+    /// Whether a source's settings describe the signature.
+    pub(super) open: bool,
+    pub(super) key: Key,
+    pub(super) header: &'static str,
+    pub(super) separator: &'static str,
+    pub(super) prefix: &'static str,
+    pub(super) encoding: SignatureEncoding,
+    pub(super) signed: &'static str,
+    pub(super) timestamp: &'static str,
+    pub(super) id: &'static str,
+    pub(super) event_type: &'static str,
+    pub(super) version: &'static str,
+    pub(super) origin: &'static str,
+    pub(super) aggregate_type: &'static str,
+    pub(super) aggregate_id: &'static str,
+    pub(super) sequence: &'static str,
+    pub(super) keep_headers: &'static [&'static str],
+    /// Headers without which the provider's own SDK would refuse a sample request.
+    pub(super) sample_headers: &'static [(&'static str, &'static str)],
+    /// How the body of an unsigned test request starts; a number follows.
+    pub(super) ping: &'static str,
+    pub(super) max_bytes: usize,
+}
+
+const BASE: Provider = Provider {
+    name: "",
+    open: false,
+    key: Key::AsTyped,
+    header: "",
+    separator: "",
+    prefix: "",
+    encoding: Hex,
+    signed: "{body}",
+    timestamp: "",
+    id: "body.id",
+    event_type: "body.type",
+    version: "",
+    origin: "",
+    aggregate_type: "",
+    aggregate_id: "",
+    sequence: "",
+    keep_headers: &[],
+    sample_headers: &[],
+    ping: "",
+    max_bytes: limits::MESSAGE_BYTES,
+};
+
+pub(super) const STANDARD: Provider = Provider {
+    name: "standard",
+    key: Key::Base64,
+    header: "webhook-signature | svix-signature",
+    separator: " ",
+    prefix: "v1,",
+    encoding: Base64,
+    signed: "{id}.{timestamp}.{body}",
+    timestamp: "header.webhook-timestamp | header.svix-timestamp",
+    id: "header.webhook-id | header.svix-id",
+    version: "body.version",
+    origin: "body.origin",
+    aggregate_type: "body.aggregate.type",
+    aggregate_id: "body.aggregate.id",
+    sequence: "body.sequence",
+    ..BASE
+};
+
+pub(super) const STRIPE: Provider = Provider {
+    name: "stripe",
+    header: "stripe-signature",
+    separator: ",",
+    prefix: "v1=",
+    signed: "{timestamp}.{body}",
+    timestamp: "item.t",
+    aggregate_type: "body.data.object.object",
+    aggregate_id: "body.data.object.id",
+    sequence: "body.created",
+    ..BASE
+};
+
+pub(super) const SHOPIFY: Provider = Provider {
+    name: "shopify",
+    header: "x-shopify-hmac-sha256 | shopify-hmac-sha256",
+    encoding: Base64,
+    id: "header.x-shopify-webhook-id | header.shopify-webhook-id",
+    event_type: "header.x-shopify-topic | header.shopify-topic",
+    origin: "header.x-shopify-shop-domain | header.shopify-shop-domain",
+    aggregate_id: "body.id",
+    sequence: "body.updated_at",
+    keep_headers: &["x-shopify-*", "shopify-*"],
+    sample_headers: &[("x-shopify-shop-domain", "example.myshopify.com"), ("x-shopify-api-version", "unstable")],
+    ..BASE
+};
+
+pub(super) const GITHUB: Provider = Provider {
+    name: "github",
+    header: "x-hub-signature-256",
+    prefix: "sha256=",
+    id: "header.x-github-delivery",
+    event_type: "header.x-github-event",
+    keep_headers: &["x-github-*"],
+    max_bytes: limits::GITHUB_MESSAGE_BYTES,
+    ..BASE
+};
+
+pub(super) const WOOCOMMERCE: Provider = Provider {
+    name: "woocommerce",
+    key: Key::HtmlDecoded,
+    header: "x-wc-webhook-signature",
+    encoding: Base64,
+    // Its delivery id is the same for two orders in one second.
+    id: "digest",
+    event_type: "header.x-wc-webhook-topic",
+    origin: "header.x-wc-webhook-source",
+    aggregate_id: "body.id",
+    sequence: "body.date_modified_gmt",
+    keep_headers: &["x-wc-webhook-*"],
+    ping: "webhook_id=",
+    ..BASE
+};
+
+pub(super) const SQUARE: Provider = Provider {
+    name: "square",
+    header: "x-square-hmacsha256-signature",
+    encoding: Base64,
+    signed: "{url}{body}",
+    id: "body.event_id",
+    aggregate_type: "body.data.type",
+    aggregate_id: "body.data.id",
+    sequence: "body.created_at",
+    keep_headers: &["square-*"],
+    ..BASE
+};
+
+pub(super) const PADDLE: Provider = Provider {
+    name: "paddle",
+    header: "paddle-signature",
+    separator: ";",
+    prefix: "h1=",
+    signed: "{timestamp}:{body}",
+    timestamp: "item.ts",
+    id: "body.event_id",
+    event_type: "body.event_type",
+    aggregate_id: "body.data.id",
+    sequence: "body.occurred_at",
+    ..BASE
+};
+
+pub(super) const HMAC: Provider = Provider { name: "hmac", open: true, ..BASE };
+
+pub(super) const TOKEN: Provider =
+    Provider { name: "token", open: true, key: Key::Token, header: "authorization", ..BASE };
+
+const ALL: [&Provider; 9] = [&STANDARD, &STRIPE, &SHOPIFY, &GITHUB, &WOOCOMMERCE, &SQUARE, &PADDLE, &HMAC, &TOKEN];
+
+pub(super) fn by_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<&'static Provider, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    ALL.into_iter().find(|provider| provider.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+        let known = ALL.map(|provider| provider.name).join(", ");
+        de::Error::custom(format!("unknown provider {name:?}; use one of {known}"))
+    })
+}

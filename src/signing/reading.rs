@@ -1,0 +1,126 @@
+//! Finds a verified request's id, type and aggregate.
+
+use std::collections::BTreeMap;
+
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderName};
+use sha2::{Digest, Sha256};
+
+use super::document::{self, Document};
+use super::place::{self, Place, header_text};
+use super::{Message, Source};
+use crate::{Result, pattern};
+
+#[derive(Debug)]
+pub(super) struct Reading {
+    /// Nowhere, if the id is a digest of the message.
+    pub(super) id: Place,
+    pub(super) event_type: Place,
+    pub(super) aggregate_id: Place,
+    pub(super) sequence: Place,
+    aggregate_type: AggregateType,
+    version: Place,
+    origin: Place,
+    keep_headers: Vec<String>,
+    /// Whether a body that does not claim to be JSON may be something else.
+    any_format: bool,
+}
+
+#[derive(Debug)]
+enum AggregateType {
+    Named(String),
+    /// Or else the start of the message's type.
+    At(Place),
+}
+
+impl Reading {
+    pub(super) fn new(source: &Source) -> Result<Self> {
+        let provider = source.provider;
+        let place =
+            |setting, given: &Option<String>, default| Place::parse(setting, given.as_deref().unwrap_or(default));
+        let keep_headers = match &source.keep_headers {
+            Some(names) => names.iter().map(|name| name.trim().to_ascii_lowercase()).collect(),
+            None => provider.keep_headers.iter().map(|&name| name.to_owned()).collect(),
+        };
+        Ok(Self {
+            id: match source.id.as_deref().unwrap_or(provider.id).trim() {
+                "digest" => Place::default(),
+                id => Place::parse("id", id)?,
+            },
+            event_type: place("type", &source.event_type, provider.event_type)?,
+            aggregate_id: place("aggregate_id", &source.aggregate_id, provider.aggregate_id)?,
+            sequence: place("sequence", &source.sequence, provider.sequence)?,
+            aggregate_type: match source.aggregate_type.as_deref().map(str::trim) {
+                Some(name) if !name.starts_with("body.") && !name.starts_with("header.") => {
+                    AggregateType::Named(name.to_owned())
+                }
+                _ => AggregateType::At(place("aggregate_type", &source.aggregate_type, provider.aggregate_type)?),
+            },
+            version: place("version", &source.version, provider.version)?,
+            origin: Place::parse("origin", provider.origin)?,
+            keep_headers,
+            any_format: provider.open,
+        })
+    }
+
+    /// `is_credential` tells which headers must never be stored.
+    pub(super) fn read(
+        &self,
+        headers: &HeaderMap,
+        body: &[u8],
+        is_credential: impl Fn(&HeaderName) -> bool,
+    ) -> Message {
+        let content_type = header_text(headers, &CONTENT_TYPE);
+        let json = document::json_of(content_type, body);
+        let (document, unreadable) = match Document::parse(&json) {
+            Ok(document) => (document, None),
+            Err(reason) => (Document::default(), Some(reason)),
+        };
+        let find = |place: &Place| place.find(headers, &document);
+        let (id, origin) = (find(&self.id), find(&self.origin));
+        let event_type = find(&self.event_type).unwrap_or_default();
+        let flaw = if id.is_none() && !self.id.is_nowhere() {
+            unreadable.or_else(|| Some(format!("there is no usable id at {}", self.id.written())))
+        } else {
+            unreadable.filter(|_| !self.any_format || content_type.is_none_or(|name| name.contains("json")))
+        };
+        let aggregate_type = || match &self.aggregate_type {
+            AggregateType::Named(name) => name.clone(),
+            AggregateType::At(place) => {
+                find(place).unwrap_or_else(|| event_type.split(['.', '/']).next().unwrap_or_default().to_owned())
+            }
+        };
+        Message {
+            id: id.unwrap_or_else(|| digest(origin.as_deref(), &event_type, body)),
+            version: find(&self.version).and_then(|text| text.parse().ok()).unwrap_or(1),
+            aggregate: find(&self.aggregate_id).map(|id| (aggregate_type(), id)),
+            sequence: find(&self.sequence).and_then(|text| parse_sequence(&text)),
+            content_type: content_type.map(str::to_owned),
+            headers: self.kept(headers, is_credential),
+            body: body.to_vec(),
+            origin,
+            event_type,
+            flaw,
+            ..Message::default()
+        }
+    }
+
+    fn kept(&self, headers: &HeaderMap, is_credential: impl Fn(&HeaderName) -> bool) -> BTreeMap<String, String> {
+        headers
+            .keys()
+            .filter(|&name| name == "traceparent" || pattern::matches_any(&self.keep_headers, name.as_str()))
+            .filter(|name| !is_credential(name))
+            .filter_map(|name| Some((name.to_string(), header_text(headers, name)?.to_owned())))
+            .collect()
+    }
+}
+
+fn parse_sequence(text: &str) -> Option<i64> {
+    text.parse().ok().or_else(|| Some(place::parse_time(text)?.as_microsecond()))
+}
+
+/// Labels hold no control characters, so the line breaks keep the parts apart.
+fn digest(origin: Option<&str>, event_type: &str, body: &[u8]) -> String {
+    let head = format!("{}\n{event_type}\n", origin.unwrap_or_default());
+    hex::encode(&Sha256::new_with_prefix(head).chain_update(body).finalize()[..16])
+}

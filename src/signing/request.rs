@@ -1,0 +1,132 @@
+//! Requests signed as a provider would sign them.
+
+use std::fmt;
+use std::time::SystemTime;
+
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request};
+
+use super::place::{Place, header_name};
+use super::{Source, Verifier};
+use crate::random::Random;
+use crate::{Error, Result, clock};
+
+/// Builds the request that a source's provider would send, to try a receiver without the provider.
+///
+/// ```
+/// use sealpost::{SampleRequest, Source};
+///
+/// let github = Source::github("github", "test_secret");
+/// let request = SampleRequest::new(&github, r#"{"action":"opened"}"#).event_type("issues").sign()?;
+/// assert_eq!(request.uri(), "/hooks/github");
+/// assert_eq!(request.headers()["x-github-event"], "issues");
+/// # Ok::<(), sealpost::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct SampleRequest {
+    source: Source,
+    body: Vec<u8>,
+    id: Option<String>,
+    event_type: Option<String>,
+    headers: Vec<(String, String)>,
+    time: Option<SystemTime>,
+}
+
+impl SampleRequest {
+    /// A request with this body, which is sent unchanged.
+    pub fn new(source: &Source, body: impl Into<Vec<u8>>) -> Self {
+        Self { source: source.clone(), body: body.into(), id: None, event_type: None, headers: Vec::new(), time: None }
+    }
+
+    /// The id, for a provider that sends it in a header. The default is a new one.
+    pub fn id(mut self, id: impl Into<String>) -> Self {
+        self.id = Some(id.into());
+        self
+    }
+
+    /// The type, which a provider that sends it in a header needs.
+    pub fn event_type(mut self, event_type: impl Into<String>) -> Self {
+        self.event_type = Some(event_type.into());
+        self
+    }
+
+    /// Adds or replaces a header. `Content-Type` is `application/json` unless set.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// The time of signing. The default is now.
+    pub fn at(mut self, time: SystemTime) -> Self {
+        self.time = Some(time);
+        self
+    }
+
+    /// A POST to `/hooks/<source>`, signed with the source's first secret.
+    ///
+    /// An id or type that the provider carries in the body is not written there: it must agree with the body's.
+    pub fn sign(self) -> Result<Request<Vec<u8>>> {
+        let verifier = Verifier::new(&self.source)?;
+        let now = clock::to_millis(self.time.unwrap_or_else(SystemTime::now));
+        let mut headers = self.plain_headers(&verifier, &Random::new(None).id(now))?;
+        self.check_labels(&verifier, &headers)?;
+        for (name, value) in verifier.sign(&headers, &self.body, now)? {
+            set(&mut headers, name, &value)?.set_sensitive(true);
+        }
+        let mut request = Request::new(self.body);
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = format!("/hooks/{}", self.source.name).parse().unwrap_or_default();
+        *request.headers_mut() = headers;
+        Ok(request)
+    }
+
+    fn plain_headers(&self, verifier: &Verifier, new_id: &str) -> Result<HeaderMap> {
+        let mut headers = HeaderMap::new();
+        set(&mut headers, CONTENT_TYPE, "application/json")?;
+        for &(name, value) in self.source.provider.sample_headers {
+            set(&mut headers, HeaderName::from_static(name), value)?;
+        }
+        if let Some(name) = verifier.reading.id.header() {
+            set(&mut headers, name.clone(), self.id.as_deref().unwrap_or(new_id))?;
+        }
+        if let (Some(name), Some(event_type)) = (verifier.reading.event_type.header(), &self.event_type) {
+            set(&mut headers, name.clone(), event_type)?;
+        }
+        for (name, value) in &self.headers {
+            set(&mut headers, header_name("header", name)?, value)?;
+        }
+        Ok(headers)
+    }
+
+    fn check_labels(&self, verifier: &Verifier, headers: &HeaderMap) -> Result<()> {
+        let (reading, provider) = (&verifier.reading, self.source.provider.name);
+        if let Some(name) = reading.event_type.header().filter(|&name| !headers.contains_key(name)) {
+            return Err(Error::invalid(format!("{provider} sends the type in the {name} header"), "give the type"));
+        }
+        let message = reading.read(headers, &self.body, |_| true);
+        let check = |label: &str, place: &Place, given: &Option<String>, found: &str| match given {
+            Some(given) if place.header().is_none() && given != found => Err(Error::invalid(
+                format!("{provider} takes the {label} from the body, which does not give {given:?}"),
+                format!("change the body, or leave the {label} out"),
+            )),
+            _ => Ok(()),
+        };
+        check("id", &reading.id, &self.id, &message.id)?;
+        check("type", &reading.event_type, &self.event_type, &message.event_type)
+    }
+}
+
+fn set<'a>(headers: &'a mut HeaderMap, name: HeaderName, value: &str) -> Result<&'a mut HeaderValue> {
+    let value = HeaderValue::from_str(value).map_err(|_| {
+        Error::invalid(format!("the {name} header cannot hold this value"), "remove its control characters")
+    })?;
+    headers.remove(&name);
+    Ok(headers.entry(name).or_insert(value))
+}
+
+impl fmt::Debug for SampleRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SampleRequest").field("source", &self.source.name).field("id", &self.id).finish_non_exhaustive()
+    }
+}

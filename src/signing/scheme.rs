@@ -1,0 +1,220 @@
+//! The one HMAC verifier and signer, driven by a provider's description.
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName};
+use secrecy::SecretSlice;
+use subtle::ConstantTimeEq;
+
+use super::place::{self, Place, header_name, header_text};
+use super::{Rejection, SignatureEncoding, SignatureHash, Source};
+use crate::{Error, Result, limits};
+
+#[derive(Debug)]
+pub(super) struct Scheme {
+    header: HeaderName,
+    aliases: Vec<HeaderName>,
+    separator: String,
+    prefix: String,
+    encoding: SignatureEncoding,
+    hash: SignatureHash,
+    signed: Vec<Part>,
+    timestamp: Option<Timestamp>,
+    tolerance: Duration,
+}
+
+/// A piece of the signed text.
+#[derive(Debug)]
+enum Part {
+    Text(String),
+    Header(Place),
+    Timestamp,
+    Body,
+}
+
+#[derive(Debug)]
+enum Timestamp {
+    Header(Place),
+    /// An item of the signature's header, with this prefix.
+    Item(String),
+}
+
+impl Scheme {
+    pub(super) fn new(source: &Source, id: &Place) -> Result<Self> {
+        let provider = source.provider;
+        let setting = |given: &Option<String>, default: &str| given.as_deref().unwrap_or(default).to_owned();
+        let header = setting(&source.header, provider.header);
+        if header.is_empty() {
+            return Err(Error::invalid("header is not set", "name the header that carries the signature"));
+        }
+        let mut aliases = header.split('|').map(|name| header_name("header", name)).collect::<Result<Vec<_>>>()?;
+        let scheme = Self {
+            header: aliases.remove(0),
+            aliases,
+            separator: setting(&source.separator, provider.separator),
+            prefix: setting(&source.prefix, provider.prefix),
+            encoding: source.encoding.unwrap_or(provider.encoding),
+            hash: source.hash.unwrap_or(SignatureHash::Sha256),
+            signed: parse_signed(&setting(&source.signed, provider.signed), id, source.url.as_deref())?,
+            timestamp: parse_timestamp(&setting(&source.timestamp, provider.timestamp))?,
+            tolerance: source.tolerance.map_or(limits::SIGNATURE_TOLERANCE, |period| period.0),
+        };
+        scheme.check(source)?;
+        Ok(scheme)
+    }
+
+    fn check(&self, source: &Source) -> Result<()> {
+        let signs_time = self.signed.iter().any(|part| matches!(part, Part::Timestamp));
+        let (problem, hint) = if !self.signed.iter().any(|part| matches!(part, Part::Body)) {
+            ("signed has no {body}, so anyone could change a message", "add {body} to it")
+        } else if signs_time != self.timestamp.is_some() {
+            ("timestamp and a {timestamp} in signed go together", "set both, or neither")
+        } else if matches!(self.timestamp, Some(Timestamp::Item(_))) && self.separator.is_empty() {
+            ("timestamp is an item of the header, but separator is not set", "set it to what stands between items")
+        } else if source.tolerance.is_some() && !signs_time {
+            ("tolerance has no effect, as this sender signs no time", "remove it")
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(problem, hint))
+    }
+
+    pub(super) fn headers(&self) -> impl Iterator<Item = &HeaderName> {
+        std::iter::once(&self.header).chain(&self.aliases)
+    }
+
+    pub(super) fn verify(
+        &self,
+        keys: &[SecretSlice<u8>],
+        headers: &HeaderMap,
+        body: &[u8],
+        now_seconds: i64,
+    ) -> Result<(), Rejection> {
+        let value = self.headers().find_map(|name| header_text(headers, name));
+        let value = value.ok_or_else(|| Rejection::missing(&self.header))?;
+        let items: Vec<&str> =
+            if self.separator.is_empty() { vec![value] } else { value.split(&self.separator).map(str::trim).collect() };
+        let offered: Vec<Vec<u8>> =
+            items.iter().filter_map(|item| self.encoding.decode(item.strip_prefix(&self.prefix)?)).collect();
+        if offered.is_empty() {
+            return Err(Rejection::malformed(&self.header));
+        }
+        let timestamp = match &self.timestamp {
+            Some(Timestamp::Header(place)) => Some(required(place, headers)?),
+            Some(Timestamp::Item(prefix)) => {
+                let item = items.iter().find_map(|item| item.strip_prefix(prefix));
+                Some(item.ok_or_else(|| Rejection::malformed(&self.header))?)
+            }
+            None => None,
+        };
+        let text = self.signed_text(headers, timestamp.unwrap_or_default(), body)?;
+        let holds = |key| {
+            let expected = self.hash.mac(key, &text);
+            offered.iter().any(|signature| signature.ct_eq(&expected).into())
+        };
+        if !keys.iter().any(holds) {
+            return Err(Rejection::Signature);
+        }
+        // After the signature, so that only a true sender can make the log blame the clock.
+        timestamp.map_or(Ok(()), |timestamp| self.check_age(timestamp, now_seconds))
+    }
+
+    fn check_age(&self, timestamp: &str, now_seconds: i64) -> Result<(), Rejection> {
+        let signed_at = timestamp.parse().ok().or_else(|| Some(place::parse_time(timestamp)?.as_second()));
+        let age_seconds = now_seconds.saturating_sub(signed_at.ok_or_else(|| Rejection::malformed(&"timestamp"))?);
+        let tolerance_seconds = self.tolerance.as_secs();
+        if age_seconds.unsigned_abs() > tolerance_seconds {
+            return Err(Rejection::Skew { age_seconds, tolerance_seconds });
+        }
+        Ok(())
+    }
+
+    /// The headers that a sender adds to `headers`.
+    pub(super) fn sign(
+        &self,
+        key: &SecretSlice<u8>,
+        headers: &HeaderMap,
+        body: &[u8],
+        now_seconds: i64,
+    ) -> Result<Vec<(HeaderName, String)>, Rejection> {
+        let timestamp = now_seconds.to_string();
+        let mac = self.hash.mac(key, &self.signed_text(headers, &timestamp, body)?);
+        let mut value = format!("{}{}", self.prefix, self.encoding.encode(&mac));
+        let mut added = Vec::new();
+        match &self.timestamp {
+            Some(Timestamp::Header(place)) => added.extend(place.header().map(|name| (name.clone(), timestamp))),
+            Some(Timestamp::Item(prefix)) => value = format!("{prefix}{timestamp}{}{value}", self.separator),
+            None => {}
+        }
+        added.push((self.header.clone(), value));
+        Ok(added)
+    }
+
+    fn signed_text<'a>(
+        &'a self,
+        headers: &'a HeaderMap,
+        timestamp: &'a str,
+        body: &'a [u8],
+    ) -> Result<Vec<&'a [u8]>, Rejection> {
+        let bytes = |part: &'a Part| match part {
+            Part::Text(text) => Ok(text.as_bytes()),
+            Part::Header(place) => required(place, headers).map(str::as_bytes),
+            Part::Timestamp => Ok(timestamp.as_bytes()),
+            Part::Body => Ok(body),
+        };
+        self.signed.iter().map(bytes).collect()
+    }
+}
+
+fn required<'a>(place: &Place, headers: &'a HeaderMap) -> Result<&'a str, Rejection> {
+    place.in_headers(headers).ok_or_else(|| Rejection::missing(&place.header().map_or("", HeaderName::as_str)))
+}
+
+fn parse_timestamp(text: &str) -> Result<Option<Timestamp>> {
+    match text.trim().split_once('.') {
+        None if text.is_empty() => Ok(None),
+        Some(("item", name)) => Ok(Some(Timestamp::Item(format!("{name}=")))),
+        Some(("header", _)) => Ok(Some(Timestamp::Header(Place::parse("timestamp", text)?))),
+        _ => Err(Error::invalid(
+            format!("timestamp: {text:?} is not a place for the signed time"),
+            "name a header, as \"header.X-Timestamp\", or an item of the signature's header, as \"item.t\"",
+        )),
+    }
+}
+
+fn parse_signed(template: &str, id: &Place, url: Option<&str>) -> Result<Vec<Part>> {
+    let unknown = |name: &str| {
+        Error::invalid(
+            format!("signed: {{{name}}} cannot be filled in"),
+            "use {body}, {timestamp}, {url} or {header.NAME}, or {id} if the id is in a header",
+        )
+    };
+    let mut pieces = template.split('{');
+    let mut parts = vec![Part::Text(pieces.next().unwrap_or_default().to_owned())];
+    for piece in pieces {
+        let (name, text) = piece.split_once('}').ok_or_else(|| unknown(piece))?;
+        parts.push(match name {
+            "body" => Part::Body,
+            "timestamp" => Part::Timestamp,
+            "url" => Part::Text(public_url(url)?),
+            "id" if id.header().is_some() => Part::Header(id.clone()),
+            _ if name.starts_with("header.") => Part::Header(Place::parse("signed", name)?),
+            _ => return Err(unknown(name)),
+        });
+        parts.push(Part::Text(text.to_owned()));
+    }
+    if url.is_some() && !template.contains("{url}") {
+        return Err(Error::invalid("url has no effect, as this sender does not sign it", "remove it"));
+    }
+    Ok(parts)
+}
+
+fn public_url(url: Option<&str>) -> Result<String> {
+    match url.map(str::trim) {
+        Some(url) if url.parse::<http::Uri>().is_ok_and(|url| url.scheme().is_some()) => Ok(url.to_owned()),
+        _ => Err(Error::invalid(
+            "url must be the whole public URL, as this sender signs it",
+            "copy it exactly as the sender has it, such as \"https://shop.example/hooks/square\"",
+        )),
+    }
+}

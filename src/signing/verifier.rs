@@ -1,0 +1,191 @@
+//! A source with its settings checked and its secrets read.
+
+use std::time::SystemTime;
+
+use http::header::{AUTHORIZATION, COOKIE};
+use http::{HeaderMap, HeaderName, Method, Request};
+use secrecy::{ExposeSecret, SecretSlice};
+
+use super::place::header_name;
+use super::providers::Key;
+use super::reading::Reading;
+use super::scheme::Scheme;
+use super::standard::StandardKey;
+use super::token::Token;
+use super::{Message, Order, Rejection, Source};
+use crate::clock::{self, Millis};
+use crate::{Error, Result, Secret, limits, pattern, text};
+
+/// Verifies one source's requests, with no store. An inbox does this itself.
+///
+/// ```
+/// use sealpost::{SampleRequest, Source, Verifier};
+///
+/// let stripe = Source::stripe("stripe", "whsec_test");
+/// let request = SampleRequest::new(&stripe, r#"{"id":"evt_1","type":"charge.refunded"}"#).sign()?;
+/// assert_eq!(Verifier::new(&stripe)?.verify(&request)?.event_type(), "charge.refunded");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Verifier {
+    pub(crate) source: Source,
+    pub(super) reading: Reading,
+    keys: Vec<SecretSlice<u8>>,
+    proof: Proof,
+}
+
+#[derive(Debug)]
+enum Proof {
+    Signature(Scheme),
+    Token(Token),
+}
+
+impl Verifier {
+    /// Checks the source's settings and reads its secrets.
+    pub fn new(source: &Source) -> Result<Self> {
+        text::check_name("source", &source.name)?;
+        Self::build(source).map_err(|error| error.within(format_args!("source {:?}", source.name)))
+    }
+
+    fn build(source: &Source) -> Result<Self> {
+        let reading = Reading::new(source)?;
+        check_signature_settings(source)?;
+        check_limits(source)?;
+        check_order(source, &reading)?;
+        let proof = if source.provider.key == Key::Token {
+            let header = header_name("header", source.header.as_deref().unwrap_or(source.provider.header))?;
+            Proof::Token(Token { header, prefix: source.prefix.clone().unwrap_or_default() })
+        } else {
+            Proof::Signature(Scheme::new(source, &reading.id)?)
+        };
+        let keys = source.secrets.iter().map(|secret| key(source.provider.key, secret)).collect::<Result<_>>()?;
+        Ok(Self { source: source.clone(), reading, keys, proof })
+    }
+
+    /// The most that a body may be, in bytes.
+    pub fn max_bytes(&self) -> usize {
+        self.source.max_bytes.unwrap_or(self.source.provider.max_bytes)
+    }
+
+    /// Verifies the raw body against the system's clock, and only then reads it.
+    pub fn verify(&self, request: &Request<impl AsRef<[u8]>>) -> Result<Message, Rejection> {
+        self.verify_at(request, clock::to_millis(SystemTime::now()))
+    }
+
+    pub(crate) fn verify_at(&self, request: &Request<impl AsRef<[u8]>>, now: Millis) -> Result<Message, Rejection> {
+        let (headers, body) = (request.headers(), request.body().as_ref());
+        if request.method() != Method::POST {
+            return Err(Rejection::Method);
+        }
+        if body.len() > self.max_bytes() {
+            return Err(Rejection::TooLarge { limit: self.max_bytes() });
+        }
+        match &self.proof {
+            _ if self.is_ping(body) => Err(Rejection::Ping),
+            Proof::Signature(scheme) => scheme.verify(&self.keys, headers, body, now / 1000),
+            Proof::Token(token) => token.verify(&self.keys, headers),
+        }?;
+        let message = self.reading.read(headers, body, |name| self.is_credential(name));
+        Ok(Message { source: self.source.name.clone(), received_at: now, ..message })
+    }
+
+    /// The headers that prove `body` to come from this source, made with its first secret.
+    pub(super) fn sign(&self, headers: &HeaderMap, body: &[u8], now: Millis) -> Result<Vec<(HeaderName, String)>> {
+        match &self.proof {
+            Proof::Token(token) => Ok(vec![token.sign(&self.keys[0])]),
+            Proof::Signature(scheme) => scheme
+                .sign(&self.keys[0], headers, body, now / 1000)
+                .map_err(|lack| Error::invalid(format!("cannot sign: {lack}"), "add that header to the request")),
+        }
+    }
+
+    fn is_ping(&self, body: &[u8]) -> bool {
+        let ping = self.source.provider.ping.as_bytes();
+        !ping.is_empty() && body.strip_prefix(ping).is_some_and(|number| number.iter().all(u8::is_ascii_digit))
+    }
+
+    fn is_credential(&self, name: &HeaderName) -> bool {
+        [AUTHORIZATION, COOKIE].contains(name)
+            || match &self.proof {
+                Proof::Signature(scheme) => scheme.headers().any(|header| header == name),
+                Proof::Token(token) => token.header == name,
+            }
+    }
+}
+
+fn key(kind: Key, secret: &Secret) -> Result<SecretSlice<u8>> {
+    let text = match kind {
+        Key::Base64 => return Ok(StandardKey::new(secret)?.0),
+        Key::AsTyped | Key::Token => secret.resolve()?.expose_secret().to_owned(),
+        Key::HtmlDecoded => decode_entities(secret.resolve()?.expose_secret()),
+    };
+    Ok(text.into_bytes().into())
+}
+
+/// WordPress decodes these five characters and no others, `&` last.
+fn decode_entities(text: &str) -> String {
+    [("&quot;", "\""), ("&#039;", "'"), ("&#39;", "'"), ("&#x27;", "'"), ("&lt;", "<"), ("&gt;", ">"), ("&amp;", "&")]
+        .iter()
+        .fold(text.to_owned(), |text, (entity, character)| text.replace(entity, character))
+}
+
+/// A setting that would be ignored is a mistake worth hearing of.
+fn check_signature_settings(source: &Source) -> Result<()> {
+    let provider = source.provider;
+    let token = provider.key == Key::Token;
+    let hmac = provider.open && !token;
+    let settings = [
+        ("header", source.header.is_some(), provider.open),
+        ("prefix", source.prefix.is_some(), provider.open),
+        ("separator", source.separator.is_some(), hmac),
+        ("encoding", source.encoding.is_some(), hmac),
+        ("hash", source.hash.is_some(), hmac),
+        ("signed", source.signed.is_some(), hmac),
+        ("timestamp", source.timestamp.is_some(), hmac),
+        ("id", source.id.is_some(), !provider.signed.contains("{id}")),
+        ("tolerance", source.tolerance.is_some(), !token),
+        ("url", source.url.is_some(), !token),
+    ];
+    match settings.iter().find(|(_, given, applies)| *given && !applies) {
+        Some((setting, ..)) => Err(Error::invalid(
+            format!("{setting} does not apply to provider {:?}", provider.name),
+            "remove it, or describe the signature yourself with provider \"hmac\"",
+        )),
+        None => Ok(()),
+    }
+}
+
+fn check_limits(source: &Source) -> Result<()> {
+    if source.secrets.is_empty() {
+        return Err(Error::invalid("the list of secrets is empty", "give the secret that the sender signs with"));
+    }
+    if source.id.as_deref().is_some_and(|id| id.trim().is_empty()) {
+        return Err(Error::invalid("id is empty", "say where the id is, or use \"digest\" if the sender gives none"));
+    }
+    if source.max_bytes.is_some_and(|bytes| !(1..=limits::MESSAGE_BYTES_CEILING).contains(&bytes)) {
+        let hint = format!("use 1 to {} bytes", limits::MESSAGE_BYTES_CEILING);
+        return Err(Error::invalid("max_bytes is out of range", hint));
+    }
+    if source.retry.iter().flatten().chain(&source.gap_wait).any(|wait| wait.0 > limits::LONGEST_WAIT) {
+        return Err(Error::invalid("a wait in retry or gap_wait is over ten years", "use a shorter one"));
+    }
+    source.types.as_deref().map_or(Ok(()), pattern::check)
+}
+
+fn check_order(source: &Source, reading: &Reading) -> Result<()> {
+    let strict = source.order == Order::Strict;
+    let (problem, hint) = if source.order != Order::Arrival && reading.aggregate_id.is_nowhere() {
+        ("this order needs to know a message's aggregate", "set aggregate_id, such as \"body.order.id\"")
+    } else if source.order != Order::Arrival && reading.sequence.is_nowhere() {
+        ("this order needs to know which message is newer", "set sequence, such as \"body.revision\"")
+    } else if strict && source.sequence.is_none() && !source.has_envelopes() {
+        ("order \"strict\" needs messages numbered 1, 2, 3, and this provider's are not", "use order \"latest\"")
+    } else if strict && source.types.is_some() {
+        ("order \"strict\" would wait for the messages that types leaves out", "remove types, or use another order")
+    } else if !strict && source.gap_wait.is_some() {
+        ("gap_wait has no effect unless order is \"strict\"", "remove it")
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(problem, hint))
+}

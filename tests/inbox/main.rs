@@ -1,0 +1,4 @@
+//! Receiving: signatures, dedup, handlers and order.
+
+mod providers;
+mod settings;
