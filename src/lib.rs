@@ -5,19 +5,24 @@ mod duration;
 mod error;
 mod json;
 mod limits;
+mod outbox;
 mod pattern;
 mod random;
 mod secret;
 #[cfg(feature = "server")]
 mod server;
 mod signing;
+mod store;
 mod text;
 
 pub use {http, rusqlite};
 
+pub use clock::ManualClock;
 pub use duration::parse_duration;
 pub use error::{Error, Result};
+pub use outbox::{Event, EventType, emit};
 pub use secret::Secret;
 #[cfg(feature = "server")]
 pub use server::{Server, ServerBuilder};
 pub use signing::{Message, Order, Rejection, SampleRequest, SignatureEncoding, SignatureHash, Source, Verifier};
+pub use store::{Actor, Store, StoreBuilder, Tx};

@@ -25,6 +25,14 @@ pub(crate) const BATCH_CALLERS: usize = 128;
 pub(crate) const BATCH_TIME: Duration = Duration::from_millis(10);
 /// How long a write waits for another program's lock, unless set.
 pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long SQLite itself waits for that lock before we ask again.
+pub(crate) const BUSY_SLICE: Duration = Duration::from_millis(3);
+/// For this long after another program's commit, background work holds the lock under a third of the time.
+pub(crate) const SHARED_FILE_MEMORY: Duration = Duration::from_secs(60);
+/// The longest gap after one background write.
+pub(crate) const LONGEST_REST: Duration = Duration::from_millis(500);
+/// Prepared statements that a connection keeps: ours, and room for the application's.
+pub(crate) const CACHED_STATEMENTS: usize = 160;
 /// Read connections of a store.
 pub(crate) const READERS: u32 = 16;
 /// The size that the WAL is cut back to once a long reader has let it go.

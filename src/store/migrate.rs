@@ -1,0 +1,121 @@
+//! Forward-only migrations: sealpost's from `schema/`, then the application's.
+
+use std::path::Path;
+
+use rusqlite::{Connection, OptionalExtension};
+
+use super::guard::{self, Guarded};
+use crate::clock::Millis;
+use crate::{Error, Result};
+
+/// The SQL that leads to each format from the one before.
+pub(crate) const FORMATS: &[&[&str]] = &[&[
+    include_str!("../../schema/1/state.sql"),
+    include_str!("../../schema/1/outbox.sql"),
+    include_str!("../../schema/1/relay.sql"),
+    include_str!("../../schema/1/version.sql"),
+]];
+
+/// The file's format, 0 if it has none of our tables. One from a newer release is an error.
+pub(crate) fn format(connection: &Connection, path: &Path) -> Result<usize> {
+    if !connection.prepare("SELECT 1 FROM sqlite_master WHERE name = 'sealpost_version'")?.exists([])? {
+        return Ok(0);
+    }
+    let format = connection.query_row("SELECT format FROM sealpost_version", [], |row| row.get(0))?;
+    if format > FORMATS.len() {
+        return Err(Error::file(
+            path,
+            format!("is in format {format}, from a newer release; this one reads up to format {}", FORMATS.len()),
+            "upgrade sealpost; the file was not changed",
+        ));
+    }
+    Ok(format)
+}
+
+pub(super) struct Migration<'a> {
+    pub(super) path: &'a Path,
+    pub(super) application: &'a [String],
+    pub(super) now: Millis,
+    /// For a file that has no origin yet.
+    pub(super) origin: String,
+}
+
+impl Migration<'_> {
+    /// Brings the file up to date in one transaction. A file that is up to date is not locked.
+    pub(super) fn run(&self, guarded: &Guarded) -> Result<()> {
+        if self.is_done(&guarded.connection)? {
+            return Ok(());
+        }
+        // With foreign keys on, rebuilding a table would delete its children's rows.
+        guarded.connection.pragma_update(None, "foreign_keys", false)?;
+        guarded.control(guard::BEGIN)?;
+        self.apply(&guarded.connection)
+            .and_then(|()| Ok(guarded.control(guard::COMMIT)?))
+            .inspect_err(|_| guarded.roll_back())?;
+        Ok(guarded.connection.pragma_update(None, "foreign_keys", true)?)
+    }
+
+    fn is_done(&self, connection: &Connection) -> Result<bool> {
+        Ok(format(connection, self.path)? == FORMATS.len()
+            && connection.prepare("SELECT 1 FROM sealpost_state, sealpost_origins")?.exists([])?
+            && self.applied(connection)? >= self.application.len())
+    }
+
+    fn apply(&self, connection: &Connection) -> Result<()> {
+        // Asked again under the lock, since another process may have been first.
+        for sql in FORMATS[format(connection, self.path)?..].iter().copied().flatten() {
+            connection.execute_batch(sql)?;
+        }
+        connection.execute("INSERT OR IGNORE INTO sealpost_state (one) VALUES (1)", [])?;
+        connection.execute(
+            "INSERT INTO sealpost_origins (id, created_at)
+             SELECT ?1, ?2 WHERE NOT EXISTS (SELECT 1 FROM sealpost_origins)",
+            (&self.origin, self.now),
+        )?;
+
+        let applied = self.applied(connection)?;
+        for (number, sql) in (1_usize..).zip(self.application).skip(applied) {
+            connection.execute_batch(sql).map_err(|error| failed(&format!("migration {number}"), error.into()))?;
+            connection.execute("INSERT INTO sealpost_migrations VALUES (?1, ?2)", (number, self.now))?;
+        }
+        if applied < self.application.len() {
+            check_foreign_keys(connection)?;
+        }
+        Ok(())
+    }
+
+    fn applied(&self, connection: &Connection) -> Result<usize> {
+        let applied = connection.query_row("SELECT count(*) FROM sealpost_migrations", [], |row| row.get(0))?;
+        // A program with no migrations, such as the binary, has no opinion on the application's tables.
+        if !self.application.is_empty() && applied > self.application.len() {
+            return Err(Error::file(
+                self.path,
+                format!(
+                    "has had {applied} of the application's migrations, and this program knows {}",
+                    self.application.len()
+                ),
+                "run the newer version of the application; the file was not changed",
+            ));
+        }
+        Ok(applied)
+    }
+}
+
+fn check_foreign_keys(connection: &Connection) -> Result<()> {
+    match connection.query_row("PRAGMA foreign_key_check", [], |row| row.get::<_, String>(0)).optional()? {
+        None => Ok(()),
+        Some(table) => Err(Error::invalid(
+            format!("after the migrations, table {table:?} has a row that breaks a foreign key"),
+            "correct the migration or the row; the file was not changed",
+        )),
+    }
+}
+
+fn failed(what: &str, error: Error) -> Error {
+    let cause = match error {
+        Error::Sqlite(cause) => cause.to_string(),
+        Error::Invalid { .. } => "it has its own BEGIN, COMMIT or ROLLBACK".to_owned(),
+        other => return other,
+    };
+    Error::invalid(format!("{what} failed: {cause}"), "correct its SQL; the file was not changed")
+}

@@ -1,0 +1,152 @@
+//! One SQLite file: a single writer with group commit, and a pool of readers.
+
+pub(crate) mod audit;
+mod builder;
+pub(crate) mod ffi;
+mod file;
+mod guard;
+pub(crate) mod migrate;
+mod pace;
+mod tx;
+mod wake;
+mod writer;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use r2d2_sqlite::SqliteConnectionManager;
+use rusqlite::Connection;
+
+pub use self::audit::Actor;
+pub use self::builder::StoreBuilder;
+pub(crate) use self::tx::Isolated;
+pub use self::tx::Tx;
+pub(crate) use self::wake::{Topic, Waker, Watcher};
+use crate::clock::{Clock, Millis};
+use crate::random::Random;
+use crate::{Error, Result};
+
+/// A SQLite file that holds the application's tables, its outbox and its inbox.
+///
+/// Open a file once and clone the store: clones share one writer, and so share their syncs.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    // Before the writer, so that it closes last and can fold the WAL into the file.
+    readers: r2d2::Pool<SqliteConnectionManager>,
+    writer: writer::Writer,
+    file: file::File,
+    options: builder::Options,
+    watchers: wake::Watchers,
+    pace: pace::Pace,
+    clock: Clock,
+    random: Random,
+}
+
+impl Store {
+    /// Opens the file, or creates it readable by its owner alone, and adds or migrates sealpost's tables.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::builder(path).open()
+    }
+
+    /// Starts to open a file with the application's migrations or other options.
+    pub fn builder(path: impl AsRef<Path>) -> StoreBuilder {
+        StoreBuilder::new(path.as_ref())
+    }
+
+    /// The file's absolute path.
+    pub fn path(&self) -> &Path {
+        self.0.file.path()
+    }
+
+    /// Runs `work` in a transaction, and returns once that is on disk. An error or a panic saves nothing.
+    ///
+    /// Callers that arrive together share one sync, but each succeeds or fails alone. Other writes wait while
+    /// `work` runs, so keep the network out of it: emit an event instead.
+    pub fn write<T>(&self, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
+        self.try_write(work)
+    }
+
+    /// [`write`](Self::write) with the caller's own error type.
+    pub fn try_write<T, E: From<Error>>(&self, work: impl FnOnce(&Tx<'_>) -> Result<T, E>) -> Result<T, E> {
+        self.0.writer.write(self, work)
+    }
+
+    /// Runs `work` on a read-only connection that sees one snapshot throughout. It never waits for a writer.
+    pub fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let connection = self.0.readers.get().map_err(|error| {
+            Error::timeout(
+                format!("no read connection to {} came free: {error}", self.path().display()),
+                "keep reads short, and do not start one inside another",
+            )
+        })?;
+        let snapshot = Snapshot(&connection);
+        snapshot.0.prepare_cached("BEGIN")?.execute([])?;
+        work(snapshot.0)
+    }
+
+    /// A write for routing, settling, handlers and chores. It first leaves other programs a turn at the lock.
+    pub(crate) fn write_in_background<T>(&self, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
+        if matches!(self.clock(), Clock::Manual(_)) {
+            return self.write(work);
+        }
+        self.0.pace.give_way();
+        let mut locked_at = None;
+        let result = self.write(|tx| {
+            locked_at = Some(Instant::now());
+            work(tx)
+        });
+        if let Some(locked_at) = locked_at {
+            self.0.pace.held_since(locked_at);
+        }
+        result
+    }
+
+    /// A read-write connection of its own, for what cannot run inside a transaction.
+    pub(crate) fn connect(&self) -> Result<Connection> {
+        self.0.options.connect(self.path())
+    }
+
+    /// Fails if the path no longer leads to the file that was opened.
+    pub(crate) fn check_file(&self) -> Result<()> {
+        self.0.file.check_in_place()
+    }
+
+    pub(crate) fn watch(&self, topic: Topic) -> Watcher {
+        self.0.watchers.add(self, topic)
+    }
+
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
+    pub(crate) fn now(&self) -> Millis {
+        self.0.clock.now()
+    }
+
+    pub(crate) fn random(&self) -> &Random {
+        &self.0.random
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("path", &self.path()).finish_non_exhaustive()
+    }
+}
+
+/// Ends a read even after a panic, since a pooled connection left in a transaction would pin the WAL.
+struct Snapshot<'a>(&'a Connection);
+
+impl Drop for Snapshot<'_> {
+    fn drop(&mut self) {
+        if !self.0.is_autocommit()
+            && let Err(error) = self.0.prepare_cached("ROLLBACK").and_then(|mut end| end.execute([]))
+        {
+            tracing::warn!(%error, "a read did not end cleanly");
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Gaps in background work. SQLite's lock is not fair between processes: without gaps, another program never gets it.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::limits;
+
+/// Shorter rests are saved up, since a sleep cannot be that exact and another program would miss the gap.
+const SHORTEST_REST: Duration = Duration::from_millis(1);
+
+#[derive(Default)]
+pub(super) struct Pace(Mutex<Times>);
+
+#[derive(Default)]
+struct Times {
+    rested_at: Option<Instant>,
+    other_writer_at: Option<Instant>,
+}
+
+impl Pace {
+    pub(super) fn saw_other_writer(&self) {
+        self.0.lock().other_writer_at = Some(Instant::now());
+    }
+
+    /// How soon to look for other programs' commits: the longer since their last, the later.
+    pub(super) fn poll_interval(&self) -> Duration {
+        let quiet_for = self.0.lock().other_writer_at.map(|seen| seen.elapsed());
+        quiet_for.map_or(limits::POLL_IDLE, |quiet| (quiet / 16).clamp(limits::POLL_BUSY, limits::POLL_IDLE))
+    }
+
+    pub(super) fn give_way(&self) {
+        let rest = self.0.lock().rested_at.map_or(Duration::ZERO, |at| at.saturating_duration_since(Instant::now()));
+        if rest >= SHORTEST_REST {
+            thread::sleep(rest);
+        }
+    }
+
+    /// Books the rest that a hold of the lock has earned.
+    pub(super) fn held_since(&self, locked_at: Instant) {
+        let held = locked_at.elapsed();
+        let mut times = self.0.lock();
+        let shared = times.other_writer_at.is_some_and(|seen| seen.elapsed() < limits::SHARED_FILE_MEMORY);
+        // Even alone we leave a gap, or a first outside writer would never be seen. Randomness keeps the gaps out of
+        // step with the other program's retries.
+        let factor = if shared { 2.0 + fastrand::f64() } else { 0.1 + 0.3 * fastrand::f64() };
+        let start = times.rested_at.map_or(locked_at, |at| at.max(locked_at));
+        times.rested_at = Some(start + held + held.mul_f64(factor).min(limits::LONGEST_REST));
+    }
+}

@@ -1,0 +1,149 @@
+//! A caller's part of a transaction.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::ops::Deref;
+use std::panic::{self, AssertUnwindSafe};
+
+use rusqlite::{Connection, ErrorCode};
+use tracing::Span;
+
+use super::guard::{self, Guarded};
+use super::wake::{Topic, Topics};
+use super::{Store, ffi};
+use crate::clock::Millis;
+use crate::{Error, Result};
+
+/// An open write transaction. It derefs to the [`Connection`], for the application's own SQL.
+pub struct Tx<'a> {
+    guarded: &'a Guarded,
+    store: &'a Store,
+    /// Why the running closure must not be saved, whatever it returns.
+    spoiled: RefCell<Option<Error>>,
+    pub(super) topics: Cell<Topics>,
+    pub(super) spans: RefCell<Vec<Span>>,
+}
+
+/// How a closure ended in a savepoint of its own. Only `Done` leaves its writes in the transaction.
+pub(crate) enum Isolated<T, E> {
+    Done(T),
+    Failed(E),
+    /// It returned `Ok` after a refused emit, or with a foreign key violated.
+    Spoiled(Error),
+    Panicked(Box<dyn Any + Send>),
+}
+
+/// Why a whole transaction was rolled back.
+#[derive(Clone)]
+pub(super) enum Loss {
+    DiskFull,
+    Other(String),
+}
+
+impl<'a> Tx<'a> {
+    pub(super) fn new(guarded: &'a Guarded, store: &'a Store) -> Self {
+        Self { guarded, store, spoiled: RefCell::default(), topics: Cell::default(), spans: RefCell::default() }
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        self.store
+    }
+
+    pub(crate) fn now(&self) -> Millis {
+        self.store.now()
+    }
+
+    /// Wakes the threads that watch `topic` once this transaction is on disk.
+    pub(crate) fn wake(&self, topic: Topic) {
+        self.topics.set(self.topics.get().with(topic));
+    }
+
+    /// Logs the commit inside `span`.
+    pub(crate) fn log_commit_in(&self, span: Span) {
+        if !span.is_disabled() {
+            self.spans.borrow_mut().push(span);
+        }
+    }
+
+    /// Fails the running closure with `error`, even if it goes on to return `Ok`.
+    pub(crate) fn spoil(&self, error: Error) {
+        self.spoiled.borrow_mut().get_or_insert(error);
+    }
+
+    /// Whether another thread of this process waits to write.
+    pub(crate) fn others_waiting(&self) -> bool {
+        self.store.0.writer.has_waiters()
+    }
+
+    /// Runs `work` in a savepoint. An error means that the whole transaction is lost: pass it on.
+    pub(crate) fn isolate<T, E>(&self, work: impl FnOnce(&Self) -> Result<T, E>) -> Result<Isolated<T, E>> {
+        let (ended, loss) = self.run(work)?;
+        loss.map_or(Ok(ended), |loss| Err(loss.into()))
+    }
+
+    /// As `isolate`, but keeps the closure's ending when the transaction is lost, so that a panic can go on.
+    pub(super) fn run<T, E>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, E>,
+    ) -> Result<(Isolated<T, E>, Option<Loss>), Loss> {
+        self.guarded.control(guard::SAVEPOINT)?;
+        let spans_before = self.spans.borrow().len();
+        // The savepoint undoes whatever a panic leaves half done in the file.
+        let returned = panic::catch_unwind(AssertUnwindSafe(|| work(self)));
+        let last_error = ffi::last_error(self);
+        let ended = match (returned, self.spoiled.take()) {
+            (Err(panic), _) => Isolated::Panicked(panic),
+            (Ok(Err(error)), _) => Isolated::Failed(error),
+            (Ok(Ok(_)), Some(error)) => Isolated::Spoiled(error),
+            (Ok(Ok(_)), None) if ffi::has_foreign_key_violations(self) => Isolated::Spoiled(Error::invalid(
+                "nothing was saved: a deferred FOREIGN KEY constraint failed",
+                "add the missing parent row in the same write",
+            )),
+            (Ok(Ok(value)), None) => Isolated::Done(value),
+        };
+        let undone = if matches!(ended, Isolated::Done(_)) {
+            Ok(())
+        } else {
+            self.spans.borrow_mut().truncate(spans_before);
+            self.guarded.control(guard::UNDO)
+        };
+        // Only a missing savepoint shows for certain that SQLite rolled back: the closure may have opened its own.
+        let loss = undone.and_then(|()| self.guarded.control(guard::RELEASE)).is_err().then(|| {
+            last_error.map_or_else(|| Loss::Other("SQLite rolled the transaction back".to_owned()), Loss::from)
+        });
+        Ok((ended, loss))
+    }
+}
+
+impl Deref for Tx<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.guarded.connection
+    }
+}
+
+impl fmt::Debug for Tx<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tx").finish_non_exhaustive()
+    }
+}
+
+impl From<rusqlite::Error> for Loss {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => Self::DiskFull,
+            _ => Self::Other(format!("SQLite rolled the transaction back: {error}")),
+        }
+    }
+}
+
+impl From<Loss> for Error {
+    fn from(loss: Loss) -> Self {
+        match loss {
+            Loss::DiskFull => Self::DiskFull,
+            Loss::Other(cause) => Self::NotSaved { cause },
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Group commit. Callers take turns in one open transaction, and the last in line commits for all.
+
+use std::cell::RefCell;
+use std::panic;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use rusqlite::ErrorCode;
+
+use super::Store;
+use super::file::FileId;
+use super::guard::{self, Guarded};
+use super::tx::{Isolated, Loss, Tx};
+use crate::{Error, Result, limits};
+
+pub(super) struct Writer {
+    turn: Mutex<Turn>,
+    waiting: AtomicUsize,
+}
+
+struct Turn {
+    guarded: Guarded,
+    batch: Option<Batch>,
+    /// Changes only when another connection commits.
+    data_version: i64,
+}
+
+struct Batch {
+    fate: Arc<OnceLock<Result<(), Loss>>>,
+    opened: Instant,
+    callers: usize,
+}
+
+impl Writer {
+    pub(super) fn new(guarded: Guarded) -> Result<Self> {
+        // `begin` retries by itself: SQLite's own pauses grow to 100 ms, which loses every race for a busy lock.
+        guarded.connection.busy_timeout(limits::BUSY_SLICE)?;
+        let data_version = data_version(&guarded)?;
+        Ok(Self { turn: Mutex::new(Turn { guarded, batch: None, data_version }), waiting: AtomicUsize::new(0) })
+    }
+
+    pub(super) fn has_waiters(&self) -> bool {
+        self.waiting.load(Ordering::SeqCst) > 0
+    }
+
+    pub(super) fn write<T, E: From<Error>>(
+        &self,
+        store: &Store,
+        work: impl FnOnce(&Tx<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let _writing = Writing::enter(store.0.file.id())?;
+        let arrived = Instant::now();
+        self.waiting.fetch_add(1, Ordering::SeqCst);
+        let mut turn = self.turn.lock();
+        self.waiting.fetch_sub(1, Ordering::SeqCst);
+
+        let mut batch = match turn.batch.take() {
+            Some(batch) => batch,
+            None => turn.begin(store, arrived)?,
+        };
+        batch.callers += 1;
+        let fate = Arc::clone(&batch.fate);
+        let tx = Tx::new(&turn.guarded, store);
+        let (ended, loss) = tx.run(work).unwrap_or_else(|loss| (Isolated::Spoiled(loss.clone().into()), Some(loss)));
+        let (topics, spans) = (tx.topics.get(), tx.spans.take());
+
+        let has_room = batch.callers < limits::BATCH_CALLERS && batch.opened.elapsed() < limits::BATCH_TIME;
+        if loss.is_none() && has_room && self.has_waiters() {
+            turn.batch = Some(batch);
+        } else {
+            let outcome = turn.end(loss);
+            fate.get_or_init(|| outcome);
+        }
+        drop(turn);
+
+        // Even an error waits for the sync, since the closure has seen its neighbours' rows.
+        match (ended, fate.wait()) {
+            (Isolated::Panicked(panic), _) => panic::resume_unwind(panic),
+            (_, Err(loss)) => Err(Error::from(loss.clone()).into()),
+            (Isolated::Failed(error), Ok(())) => Err(error),
+            (Isolated::Spoiled(error), Ok(())) => Err(error.into()),
+            (Isolated::Done(value), Ok(())) => {
+                store.0.watchers.wake(topics);
+                spans.iter().for_each(|span| tracing::debug!(parent: span, "committed"));
+                Ok(value)
+            }
+        }
+    }
+}
+
+impl Turn {
+    fn begin(&mut self, store: &Store, arrived: Instant) -> Result<Batch> {
+        store.check_file()?;
+        while let Err(error) = self.guarded.control(guard::BEGIN) {
+            let busy = error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
+            if !busy || arrived.elapsed() >= store.0.options.busy_timeout {
+                self.guarded.roll_back();
+                return Err(error.into());
+            }
+        }
+        let version = data_version(&self.guarded).inspect_err(|_| self.guarded.roll_back())?;
+        if std::mem::replace(&mut self.data_version, version) != version {
+            store.0.pace.saw_other_writer();
+        }
+        Ok(Batch { fate: Arc::default(), opened: Instant::now(), callers: 0 })
+    }
+
+    fn end(&self, loss: Option<Loss>) -> Result<(), Loss> {
+        match loss {
+            Some(loss) => Err(loss),
+            None => self.guarded.control(guard::COMMIT).map_err(Loss::from),
+        }
+        .inspect_err(|_| self.guarded.roll_back())
+    }
+}
+
+fn data_version(guarded: &Guarded) -> rusqlite::Result<i64> {
+    guarded.connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))
+}
+
+thread_local! {
+    /// The files that this thread is writing to, through any store.
+    static WRITING: RefCell<Vec<FileId>> = const { RefCell::new(Vec::new()) };
+}
+
+struct Writing;
+
+impl Writing {
+    fn enter(file: FileId) -> Result<Self> {
+        WRITING.with_borrow_mut(|files| {
+            if files.contains(&file) {
+                return Err(Error::NestedWrite);
+            }
+            files.push(file);
+            Ok(Self)
+        })
+    }
+}
+
+impl Drop for Writing {
+    fn drop(&mut self) {
+        WRITING.with_borrow_mut(Vec::pop);
+    }
+}
