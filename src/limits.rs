@@ -45,6 +45,33 @@ pub(crate) const POLL_IDLE: Duration = Duration::from_millis(100);
 
 // Transport
 
+/// An endpoint's requests in flight. Each takes a thread.
+pub(crate) const CONCURRENCY: usize = 1024;
+/// An endpoint's time-out.
+pub(crate) const REQUEST_TIME: Duration = Duration::from_secs(3600);
+/// Waits in a retry schedule.
+pub(crate) const RETRY_STEPS: usize = 1000;
+/// Nesting of a payload that is sent as a form.
+pub(crate) const FORM_DEPTH: usize = 32;
+/// A form repeats the outer names in every field, so it can be far larger than its payload.
+pub(crate) const FORM_BYTES: usize = 16 << 20;
+/// A URL, before and after its fields are filled.
+pub(crate) const URL_BYTES: usize = 8000;
+/// An endpoint's extra headers.
+pub(crate) const EXTRA_HEADERS: usize = 64;
+/// The value of a header that we send.
+pub(crate) const HEADER_BYTES: usize = 8000;
+/// A response's status line and headers.
+pub(crate) const RESPONSE_HEAD_BYTES: usize = 32 << 10;
+/// What is read of a response's body.
+pub(crate) const RESPONSE_BYTES: usize = 64 << 10;
+/// The same, for an endpoint that keeps replies.
+pub(crate) const REPLY_BYTES: usize = 1 << 20;
+/// How long the addresses of a name are used for new connections.
+pub(crate) const DNS_TIME: Duration = Duration::from_secs(5);
+/// A refusal whose `Date` is further from our time than this is put down to the clock.
+pub(crate) const CLOCK_SKEW: Duration = Duration::from_secs(60);
+
 // Inbox
 
 /// A source's largest body, unless set: room for the largest default payload and its envelope.

@@ -74,7 +74,7 @@ impl Secret {
         ["env:", "file:"].iter().any(|kind| self.as_written().starts_with(kind))
     }
 
-    fn as_written(&self) -> &str {
+    pub(crate) fn as_written(&self) -> &str {
         self.0.expose_secret().trim()
     }
 }

@@ -1,7 +1,9 @@
 //! Events, the rules for them, and the endpoints that they go to.
 
 mod emit;
+pub(crate) mod endpoint;
 pub(crate) mod event;
+pub(crate) mod form;
 pub(crate) mod rules;
 
 pub use self::emit::emit;

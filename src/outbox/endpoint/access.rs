@@ -1,0 +1,106 @@
+//! How a client proves who it is, and whom it trusts.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Secret;
+use crate::secret::StoredSecret;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum Auth {
+    Basic {
+        user: StoredSecret,
+        /// Some APIs take their key as the user, with no password.
+        password: Option<StoredSecret>,
+    },
+    Bearer(StoredSecret),
+    Oauth2(Grant),
+    /// The text of a NATS `.creds` file.
+    NatsCredentials(StoredSecret),
+}
+
+impl Auth {
+    pub(crate) fn secrets_mut(&mut self) -> Vec<&mut StoredSecret> {
+        match self {
+            Self::Basic { user, password } => [user].into_iter().chain(password).collect(),
+            Self::Bearer(secret) | Self::NatsCredentials(secret) => vec![secret],
+            Self::Oauth2(grant) => vec![&mut grant.token_url, &mut grant.client_id, &mut grant.client_secret],
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Grant {
+    pub(crate) token_url: StoredSecret,
+    pub(crate) client_id: StoredSecret,
+    pub(crate) client_secret: StoredSecret,
+    pub(crate) scope: Option<String>,
+    pub(crate) audience: Option<String>,
+    #[serde(default)]
+    pub(crate) credentials_in_body: bool,
+}
+
+/// OAuth2 client credentials, for [`Endpoint::oauth2`](crate::Endpoint::oauth2).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct OAuth2(pub(super) Grant);
+
+impl OAuth2 {
+    /// Each value may be an `env:NAME` or `file:PATH` reference.
+    pub fn new(token_url: impl Into<Secret>, client_id: impl Into<Secret>, client_secret: impl Into<Secret>) -> Self {
+        Self(Grant {
+            token_url: StoredSecret(token_url.into()),
+            client_id: StoredSecret(client_id.into()),
+            client_secret: StoredSecret(client_secret.into()),
+            scope: None,
+            audience: None,
+            credentials_in_body: false,
+        })
+    }
+
+    /// The scopes to ask for, separated by spaces.
+    pub fn scope(mut self, scope: impl Into<String>) -> Self {
+        self.0.scope = Some(scope.into());
+        self
+    }
+
+    /// The `audience` parameter, which some providers require.
+    pub fn audience(mut self, audience: impl Into<String>) -> Self {
+        self.0.audience = Some(audience.into());
+        self
+    }
+
+    /// Sends the id and secret as form fields, not as basic auth.
+    pub fn credentials_in_body(mut self, in_body: bool) -> Self {
+        self.0.credentials_in_body = in_body;
+        self
+    }
+}
+
+/// Paths of PEM files.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Tls {
+    pub(crate) ca: Option<PathBuf>,
+    pub(crate) certificate: Option<PathBuf>,
+    pub(crate) key: Option<PathBuf>,
+}
+
+impl Tls {
+    pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.ca, &self.certificate, &self.key].into_iter().flatten()
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        self.files().next().is_some()
+    }
+
+    pub(crate) fn count_from(&mut self, folder: &Path) {
+        for path in [&mut self.ca, &mut self.certificate, &mut self.key].into_iter().flatten() {
+            *path = folder.join(&*path);
+        }
+    }
+}

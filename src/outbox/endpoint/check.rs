@@ -1,0 +1,83 @@
+//! Refuses delivery settings that cannot work. Those of the wire are checked by opening the transport.
+
+use std::time::Duration;
+
+use super::Settings;
+use crate::duration::Period;
+use crate::{Error, Result, limits, pattern};
+
+impl Settings {
+    pub(crate) fn check(&self) -> Result<()> {
+        pattern::check(&self.types)?;
+        self.check_pace()?;
+        self.check_codes()?;
+        self.check_impact()
+    }
+
+    fn check_pace(&self) -> Result<()> {
+        if !(1..=limits::CONCURRENCY).contains(&self.concurrency) {
+            return Err(Error::invalid(
+                format!("concurrency is {}", self.concurrency),
+                format!("use 1 to {}; to stop deliveries, pause the endpoint", limits::CONCURRENCY),
+            ));
+        }
+        check_span("timeout", self.timeout.0, limits::REQUEST_TIME)?;
+        if self.retry.len() > limits::RETRY_STEPS {
+            return Err(Error::invalid(
+                format!("retry has {} waits", self.retry.len()),
+                format!("list at most {}; an outage spends none of them", limits::RETRY_STEPS),
+            ));
+        }
+        if let Some(wait) = self.retry.iter().max().filter(|wait| wait.0 > limits::LONGEST_WAIT) {
+            check_span("a wait in retry", wait.0, limits::LONGEST_WAIT)?;
+        }
+        if let Some(window) = self.idempotency_window {
+            check_span("idempotency_window", window.0, limits::LONGEST_WAIT)?;
+        }
+        match self.rate_limit {
+            Some(rate) if rate.count == 0 => Err(Error::invalid(
+                "rate_limit allows nothing",
+                "allow at least 1; to stop deliveries, pause the endpoint",
+            )),
+            Some(rate) => check_span("the time in rate_limit", rate.per, limits::LONGEST_WAIT),
+            None => Ok(()),
+        }
+    }
+
+    fn check_codes(&self) -> Result<()> {
+        for (setting, codes) in [("success_codes", &self.success_codes), ("quarantine_codes", &self.quarantine_codes)] {
+            if let Some(code) = codes.iter().find(|code| !(200..600).contains(*code)) {
+                return Err(Error::invalid(format!("{setting}: {code} is not a final HTTP status"), "use 200 to 599"));
+            }
+        }
+        match self.quarantine_codes.iter().find(|code| self.is_success(**code)) {
+            Some(code) => Err(Error::invalid(
+                format!("quarantine_codes holds {code}, which also means success"),
+                "set quarantine_codes without it; the default is [413, 422]",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn check_impact(&self) -> Result<()> {
+        let Some(impact) = &self.impact else { return Ok(()) };
+        let plain = impact.replace("{count}", "");
+        if impact.trim().is_empty()
+            || impact.len() > limits::LABEL_BYTES
+            || plain.contains(|c: char| c.is_control() || c == '{' || c == '}')
+        {
+            return Err(Error::invalid(
+                "impact cannot be used in an alert",
+                format!("write one line of at most {} bytes, whose only field is {{count}}", limits::LABEL_BYTES),
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn check_span(setting: &str, span: Duration, longest: Duration) -> Result<()> {
+    if (Duration::from_millis(1)..=longest).contains(&span) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("{setting} is {}", Period(span)), format!("use 1ms to {}", Period(longest))))
+}

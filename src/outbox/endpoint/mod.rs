@@ -1,0 +1,196 @@
+//! Where events go, and on what terms.
+
+mod access;
+mod builder;
+mod check;
+mod rate;
+mod settings;
+
+use std::iter::once;
+use std::path::Path;
+use std::{env, fmt};
+
+use serde::{Deserialize, Deserializer, de};
+
+pub use access::OAuth2;
+pub(crate) use access::{Auth, Grant, Tls};
+pub(crate) use rate::Rate;
+pub(crate) use settings::Settings;
+pub use settings::{BodyFormat, OnQuarantine};
+
+use crate::secret::StoredSecret;
+use crate::{Error, Result, Secret};
+
+/// A receiver of events: a URL, or a [`Transport`](crate::Transport) of your own.
+///
+/// Nothing is checked until the endpoint is added to a store. It also deserializes from a config's
+/// `[endpoints.NAME]` table; give it its name with [`named`](Self::named).
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let erp = sealpost::Endpoint::new("erp", "https://erp.example/hooks", "env:ERP_SECRET")
+///     .types(["order.*"])
+///     .rate_limit(10, Duration::from_secs(1));
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Endpoint {
+    pub(crate) name: String,
+    pub(crate) settings: Settings,
+}
+
+impl Endpoint {
+    /// An endpoint whose requests are signed with a Standard Webhooks secret.
+    ///
+    /// The URL's path and query may hold fields of the event, as in `/orders/{aggregate.id}/refund`.
+    /// A URL that is itself a secret can be an `env:NAME` or `file:PATH` reference.
+    pub fn new(name: impl Into<String>, url: impl Into<String>, secret: impl Into<Secret>) -> Self {
+        Self::unsigned(name, url).secrets([secret])
+    }
+
+    /// An endpoint that takes no signature, such as someone else's API.
+    pub fn unsigned(name: impl Into<String>, url: impl Into<String>) -> Self {
+        let url = Some(StoredSecret(url.into().into()));
+        Self { name: name.into(), settings: Settings { url, unsigned: true, ..Settings::default() } }
+    }
+
+    /// An endpoint served by the [`Transport`](crate::Transport) that a relay is given under the same name.
+    pub fn custom(name: impl Into<String>) -> Self {
+        Self { name: name.into(), settings: Settings::default() }
+    }
+
+    /// Sets the name.
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// Counts relative `file:` references and certificate paths from `folder`.
+    pub fn relative_to(mut self, folder: impl AsRef<Path>) -> Self {
+        let folder = folder.as_ref();
+        for secret in self.settings.secrets_mut() {
+            secret.0 = secret.0.clone().relative_to(folder);
+        }
+        self.settings.tls.count_from(folder);
+        self
+    }
+
+    /// The name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The URL without its user, password and query, or the reference to it. A custom endpoint has none.
+    pub fn display_url(&self) -> Option<String> {
+        self.settings.url.as_ref().map(|url| without_credentials(url.0.as_written()))
+    }
+
+    pub(crate) fn is_custom(&self) -> bool {
+        self.settings.url.is_none()
+    }
+
+    /// The settings as JSON. Paths become absolute, since a relay in another folder may read them.
+    pub(crate) fn to_stored(&self) -> Result<String> {
+        let endpoint = self.clone().relative_to(env::current_dir().unwrap_or_default());
+        serde_json::to_string(&endpoint.settings)
+            .map_err(|error| Error::invalid(error.to_string(), "use a path that is UTF-8").within(self.label()))
+    }
+
+    pub(crate) fn from_stored(name: impl Into<String>, stored: &str) -> Result<Self> {
+        let name = name.into();
+        // Serde's message could quote a secret.
+        let settings = serde_json::from_str(stored).map_err(|error| {
+            Error::invalid(
+                format!("endpoint {name:?}: its stored settings are damaged at byte {}", error.column()),
+                "add the endpoint again; its backlog is kept",
+            )
+        })?;
+        Ok(Self { name, settings })
+    }
+
+    /// How errors name this endpoint.
+    pub(crate) fn label(&self) -> String {
+        format!("endpoint {:?}", self.name)
+    }
+}
+
+/// Works on text that is no valid URL too, since that is when it gets printed.
+pub(crate) fn without_credentials(url: &str) -> String {
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
+    // Unless the text starts with a plain host, an '@' may end a password that holds a raw '/' or '?'.
+    let starts_with_host = |text: &&str| text.split(['/', '?']).next().is_some_and(is_host);
+    let after_each_at = rest.match_indices('@').map(|(at, _)| &rest[at + 1..]);
+    let rest = once(rest).chain(after_each_at).find(starts_with_host).or(rest.rsplit('@').next()).unwrap_or(rest);
+    let shown = rest.split(['?', '#']).next().unwrap_or_default();
+    format!("{scheme}{shown}").replace(char::is_control, " ")
+}
+
+fn is_host(text: &str) -> bool {
+    !text.contains('@') && text.rsplit_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_ok())
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint")
+            .field("name", &self.name)
+            .field("url", &self.display_url())
+            .field("settings", &self.settings)
+            .finish()
+    }
+}
+
+impl<'de> Deserialize<'de> for Endpoint {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let settings = Settings::deserialize(deserializer)?;
+        if settings.url.is_none() {
+            return Err(de::Error::missing_field("url"));
+        }
+        Ok(Self { name: String::new(), settings })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn with_every_secret() -> Endpoint {
+        Endpoint::new("erp", "https://ann:hunter2@erp.example/hooks?key=hunter2", "hunter2")
+            .header("X-Key", "hunter2")
+            .header("X-Other", "env:OTHER")
+            .proxy("http://ann:hunter2@proxy.example")
+            .oauth2(OAuth2::new("https://id.example/token?key=hunter2", "shop", "hunter2"))
+            .rate_limit(3, Duration::from_millis(1500))
+    }
+
+    #[test]
+    fn debug_shows_no_secret() {
+        let shown = format!("{:?}", with_every_secret());
+        assert!(shown.contains("https://erp.example/hooks") && !shown.contains("hunter2"), "{shown}");
+    }
+
+    #[test]
+    fn stored_settings_read_back_the_same_and_keep_references() {
+        for endpoint in [with_every_secret(), Endpoint::custom("mail").header("X-Other", "env:OTHER")] {
+            let stored = endpoint.to_stored().unwrap();
+            let read = Endpoint::from_stored("erp", &stored).unwrap();
+            assert_eq!((read.to_stored().unwrap(), read.is_custom()), (stored.clone(), endpoint.is_custom()));
+            assert!(stored.contains("env:OTHER"));
+        }
+    }
+
+    #[test]
+    fn a_shown_url_loses_credentials_even_when_malformed() {
+        for (url, shown) in [
+            ("https://ann:pw@a.example:8443/x?key=pw", "https://a.example:8443/x"),
+            ("https://ann:p/w?@a.example/x", "https://a.example/x"),
+            ("https://a.example/x?to=ann@b.example&key=pw", "https://a.example/x"),
+            ("ann:pw@a.example", "a.example"),
+            ("env:SLACK_URL", "env:SLACK_URL"),
+        ] {
+            assert_eq!(without_credentials(url), shown);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! An endpoint's settings, as the config spells them and the file stores them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Auth, Rate, Tls};
+use crate::duration::Period;
+use crate::secret::{StoredSecret, one_or_many};
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Settings {
+    // Which events, and how the relay treats them.
+    pub(crate) types: Vec<String>,
+    pub(crate) retry: Vec<Period>,
+    pub(crate) timeout: Period,
+    pub(crate) concurrency: usize,
+    pub(crate) rate_limit: Option<Rate>,
+    /// Beside 2xx.
+    pub(crate) success_codes: Vec<u16>,
+    pub(crate) quarantine_codes: Vec<u16>,
+    pub(crate) on_quarantine: OnQuarantine,
+    pub(crate) body: BodyFormat,
+    pub(crate) reply: bool,
+    pub(crate) idempotency_window: Option<Period>,
+    pub(crate) shadow: bool,
+    /// What a backlog means to the business; `{count}` stands for its size.
+    pub(crate) impact: Option<String>,
+
+    // The request. A custom endpoint has no URL.
+    pub(crate) url: Option<StoredSecret>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub(crate) secret: Vec<StoredSecret>,
+    pub(crate) unsigned: bool,
+    pub(crate) method: Option<String>,
+    pub(crate) headers: BTreeMap<String, StoredSecret>,
+    pub(crate) quote_idempotency_key: bool,
+    pub(crate) subject: Option<String>,
+
+    // The connection.
+    pub(crate) auth: Option<Auth>,
+    pub(crate) tls: Tls,
+    pub(crate) proxy: Option<StoredSecret>,
+    pub(crate) public_only: bool,
+    pub(crate) allow_link_local: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        const HOUR: u64 = 3600;
+        let retry = [5, 300, 1800, 2 * HOUR, 5 * HOUR, 10 * HOUR, 14 * HOUR, 20 * HOUR, 24 * HOUR];
+        Self {
+            types: vec!["*".to_owned()],
+            retry: retry.map(Period::seconds).into(),
+            timeout: Period::seconds(15),
+            concurrency: 8,
+            rate_limit: None,
+            success_codes: Vec::new(),
+            quarantine_codes: vec![413, 422],
+            on_quarantine: OnQuarantine::Hold,
+            body: BodyFormat::Envelope,
+            reply: false,
+            idempotency_window: None,
+            shadow: false,
+            impact: None,
+            url: None,
+            secret: Vec::new(),
+            unsigned: false,
+            method: None,
+            headers: BTreeMap::new(),
+            quote_idempotency_key: false,
+            subject: None,
+            auth: None,
+            tls: Tls::default(),
+            proxy: None,
+            public_only: false,
+            allow_link_local: false,
+        }
+    }
+}
+
+impl Settings {
+    /// Every value that may be a reference.
+    pub(crate) fn secrets_mut(&mut self) -> impl Iterator<Item = &mut StoredSecret> {
+        (self.url.iter_mut())
+            .chain(&mut self.secret)
+            .chain(self.headers.values_mut())
+            .chain(&mut self.proxy)
+            .chain(self.auth.iter_mut().flat_map(Auth::secrets_mut))
+    }
+
+    pub(crate) fn is_success(&self, status: u16) -> bool {
+        (200..300).contains(&status) || self.success_codes.contains(&status)
+    }
+}
+
+/// What the body of a request holds.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum BodyFormat {
+    /// JSON with the event's id, type, time and aggregate, and the payload under `data`. The default.
+    Envelope,
+    /// The payload alone.
+    Payload,
+    /// The payload as a form, with nested fields written `metadata[order]=42`.
+    Form,
+}
+
+/// What happens to later events of an aggregate while one is quarantined.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum OnQuarantine {
+    /// They wait. The default.
+    Hold,
+    /// They pass it.
+    Skip,
+}

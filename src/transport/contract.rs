@@ -1,0 +1,102 @@
+//! What the relay asks of anything that carries events.
+
+use std::fmt;
+
+use crate::outbox::endpoint::BodyFormat;
+
+/// Carries events to anything. The relay keeps their order, retries and quarantine.
+///
+/// ```
+/// use sealpost::{Delivery, Outcome, Transport};
+///
+/// struct Printer;
+///
+/// impl Transport for Printer {
+///     fn send(&self, delivery: &Delivery) -> Outcome {
+///         println!("{} {}", delivery.event_type, delivery.id);
+///         Outcome::Delivered
+///     }
+/// }
+/// ```
+pub trait Transport: Send + Sync {
+    /// Makes one attempt. It is called from as many threads as the endpoint's concurrency, outside any
+    /// transaction, and must end by a time-out of its own. An event can come again, with the same id and body.
+    fn send(&self, delivery: &Delivery) -> Outcome;
+
+    /// Asks the attempts in flight to end now, because the relay is stopping.
+    fn interrupt(&self) {}
+}
+
+/// One event, rendered for one endpoint. `Debug` hides the body and the headers.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Delivery {
+    /// The event's id, which is the same in every attempt.
+    pub id: String,
+    /// The event's type.
+    pub event_type: String,
+    /// The version of the payload's shape.
+    pub version: u32,
+    /// The aggregate's type and id.
+    pub aggregate: Option<(String, String)>,
+    /// The event's place among those of its aggregate, from 1.
+    pub sequence: Option<u64>,
+    /// What ties the event to others of one piece of work.
+    pub correlation_id: Option<String>,
+    /// The W3C trace context that the event was emitted in.
+    pub traceparent: Option<String>,
+    /// The media type of the body.
+    pub content_type: String,
+    /// The headers that a forwarded message came with.
+    pub headers: Vec<(String, String)>,
+    /// The bytes to send.
+    pub body: Vec<u8>,
+    /// How `body` holds the payload, from which `{data.x}` fields are read: `Payload` for a forwarded message.
+    pub(crate) format: BodyFormat,
+}
+
+impl fmt::Debug for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Delivery")
+            .field("id", &self.id)
+            .field("event_type", &self.event_type)
+            .field("aggregate", &self.aggregate)
+            .field("sequence", &self.sequence)
+            .field("body_bytes", &self.body.len())
+            .finish_non_exhaustive()
+    }
+}
+
+/// How an attempt ended. Each text is stored and shown to operators, so keep secrets and payloads out of it.
+#[non_exhaustive]
+pub enum Outcome {
+    /// The receiver has it.
+    Delivered,
+    /// The receiver answered. The relay judges the status and `Retry-After` as it does for any HTTP endpoint.
+    Response(http::Response<Vec<u8>>),
+    /// The endpoint is at fault and certainly did not act. The event is retried and spends no attempt.
+    Unreachable(String),
+    /// The receiver may or may not have acted, as after a time-out or a reset.
+    Unknown(String),
+    /// The event is likely at fault. It spends an attempt of the retry schedule.
+    Failed(String),
+    /// The event can never be sent as it is. It is quarantined at once.
+    Rejected(String),
+}
+
+impl fmt::Debug for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Delivered => f.write_str("Delivered"),
+            Self::Response(response) => write!(f, "Response({})", response.status().as_u16()),
+            Self::Unreachable(reason) => write!(f, "Unreachable({reason:?})"),
+            Self::Unknown(reason) => write!(f, "Unknown({reason:?})"),
+            Self::Failed(reason) => write!(f, "Failed({reason:?})"),
+            Self::Rejected(reason) => write!(f, "Rejected({reason:?})"),
+        }
+    }
+}
+
+/// In a response's extensions: its body is incomplete, being over the limit or broken off.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CutShort;

@@ -1,0 +1,140 @@
+//! One test request, and a report of how far it got.
+
+use std::fmt;
+use std::time::Instant;
+
+use secrecy::ExposeSecret;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::template::{self, Part};
+use super::{Delivery, Failure, Outcome, Stage};
+use crate::clock::{self, Clock};
+use crate::outbox::endpoint::{BodyFormat, Endpoint, Settings};
+use crate::outbox::form;
+use crate::random::Random;
+use crate::text::excerpt;
+
+const EVENT_TYPE: &str = "sealpost.test";
+/// Stands for the aggregate's type and id, and for every field that the URL takes from the payload.
+const FILLER: &str = "test";
+
+/// What became of [`Endpoint::test`]. It prints as one line.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Diagnosis {
+    /// The endpoint's name.
+    pub endpoint: String,
+    /// Its URL, without credentials.
+    pub url: Option<String>,
+    /// The step that failed, or `None` if the receiver accepted the request.
+    pub failed: Option<Stage>,
+    /// The HTTP status, if an answer came.
+    pub status: Option<u16>,
+    /// How long it took.
+    pub duration_ms: i64,
+    /// What happened and, for a failure, what to do.
+    pub detail: String,
+}
+
+impl fmt::Display for Diagnosis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { endpoint, duration_ms, detail, .. } = self;
+        match self.failed {
+            Some(stage) => write!(f, "{endpoint}: {stage} failed after {duration_ms} ms: {detail}"),
+            None => write!(f, "{endpoint}: {detail} in {duration_ms} ms"),
+        }
+    }
+}
+
+impl Endpoint {
+    /// Sends one real `sealpost.test` event, even in shadow mode, and says which step failed. Nothing is stored.
+    #[must_use]
+    pub fn test(&self) -> Diagnosis {
+        let (clock, started) = (Clock::system(), Instant::now());
+        let outcome = super::check(self).and_then(|()| super::open(self, &clock));
+        let outcome = outcome.map_err(|error| Stage::Settings.failed(error.one_line())).and_then(|carrier| {
+            carrier.carry(&test_delivery(&self.settings, &clock).map_err(|why| Stage::Settings.failed(why))?)
+        });
+        let status = match &outcome {
+            Ok(Outcome::Response(response)) => Some(response.status().as_u16()),
+            _ => None,
+        };
+        let (failed, detail) = match outcome.and_then(|outcome| judge(&self.settings, outcome)) {
+            Ok(detail) => (None, detail),
+            Err(failure) => (Some(failure.stage), failure.reason),
+        };
+        let duration_ms = clock::millis(started.elapsed());
+        Diagnosis { endpoint: self.name.clone(), url: self.display_url(), failed, status, duration_ms, detail }
+    }
+}
+
+fn judge(settings: &Settings, outcome: Outcome) -> Result<String, Failure> {
+    let response = match outcome {
+        Outcome::Response(response) => response,
+        Outcome::Delivered => return Ok("accepted".to_owned()),
+        Outcome::Rejected(why) => return Err(Stage::Settings.failed(why)),
+        Outcome::Unreachable(why) | Outcome::Unknown(why) | Outcome::Failed(why) => {
+            return Err(Stage::Answer.failed(why));
+        }
+    };
+    let status = response.status().as_u16();
+    if settings.is_success(status) {
+        return Ok(format!("accepted with {status}"));
+    }
+    let way_out = match status {
+        300..=399 => "redirects are not followed: use the final URL, or list this status in success_codes",
+        401 | 403 => "check the secret and the auth settings",
+        404 | 405 | 410 => "check the URL and the method",
+        429 | 500.. => "the receiver is busy or broken; real events would be retried",
+        _ => "the receiver was reached, and may only dislike the test event",
+    };
+    Err(Stage::Status.failed(format!("{status} {:?}; {way_out}", excerpt(response.body()))))
+}
+
+fn test_delivery(settings: &Settings, clock: &Clock) -> Result<Delivery, String> {
+    let (now, payload) = (clock.now(), test_payload(settings));
+    let id = Random::new(None).id(now);
+    let (content_type, body) = match settings.body {
+        BodyFormat::Form => ("application/x-www-form-urlencoded", form::encode(payload.to_string().as_bytes())?),
+        BodyFormat::Payload => ("application/json", payload.to_string().into_bytes()),
+        BodyFormat::Envelope => {
+            let time = clock::rfc3339(now);
+            let envelope =
+                json!({ "id": id, "type": EVENT_TYPE, "version": 1, "timestamp": time, "origin": id, "data": payload });
+            ("application/json", envelope.to_string().into_bytes())
+        }
+    };
+    Ok(Delivery {
+        id,
+        event_type: EVENT_TYPE.to_owned(),
+        version: 1,
+        aggregate: Some((FILLER.to_owned(), FILLER.to_owned())),
+        sequence: Some(1),
+        correlation_id: Some(FILLER.to_owned()),
+        traceparent: None,
+        content_type: content_type.to_owned(),
+        headers: Vec::new(),
+        body,
+        format: settings.body,
+    })
+}
+
+fn test_payload(settings: &Settings) -> Value {
+    let url = settings.url.as_ref().and_then(|url| url.0.resolve().ok());
+    let template = settings.subject.as_deref().or(url.as_ref().map(ExposeSecret::expose_secret));
+    let mut payload = json!({ "test": true });
+    for part in template::parse("url", template.unwrap_or_default()).unwrap_or_default() {
+        if let Part::Field(field) = part
+            && let Some(path) = field.name.strip_prefix("data.")
+        {
+            *path.split('.').fold(&mut payload, |parent, name| {
+                if !parent.is_object() {
+                    *parent = json!({});
+                }
+                &mut parent[name]
+            }) = FILLER.into();
+        }
+    }
+    payload
+}

@@ -1,0 +1,65 @@
+//! How far an attempt got.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::Outcome;
+
+/// A step on the way to a delivery.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Stage {
+    /// Reading the secrets and certificates, and building the request.
+    Settings,
+    /// Looking up the host's name.
+    Dns,
+    /// Connecting to the host or its proxy.
+    Connection,
+    /// The TLS handshake.
+    Tls,
+    /// Getting an OAuth2 token.
+    Token,
+    /// Waiting for the answer.
+    Answer,
+    /// The answer's status.
+    Status,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Settings => "settings",
+            Self::Dns => "DNS",
+            Self::Connection => "connection",
+            Self::Tls => "TLS",
+            Self::Token => "OAuth2 token",
+            Self::Answer => "answer",
+            Self::Status => "status",
+        })
+    }
+}
+
+/// An attempt that got no answer. The reason holds no credentials.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{stage}: {reason}")]
+pub(super) struct Failure {
+    pub(super) stage: Stage,
+    pub(super) reason: String,
+}
+
+impl Stage {
+    pub(super) fn failed(self, reason: impl Into<String>) -> Failure {
+        Failure { stage: self, reason: reason.into() }
+    }
+}
+
+impl From<Failure> for Outcome {
+    fn from(failure: Failure) -> Self {
+        match failure.stage {
+            Stage::Answer => Self::Unknown(failure.reason),
+            _ => Self::Unreachable(failure.to_string()),
+        }
+    }
+}

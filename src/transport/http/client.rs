@@ -1,0 +1,176 @@
+//! One request and its answer, over a pool of connections to one host.
+
+use std::env;
+use std::io::{ErrorKind, Read};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use http::{Method, Request, Response};
+use rustls::pki_types::CertificateDer;
+use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
+use ureq::{Agent, Body, Proxy, SendBody};
+
+use super::connector::{self, Dialer, ResolveWhenDialing};
+use super::{Answer, proxy};
+use crate::address::Guard;
+use crate::duration::Period;
+use crate::outbox::endpoint::Settings;
+use crate::transport::dns::Host;
+use crate::transport::tls::{self, Certificates};
+use crate::transport::url::Url;
+use crate::transport::{CutShort, Failure, Stage};
+use crate::{Error, Result, limits};
+
+/// ureq writes each line of the head whole, so the longest must fit, with its name.
+pub(super) const OUTPUT_BYTES: usize = limits::HEADER_BYTES + 2 * limits::LABEL_BYTES;
+/// A request that starts this soon after its attempt did uses the agent's time-out, which saves copying its config.
+const SLACK: Duration = Duration::from_millis(5);
+
+/// Mozilla's list stands in where the system has none.
+static DEFAULT_ROOTS: LazyLock<RootCerts> = LazyLock::new(|| match tls::SYSTEM_ROOTS.as_slice() {
+    [] => RootCerts::WebPki,
+    roots => roots.iter().map(|root| Certificate::from_der(root)).into(),
+});
+
+pub(super) struct Client {
+    agent: Agent,
+    timeout: Duration,
+    body_limit: usize,
+}
+
+/// What the requests of one attempt share.
+pub(super) struct Exchange {
+    pub(super) deadline: Instant,
+    /// A request went out on a pooled connection, which closed without answering.
+    pub(super) lost_an_answer: bool,
+}
+
+impl Exchange {
+    pub(super) fn until(deadline: Instant) -> Self {
+        Self { deadline, lost_an_answer: false }
+    }
+}
+
+impl Client {
+    pub(super) fn new(url: &Url, settings: &Settings) -> Result<Self> {
+        let default_port = match url.scheme.as_str() {
+            "http" => 80,
+            "https" => 443,
+            _ => return Err(url.invalid("has an unknown scheme", "start it with https:// or http://")),
+        };
+        let guard = Guard { public_only: settings.public_only, allow_link_local: settings.allow_link_local };
+        url.check_address(guard)?;
+        let proxy = proxy::choose(url, settings, |name| env::var(name).ok())?;
+        let host = match &proxy {
+            Some(proxy) => Host::new(proxy.host().trim_matches(['[', ']']), proxy.port(), guard),
+            None => Host::new(url.host(), url.authority.port_u16().unwrap_or(default_port), guard),
+        };
+        let uses_tls = url.scheme == "https" || proxy.as_ref().is_some_and(is_https);
+        let config = Agent::config_builder()
+            .tls_config(if uses_tls { tls_config(settings)? } else { TlsConfig::default() })
+            .proxy(proxy)
+            .timeout_global(Some(settings.timeout.0))
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .user_agent(concat!("sealpost/", env!("CARGO_PKG_VERSION")))
+            // Another crate in the program may have switched on ureq's decompression.
+            .accept_encoding("")
+            .max_idle_connections(settings.concurrency)
+            .max_idle_connections_per_host(settings.concurrency)
+            .max_response_header_size(limits::RESPONSE_HEAD_BYTES)
+            .input_buffer_size(limits::RESPONSE_HEAD_BYTES + 1)
+            .output_buffer_size(OUTPUT_BYTES)
+            .build();
+        Ok(Self {
+            agent: Agent::with_parts(config, Dialer::new(host), ResolveWhenDialing),
+            timeout: settings.timeout.0,
+            body_limit: if settings.reply { limits::REPLY_BYTES } else { limits::RESPONSE_BYTES },
+        })
+    }
+
+    /// A pooled connection that turns out to be dead is nobody's fault: the request goes again on a new one.
+    pub(super) fn send(&self, request: Request<&[u8]>, exchange: &mut Exchange) -> Result<Answer, Failure> {
+        let (mut result, dialed) = connector::noting_dials(|| self.run(request.clone(), exchange.deadline, true));
+        if !dialed && result.as_ref().is_err_and(is_hang_up) {
+            exchange.lost_an_answer = true;
+            result = self.run(request, exchange.deadline, false);
+        }
+        result.map(|response| self.read(response)).map_err(|error| self.explain(error))
+    }
+
+    pub(super) fn close(&self) {
+        self.agent.clone().shutdown();
+    }
+
+    fn run(&self, request: Request<&[u8]>, deadline: Instant, reuse: bool) -> Result<Response<Body>, ureq::Error> {
+        let left = deadline.saturating_duration_since(Instant::now());
+        let request = if reuse && left + SLACK >= self.timeout {
+            request
+        } else {
+            let config = self.agent.configure_request(request).timeout_global(Some(left));
+            if reuse { config.build() } else { config.max_idle_age(Duration::ZERO).build() }
+        };
+        if request.method() == Method::GET {
+            self.agent.run(request.map(|_| SendBody::none()))
+        } else {
+            self.agent.run(request)
+        }
+    }
+
+    fn read(&self, response: Response<Body>) -> Answer {
+        let (mut head, body) = response.into_parts();
+        let mut bytes = Vec::new();
+        let read = body.into_reader().take(self.body_limit as u64 + 1).read_to_end(&mut bytes);
+        if read.is_err() || bytes.len() > self.body_limit {
+            bytes.truncate(self.body_limit);
+            head.extensions.insert(CutShort);
+        }
+        Response::from_parts(head, bytes)
+    }
+
+    /// ureq's own messages are passed on only where they cannot quote the URL.
+    fn explain(&self, error: ureq::Error) -> Failure {
+        if let Some(failure) = connector::failure_in(&error) {
+            return failure;
+        }
+        Stage::Answer.failed(match &error {
+            ureq::Error::Io(error) if let Some(refusal) = tls::error_in(error).filter(|e| tls::refuses_client(e)) => {
+                return Stage::Tls.failed(tls::explain(refusal));
+            }
+            _ if is_hang_up(&error) => "the connection closed before an answer".to_owned(),
+            ureq::Error::Timeout(_) => format!("timed out: no answer within {}", Period(self.timeout)),
+            ureq::Error::Io(error) => format!("the connection broke before an answer: {error}"),
+            ureq::Error::LargeResponseHeader(_, limit) => format!("the answer's headers are over {limit} bytes"),
+            ureq::Error::Protocol(error) => format!("the answer is not valid HTTP: {error}"),
+            _ => "the answer could not be read".to_owned(),
+        })
+    }
+}
+
+fn is_https(proxy: &Proxy) -> bool {
+    proxy.protocol() == ureq::ProxyProtocol::Https
+}
+
+fn is_hang_up(error: &ureq::Error) -> bool {
+    use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+    matches!(error, ureq::Error::Io(error)
+        if matches!(error.kind(), UnexpectedEof | ConnectionReset | ConnectionAborted | BrokenPipe))
+}
+
+fn tls_config(settings: &Settings) -> Result<TlsConfig> {
+    let Certificates { ca, client } = Certificates::read(&settings.tls)?;
+    let owned = |chain: &[CertificateDer]| -> Vec<_> {
+        chain.iter().map(|der| Certificate::from_der(der).to_owned()).collect()
+    };
+    let client = client
+        .map(|client| {
+            PrivateKey::from_pem(&client.key_pem).map(|key| ClientCert::new_with_certs(&owned(&client.chain), key))
+        })
+        .transpose()
+        .map_err(|_| Error::invalid("tls.key cannot be read", "give it as PEM, with no passphrase"))?;
+    Ok(TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(Arc::clone(&tls::PROVIDER))
+        .root_certs(ca.map_or_else(|| DEFAULT_ROOTS.clone(), |ca| owned(&ca).into()))
+        .client_cert(client)
+        .build())
+}

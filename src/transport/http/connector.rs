@@ -1,0 +1,117 @@
+//! Opens connections for ureq. Whatever fails here failed before the request left.
+
+use std::cell::Cell;
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
+use std::time::Instant;
+
+use http::Uri;
+use ureq::Error;
+use ureq::config::Config;
+use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{
+    ConnectProxyConnector, ConnectionDetails, Connector, NextTimeout, RustlsConnector, Transport,
+};
+
+use super::client::OUTPUT_BYTES;
+use super::socket::{Socket, deadline, time_left};
+use crate::transport::dns::Host;
+use crate::transport::{Failure, Stage, tls};
+
+thread_local! {
+    /// ureq does not say whether a request used a pooled connection, but it connects on the caller's thread.
+    static DIALED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs a request, and says whether it needed a new connection.
+pub(super) fn noting_dials<T>(request: impl FnOnce() -> T) -> (T, bool) {
+    DIALED.set(false);
+    (request(), DIALED.get())
+}
+
+/// ureq resolves before it looks in its pool. This does nothing, and leaves the lookup to [`Dialer`].
+#[derive(Debug)]
+pub(super) struct ResolveWhenDialing;
+
+impl Resolver for ResolveWhenDialing {
+    fn resolve(&self, _: &Uri, _: &Config, _: NextTimeout) -> Result<ResolvedSocketAddrs, Error> {
+        Ok(self.empty())
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Dialer {
+    /// The only host that it connects to: the proxy, if there is one.
+    host: Host,
+    tls: RustlsConnector,
+}
+
+impl Dialer {
+    pub(super) fn new(host: Host) -> Self {
+        Self { host, tls: RustlsConnector::default() }
+    }
+
+    fn open(&self, details: &ConnectionDetails) -> Result<Socket, Failure> {
+        let deadline = deadline(details.timeout);
+        let failed =
+            |error: io::Error| Stage::Connection.failed(format!("{}:{}: {error}", self.host.name, self.host.port));
+        let stream = Arc::new(connect_to_any(&self.host.addresses(deadline)?, deadline).map_err(failed)?);
+        (details.register_shutdown)(Arc::downgrade(&stream) as _).map_err(|error| failed(error.into_io()))?;
+        // Under TLS, the buffer that must hold a whole head is the one above this.
+        let input_bytes = if details.needs_tls() { OUTPUT_BYTES } else { details.config.input_buffer_size() };
+        Socket::new(stream, input_bytes).map_err(failed)
+    }
+}
+
+impl Connector for Dialer {
+    type Out = Box<dyn Transport>;
+
+    fn connect(&self, details: &ConnectionDetails, _: Option<()>) -> Result<Option<Self::Out>, Error> {
+        DIALED.set(true);
+        // With a proxy, this calls back here for the connection to the proxy itself.
+        let tunnel = ConnectProxyConnector::default().connect(details, None::<()>);
+        let link: Self::Out = match tunnel.map_err(|error| wrap(proxy_failure(&error)))? {
+            Some(tunnel) => Box::new(tunnel),
+            None => Box::new(self.open(details).map_err(wrap)?),
+        };
+        let secured = self.tls.connect(details, Some(link)).map_err(|error| wrap(Stage::Tls.failed(cause(&error))))?;
+        Ok(secured.map(|link| Box::new(link) as _))
+    }
+}
+
+/// Each address gets an even share of the time left, so that a dead IPv6 route cannot use it all.
+fn connect_to_any(addresses: &[SocketAddr], deadline: Instant) -> io::Result<TcpStream> {
+    let mut result = Err(ErrorKind::AddrNotAvailable.into());
+    for (address, untried) in addresses.iter().zip((1..=addresses.len() as u32).rev()) {
+        result = TcpStream::connect_timeout(address, time_left(deadline)? / untried);
+        if result.is_ok() {
+            break;
+        }
+    }
+    result
+}
+
+fn proxy_failure(error: &Error) -> Failure {
+    let failure = failure_in(error).unwrap_or_else(|| Stage::Connection.failed(cause(error)));
+    failure.stage.failed(format!("through the proxy: {}", failure.reason))
+}
+
+fn cause(error: &Error) -> String {
+    match error {
+        Error::Io(error) => tls::error_in(error).map_or_else(|| error.to_string(), tls::explain),
+        Error::Rustls(error) => tls::explain(error),
+        Error::Timeout(_) => "timed out".to_owned(),
+        Error::ConnectProxyFailed(reason) => reason.clone(),
+        Error::Tls(reason) => (*reason).to_owned(),
+        _ => "the other side speaks another protocol".to_owned(),
+    }
+}
+
+fn wrap(failure: Failure) -> Error {
+    Error::Other(Box::new(failure))
+}
+
+pub(super) fn failure_in(error: &Error) -> Option<Failure> {
+    if let Error::Other(error) = error { error.downcast_ref().cloned() } else { None }
+}

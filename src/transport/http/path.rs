@@ -1,0 +1,76 @@
+//! The URL of one request: the endpoint's, with its fields filled.
+
+use http::Uri;
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::transport::Delivery;
+use crate::transport::template::{self, Part};
+use crate::transport::url::Url;
+use crate::{Result, limits};
+
+/// In the endpoint's own text, only what no URL may hold.
+const IN_TEXT: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`').add(b'\\');
+/// In an event's value, everything that could mean something.
+const IN_VALUE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+pub(super) enum Target {
+    Fixed(Uri),
+    /// The first part is text that runs past the host.
+    Filled(Vec<Part>),
+}
+
+impl Target {
+    pub(super) fn new(url: &Url) -> Result<Self> {
+        let mut parts = template::parse("url", &as_written(url))?;
+        if parts.len() == 1 {
+            return fixed(url).map(Self::Fixed);
+        }
+        for part in &mut parts {
+            if let Part::Text(text) = part {
+                *text = utf8_percent_encode(text, IN_TEXT).to_string();
+            }
+        }
+        Ok(Self::Filled(parts))
+    }
+
+    /// The error is a reason for quarantine.
+    pub(super) fn uri(&self, delivery: &Delivery) -> Result<Uri, String> {
+        let parts = match self {
+            Self::Fixed(uri) => return Ok(uri.clone()),
+            Self::Filled(parts) => parts,
+        };
+        let mut text = String::new();
+        for part in parts {
+            match part {
+                Part::Text(fixed) => text.push_str(fixed),
+                Part::Field(field) => {
+                    let value = field.value(delivery)?;
+                    if !text.contains('?') && climbs(&value) {
+                        return Err(format!("the event's {{{}}} would lead out of the URL's path", field.name));
+                    }
+                    text.extend(utf8_percent_encode(&value, IN_VALUE).take(limits::URL_BYTES));
+                }
+            }
+        }
+        if text.len() > limits::URL_BYTES {
+            return Err(format!("with the event's fields, the URL is over {} bytes", limits::URL_BYTES));
+        }
+        text.try_into().map_err(|_| "the event's fields do not make a valid URL".to_owned())
+    }
+}
+
+/// A URL that has no fields.
+pub(super) fn fixed(url: &Url) -> Result<Uri> {
+    let text = utf8_percent_encode(&as_written(url), IN_TEXT).to_string();
+    let uri = text.parse().ok().filter(|_| text.len() <= limits::URL_BYTES);
+    uri.ok_or_else(|| url.invalid("has a path that is too long or not valid", "shorten it, or percent-encode it"))
+}
+
+fn as_written(url: &Url) -> String {
+    format!("{}://{}/{}", url.scheme, url.authority, url.rest.strip_prefix('/').unwrap_or(&url.rest))
+}
+
+/// Encoding is not enough: `%2E%2E` still means `..`, and some servers decode `%2F` before they resolve dots.
+fn climbs(value: &str) -> bool {
+    value.split(['/', '\\', ';']).any(|segment| segment == "." || segment == "..")
+}

@@ -1,0 +1,103 @@
+//! Signs requests, with the receiver's time when ours proves wrong.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use http::header::DATE;
+use http::{HeaderValue, Request};
+
+use super::Answer;
+use super::head::{WEBHOOK_SIGNATURE, WEBHOOK_TIMESTAMP};
+use crate::clock::{self, Clock, Millis};
+use crate::outbox::endpoint::{Endpoint, Settings};
+use crate::signing::standard::{StandardKey, sign};
+use crate::transport::{Failure, Stage, signing_keys};
+use crate::{Error, Result, limits};
+
+pub(super) struct Signer {
+    endpoint: String,
+    keys: Vec<StandardKey>,
+    clock: Clock,
+    /// How far the receiver's clock is ahead of ours.
+    offset: AtomicI64,
+}
+
+impl Signer {
+    pub(super) fn new(endpoint: &Endpoint, clock: &Clock) -> Result<Option<Self>> {
+        let keys = signing_keys(&endpoint.settings)?;
+        if endpoint.settings.unsigned {
+            return Ok(None);
+        }
+        if keys.is_empty() {
+            return Err(Error::invalid(
+                "it has no secret",
+                "make one with `sealpost endpoint secret`, or set unsigned = true",
+            ));
+        }
+        Ok(Some(Self { endpoint: endpoint.name.clone(), keys, clock: clock.clone(), offset: AtomicI64::new(0) }))
+    }
+
+    /// Signs and sends. A refusal whose `Date` is far from the time we signed gets a second request.
+    pub(super) fn send<'a>(
+        &self,
+        request: Request<&'a [u8]>,
+        id: &str,
+        settings: &Settings,
+        mut send: impl FnMut(Request<&'a [u8]>) -> Result<Answer, Failure>,
+    ) -> Result<Answer, Failure> {
+        let used = self.offset.load(Ordering::Relaxed);
+        let mut answer = send(self.signed(request.clone(), id, used)?)?;
+        if !is_refusal(&answer, settings) {
+            return Ok(answer);
+        }
+        let correction = self.offset_shown_by(&answer).filter(|shown| is_skewed(shown - used));
+        if let Some(offset) = correction {
+            self.warn(offset);
+            answer = send(self.signed(request, id, offset)?)?;
+        }
+        // `Date` may come from a proxy whose own clock is the wrong one, so an offset is kept only while it helps.
+        let kept = correction.filter(|_| !is_refusal(&answer, settings));
+        self.offset.store(kept.unwrap_or(0), Ordering::Relaxed);
+        Ok(answer)
+    }
+
+    fn signed<'a>(
+        &self,
+        mut request: Request<&'a [u8]>,
+        id: &str,
+        offset: Millis,
+    ) -> Result<Request<&'a [u8]>, Failure> {
+        let seconds = (self.clock.now() + offset) / 1000;
+        let signature = HeaderValue::try_from(sign(&self.keys, id, seconds, request.body()))
+            .map_err(|error| Stage::Settings.failed(error.to_string()))?;
+        request.headers_mut().insert(WEBHOOK_TIMESTAMP, seconds.into());
+        request.headers_mut().insert(WEBHOOK_SIGNATURE, signature);
+        Ok(request)
+    }
+
+    fn offset_shown_by(&self, answer: &Answer) -> Option<Millis> {
+        let date = httpdate::parse_http_date(answer.headers().get(DATE)?.to_str().ok()?).ok()?;
+        let offset = clock::to_millis(date) - self.clock.now();
+        Some(if is_skewed(offset) { offset } else { 0 })
+    }
+
+    fn warn(&self, offset: Millis) {
+        if offset != 0 {
+            tracing::warn!(
+                endpoint = self.endpoint,
+                "this machine's clock is {} s {} the receiver's, so requests are signed with the receiver's time; \
+                 set the clock",
+                offset.abs() / 1000,
+                if offset > 0 { "behind" } else { "ahead of" },
+            );
+        }
+    }
+}
+
+fn is_refusal(answer: &Answer, settings: &Settings) -> bool {
+    let status = answer.status().as_u16();
+    matches!(status, 400 | 401 | 403) && !settings.is_success(status)
+}
+
+fn is_skewed(difference: Millis) -> bool {
+    difference.abs() > clock::millis(limits::CLOCK_SKEW)
+}

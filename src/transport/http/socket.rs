@@ -1,0 +1,136 @@
+//! A TCP connection for ureq. Unlike ureq's own, it sends a small request in one write, does not set a time-out
+//! for every call, and still reads an answer that came before the whole body was sent.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{fmt, mem};
+
+use ureq::Error;
+use ureq::unversioned::transport::{Buffers, LazyBuffers, NextTimeout, Transport};
+
+use super::client::OUTPUT_BYTES;
+use crate::limits;
+
+/// The socket's own time-out. It only has to change in the last second before a deadline.
+const TICK: Duration = Duration::from_secs(1);
+
+pub(super) struct Socket {
+    stream: Stream,
+    buffers: LazyBuffers,
+    /// Held back until there is a buffer's worth, or until we wait for the other side.
+    unsent: Vec<u8>,
+    peer_stopped_reading: bool,
+    just_read: bool,
+}
+
+struct Stream {
+    tcp: Arc<TcpStream>,
+    timeout: Duration,
+}
+
+impl Socket {
+    pub(super) fn new(tcp: Arc<TcpStream>, input_bytes: usize) -> io::Result<Self> {
+        tcp.set_nodelay(true)?;
+        Ok(Self {
+            stream: Stream { tcp, timeout: Duration::ZERO },
+            buffers: LazyBuffers::new(input_bytes, OUTPUT_BYTES),
+            unsent: Vec::new(),
+            peer_stopped_reading: false,
+            just_read: false,
+        })
+    }
+
+    fn flush(&mut self, deadline: Instant) -> io::Result<()> {
+        let mut rest = self.unsent.as_slice();
+        while !rest.is_empty() && !self.peer_stopped_reading {
+            match self.stream.until(deadline, |mut tcp| tcp.write(rest)) {
+                Ok(written) => rest = &rest[written..],
+                // It may have said why, as with a 413. The next read finds that, or the closed connection.
+                Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
+                    self.peer_stopped_reading = true;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        self.unsent.clear();
+        Ok(())
+    }
+}
+
+impl Stream {
+    fn until(&mut self, deadline: Instant, mut call: impl FnMut(&TcpStream) -> io::Result<usize>) -> io::Result<usize> {
+        loop {
+            let timeout = time_left(deadline)?.min(TICK);
+            // Apple's systems refuse this once the peer has closed; the call then returns at once anyway.
+            if timeout != self.timeout
+                && self.tcp.set_read_timeout(Some(timeout)).and(self.tcp.set_write_timeout(Some(timeout))).is_ok()
+            {
+                self.timeout = timeout;
+            }
+            match call(&self.tcp) {
+                Err(error) if is_wait_over(&error) => {}
+                result => return result,
+            }
+        }
+    }
+}
+
+impl Transport for Socket {
+    fn buffers(&mut self) -> &mut dyn Buffers {
+        &mut self.buffers
+    }
+
+    fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), Error> {
+        self.unsent.extend_from_slice(&self.buffers.output()[..amount]);
+        if self.unsent.len() < OUTPUT_BYTES {
+            return Ok(());
+        }
+        self.flush(deadline(timeout)).map_err(|error| for_ureq(error, timeout))
+    }
+
+    fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
+        let deadline = deadline(timeout);
+        let read = self.flush(deadline).and_then(|()| {
+            let space = self.buffers.input_append_buf();
+            self.stream.until(deadline, |mut tcp| tcp.read(space))
+        });
+        let amount = read.map_err(|error| for_ureq(error, timeout))?;
+        self.buffers.input_appended(amount);
+        self.just_read = amount > 0;
+        Ok(amount > 0)
+    }
+
+    /// ureq asks on the way into the pool and on the way out. Only the second can tell anything new.
+    fn is_open(&mut self) -> bool {
+        let tcp = &self.stream.tcp;
+        let is_silent = || tcp.peek(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        !self.peer_stopped_reading
+            && (mem::take(&mut self.just_read)
+                || tcp.set_nonblocking(true).is_ok() && is_silent() && tcp.set_nonblocking(false).is_ok())
+    }
+}
+
+impl fmt::Debug for Socket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.stream.tcp.fmt(f)
+    }
+}
+
+pub(super) fn deadline(timeout: NextTimeout) -> Instant {
+    Instant::now() + (*timeout.after).min(limits::REQUEST_TIME)
+}
+
+pub(super) fn time_left(deadline: Instant) -> io::Result<Duration> {
+    let left = deadline.saturating_duration_since(Instant::now());
+    if left.is_zero() { Err(ErrorKind::TimedOut.into()) } else { Ok(left) }
+}
+
+fn is_wait_over(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted)
+}
+
+fn for_ureq(error: io::Error, timeout: NextTimeout) -> Error {
+    if error.kind() == ErrorKind::TimedOut { Error::Timeout(timeout.reason) } else { error.into() }
+}

@@ -1,0 +1,89 @@
+//! Carries a delivery to its endpoint.
+
+mod contract;
+mod diagnosis;
+mod dns;
+mod failure;
+mod http;
+mod reload;
+mod template;
+mod tls;
+mod url;
+
+use std::sync::Arc;
+
+pub(crate) use contract::CutShort;
+pub use contract::{Delivery, Outcome, Transport};
+pub use diagnosis::Diagnosis;
+use failure::Failure;
+pub use failure::Stage;
+use url::Url;
+
+use crate::clock::Clock;
+use crate::outbox::endpoint::{Endpoint, Settings};
+use crate::signing::standard::StandardKey;
+use crate::{Error, Result, text};
+
+/// A built-in transport, with its secrets and certificates read.
+trait Carrier: Send + Sync {
+    fn carry(&self, delivery: &Delivery) -> Result<Outcome, Failure>;
+
+    /// Ends the attempts in flight. The carrier is not used again.
+    fn close(&self);
+}
+
+/// Refuses, by name, every setting that cannot work. It reads secrets and certificates, and connects to nothing.
+pub(crate) fn check(endpoint: &Endpoint) -> Result<()> {
+    text::check_name("endpoint", &endpoint.name)?;
+    let checked = endpoint.settings.check().and_then(|()| {
+        if endpoint.is_custom() { check_custom(&endpoint.settings) } else { open(endpoint, &Clock::system()).map(drop) }
+    });
+    checked.map_err(|error| error.within(endpoint.label()))
+}
+
+/// The built-in transport for the endpoint's URL. It reads and opens nothing until the first send.
+pub(crate) fn connect(endpoint: &Endpoint, clock: Clock) -> Result<Arc<dyn Transport>> {
+    if endpoint.is_custom() {
+        return Err(no_url().within(endpoint.label()));
+    }
+    Ok(Arc::new(reload::Reloading::new(endpoint.clone(), clock)))
+}
+
+fn open(endpoint: &Endpoint, clock: &Clock) -> Result<Arc<dyn Carrier>> {
+    let url = Url::read("url", endpoint.settings.url.as_ref().ok_or_else(no_url)?)?;
+    Ok(Arc::new(http::Http::new(endpoint, &url, clock)?))
+}
+
+fn no_url() -> Error {
+    Error::invalid("it has no URL, since a program's own transport serves it", "give the relay that transport")
+}
+
+fn signing_keys(settings: &Settings) -> Result<Vec<StandardKey>> {
+    if settings.unsigned && !settings.secret.is_empty() {
+        return Err(Error::invalid("it has a secret and is unsigned", "remove one of the two"));
+    }
+    settings.secret.iter().map(|secret| StandardKey::new(&secret.0)).collect()
+}
+
+fn check_custom(settings: &Settings) -> Result<()> {
+    let unused = [
+        ("secret", !settings.secret.is_empty()),
+        ("method", settings.method.is_some()),
+        ("headers", !settings.headers.is_empty()),
+        ("quote_idempotency_key", settings.quote_idempotency_key),
+        ("subject", settings.subject.is_some()),
+        ("auth", settings.auth.is_some()),
+        ("tls", settings.tls.is_set()),
+        ("proxy", settings.proxy.is_some()),
+        ("public_only", settings.public_only),
+    ];
+    refuse_unused("a custom endpoint", &unused)
+}
+
+/// A setting that is silently ignored would look like protection that is not there.
+fn refuse_unused(kind: &str, settings: &[(&str, bool)]) -> Result<()> {
+    match settings.iter().find(|(_, is_set)| *is_set) {
+        Some((name, _)) => Err(Error::invalid(format!("{name} has no effect on {kind}"), "remove the setting")),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,82 @@
+//! Opens a carrier at first use, and again when a failure is followed by a change to its secrets or certificates.
+
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::RwLock;
+use secrecy::ExposeSecret;
+
+use super::{Carrier, Delivery, Outcome, Stage, Transport};
+use crate::Result;
+use crate::clock::Clock;
+use crate::outbox::endpoint::{Endpoint, Settings};
+
+pub(super) struct Reloading {
+    endpoint: Endpoint,
+    clock: Clock,
+    current: RwLock<Option<Opened>>,
+    has_failed: AtomicBool,
+}
+
+struct Opened {
+    carrier: Arc<dyn Carrier>,
+    fingerprint: u64,
+}
+
+impl Reloading {
+    pub(super) fn new(endpoint: Endpoint, clock: Clock) -> Self {
+        Self { endpoint, clock, current: RwLock::new(None), has_failed: AtomicBool::new(false) }
+    }
+
+    fn carrier(&self) -> Result<Arc<dyn Carrier>> {
+        if !self.has_failed.load(Ordering::Relaxed)
+            && let Some(opened) = &*self.current.read()
+        {
+            return Ok(Arc::clone(&opened.carrier));
+        }
+        let mut current = self.current.write();
+        self.has_failed.store(false, Ordering::Relaxed);
+        let fingerprint = fingerprint(self.endpoint.settings.clone());
+        if let Some(unchanged) = current.as_ref().filter(|opened| opened.fingerprint == fingerprint) {
+            return Ok(Arc::clone(&unchanged.carrier));
+        }
+        let carrier = super::open(&self.endpoint, &self.clock)?;
+        *current = Some(Opened { carrier: Arc::clone(&carrier), fingerprint });
+        Ok(carrier)
+    }
+}
+
+impl Transport for Reloading {
+    fn send(&self, delivery: &Delivery) -> Outcome {
+        let outcome = (self.carrier().map_err(|error| Stage::Settings.failed(error.one_line())))
+            .and_then(|carrier| carrier.carry(delivery))
+            .unwrap_or_else(Outcome::from);
+        match &outcome {
+            Outcome::Delivered => {}
+            Outcome::Response(response) if self.endpoint.settings.is_success(response.status().as_u16()) => {}
+            _ => self.has_failed.store(true, Ordering::Relaxed),
+        }
+        outcome
+    }
+
+    fn interrupt(&self) {
+        let opened = self.current.write().take();
+        if let Some(opened) = opened {
+            opened.carrier.close();
+        }
+    }
+}
+
+/// Changes when anything that the settings refer to does.
+fn fingerprint(mut settings: Settings) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for secret in settings.secrets_mut() {
+        secret.0.resolve().as_ref().map(ExposeSecret::expose_secret).ok().hash(&mut hasher);
+    }
+    for file in settings.tls.files() {
+        fs::read(file).ok().hash(&mut hasher);
+    }
+    hasher.finish()
+}

@@ -1,0 +1,97 @@
+//! Text with fields of an event in it, such as `/orders/{aggregate.id}/refund`.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use serde_json::value::RawValue;
+
+use super::Delivery;
+use crate::outbox::endpoint::BodyFormat;
+use crate::text::excerpt;
+use crate::{Error, Result};
+
+const FIELDS: &str = "use {id}, {type}, {version}, {aggregate.type}, {aggregate.id}, {sequence}, {correlation_id}, \
+                      or a field of the payload such as {data.customer.id}";
+
+pub(super) enum Part {
+    Text(String),
+    Field(Field),
+}
+
+pub(super) struct Field {
+    pub(super) name: String,
+    read: Reader,
+}
+
+type Reader = for<'a> fn(&'a Delivery, &str) -> Option<Cow<'a, str>>;
+
+pub(super) fn parse(setting: &str, mut template: &str) -> Result<Vec<Part>> {
+    let unmatched = || Error::invalid(format!("{setting} has an unmatched brace"), FIELDS);
+    let mut parts = Vec::new();
+    while !template.is_empty() {
+        if let Some(rest) = template.strip_prefix('{') {
+            let (name, rest) = rest.split_once('}').ok_or_else(unmatched)?;
+            parts.push(Part::Field(Field::new(name.trim()).ok_or_else(|| {
+                Error::invalid(format!("{setting} has the unknown field {{{}}}", excerpt(name.as_bytes())), FIELDS)
+            })?));
+            template = rest;
+        } else {
+            let (text, rest) = template.split_at(template.find('{').unwrap_or(template.len()));
+            if text.contains('}') {
+                return Err(unmatched());
+            }
+            parts.push(Part::Text(text.to_owned()));
+            template = rest;
+        }
+    }
+    Ok(parts)
+}
+
+impl Field {
+    fn new(name: &str) -> Option<Self> {
+        let read: Reader = match name {
+            "id" => |delivery, _| Some(delivery.id.as_str().into()),
+            "type" => |delivery, _| Some(delivery.event_type.as_str().into()),
+            "version" => |delivery, _| Some(delivery.version.to_string().into()),
+            "aggregate.type" => |delivery, _| Some(delivery.aggregate.as_ref()?.0.as_str().into()),
+            "aggregate.id" => |delivery, _| Some(delivery.aggregate.as_ref()?.1.as_str().into()),
+            "sequence" => |delivery, _| Some(delivery.sequence?.to_string().into()),
+            "correlation_id" => |delivery, _| Some(delivery.correlation_id.as_deref()?.into()),
+            _ if name.starts_with("data.") && !name.contains('{') && !name.split('.').any(str::is_empty) => {
+                from_payload
+            }
+            _ => return None,
+        };
+        Some(Self { name: name.to_owned(), read })
+    }
+
+    /// The error is a reason for quarantine.
+    pub(super) fn value<'a>(&self, delivery: &'a Delivery) -> Result<Cow<'a, str>, String> {
+        let value = (self.read)(delivery, &self.name).filter(|value| !value.is_empty());
+        value.ok_or_else(|| format!("the event has no text or number for {{{}}}", self.name))
+    }
+}
+
+fn from_payload<'a>(delivery: &'a Delivery, name: &str) -> Option<Cow<'a, str>> {
+    let mut path = name.split('.').skip(usize::from(delivery.format != BodyFormat::Envelope));
+    if delivery.format == BodyFormat::Form {
+        let outer = path.next()?.to_owned();
+        let wanted = path.fold(outer, |outer, inner| format!("{outer}[{inner}]"));
+        return form_urlencoded::parse(&delivery.body).find(|(name, _)| *name == wanted).map(|(_, value)| value);
+    }
+    // Raw values keep every digit of a long number, and build no tree of the payload.
+    let value = path.try_fold(serde_json::from_slice(&delivery.body).ok()?, child)?.get();
+    match value.as_bytes().first()? {
+        b'"' => serde_json::from_str::<String>(value).ok().map(Cow::Owned),
+        b'{' | b'[' | b'n' => None,
+        _ => Some(value.into()),
+    }
+}
+
+fn child<'a>(parent: &'a RawValue, name: &str) -> Option<&'a RawValue> {
+    if parent.get().starts_with('[') {
+        serde_json::from_str::<Vec<&RawValue>>(parent.get()).ok()?.get(name.parse::<usize>().ok()?).copied()
+    } else {
+        serde_json::from_str::<HashMap<String, &RawValue>>(parent.get()).ok()?.remove(name)
+    }
+}

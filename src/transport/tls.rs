@@ -1,0 +1,124 @@
+//! Certificates from the settings, and TLS errors in an operator's words.
+
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+use std::{fs, io};
+
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+use rustls::{AlertDescription as Alert, CertificateError, RootCertStore};
+
+use crate::outbox::endpoint::Tls;
+use crate::{Error, Result};
+
+/// Named outright, since a program may have installed another default, or none.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is far lighter to build than aws-lc")]
+pub(super) static PROVIDER: LazyLock<Arc<CryptoProvider>> =
+    LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
+
+/// Empty in a container that ships no certificates.
+pub(super) static SYSTEM_ROOTS: LazyLock<Vec<CertificateDer<'static>>> =
+    LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
+
+/// What the `tls` settings name, read and found to work.
+pub(super) struct Certificates {
+    pub(super) ca: Option<Vec<CertificateDer<'static>>>,
+    pub(super) client: Option<ClientCertificate>,
+}
+
+pub(super) struct ClientCertificate {
+    pub(super) chain: Vec<CertificateDer<'static>>,
+    pub(super) key_pem: Vec<u8>,
+}
+
+impl Certificates {
+    pub(super) fn read(tls: &Tls) -> Result<Self> {
+        let client = match (&tls.certificate, &tls.key) {
+            (Some(certificate), key) => Some(read_client(certificate, key.as_ref().unwrap_or(certificate))?),
+            (None, Some(_)) => return Err(Error::invalid("tls.key has no certificate", "set tls.certificate too")),
+            (None, None) => None,
+        };
+        Ok(Self { ca: tls.ca.as_deref().map(read_ca).transpose()?, client })
+    }
+}
+
+fn read_ca(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let certificates = read_chain("tls.ca", path)?;
+    match RootCertStore::empty().add_parsable_certificates(certificates.iter().cloned()) {
+        (0, _) => Err(invalid("tls.ca", path, "holds a damaged certificate", "export it again as PEM")),
+        _ => Ok(certificates),
+    }
+}
+
+fn read_client(certificate: &Path, key: &Path) -> Result<ClientCertificate> {
+    let (chain, key_pem) = (read_chain("tls.certificate", certificate)?, read_pem("tls.key", key)?);
+    let private = PrivateKeyDer::from_pem_slice(&key_pem).map_err(|_| {
+        invalid("tls.key", key, "holds no private key that can be read", "give it as PEM, with no passphrase")
+    })?;
+    CertifiedKey::from_der(chain.clone(), private, &PROVIDER).map_err(|error| {
+        let problem = format!("does not work with tls.certificate ({error})");
+        invalid("tls.key", key, &problem, "give the key that the file's first certificate was issued for")
+    })?;
+    Ok(ClientCertificate { chain, key_pem })
+}
+
+fn read_chain(setting: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let chain = CertificateDer::pem_slice_iter(&read_pem(setting, path)?).collect::<Result<Vec<_>, _>>();
+    chain.ok().filter(|chain| !chain.is_empty()).ok_or_else(|| {
+        invalid(setting, path, "holds no PEM certificate", "convert a DER file with `openssl x509 -inform der`")
+    })
+}
+
+fn read_pem(setting: &str, path: &Path) -> Result<Vec<u8>> {
+    let bytes = fs::read(path).map_err(|error| {
+        invalid(setting, path, &format!("cannot be read: {error}"), "check the path, and that this user may read it")
+    })?;
+    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+}
+
+fn invalid(setting: &str, path: &Path, problem: &str, hint: &str) -> Error {
+    Error::invalid(format!("{setting} {path:?} {problem}"), hint)
+}
+
+pub(super) fn error_in(error: &io::Error) -> Option<&rustls::Error> {
+    error.get_ref()?.downcast_ref()
+}
+
+/// In TLS 1.3 this is learnt only after the request has been written. The server has still read none of it.
+pub(super) fn refuses_client(error: &rustls::Error) -> bool {
+    matches!(
+        error,
+        rustls::Error::AlertReceived(
+            Alert::CertificateRequired
+                | Alert::BadCertificate
+                | Alert::UnknownCA
+                | Alert::CertificateUnknown
+                | Alert::CertificateExpired
+                | Alert::CertificateRevoked
+                | Alert::UnsupportedCertificate
+                | Alert::AccessDenied
+                | Alert::DecryptError
+        )
+    )
+}
+
+pub(super) fn explain(error: &rustls::Error) -> String {
+    use CertificateError::{BadSignature, ExpiredContext, NotValidYetContext, Other, UnknownIssuer};
+    let way_out = match error {
+        rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature) => {
+            "its issuer is not trusted: for a private CA, set tls.ca to the CA's certificate"
+        }
+        rustls::Error::InvalidCertificate(ExpiredContext { .. } | NotValidYetContext { .. }) => {
+            "check this machine's clock, then the certificate's dates"
+        }
+        rustls::Error::InvalidCertificate(Other(_)) => {
+            "if it is self-signed, issue it with CA:FALSE, and set tls.ca to it"
+        }
+        rustls::Error::InvalidMessage(_) => "the server may not speak TLS on this port: check the URL's scheme",
+        _ if refuses_client(error) => "the server wants a client certificate that it trusts: check tls.certificate",
+        _ => return error.to_string(),
+    };
+    format!("{error}; {way_out}")
+}
