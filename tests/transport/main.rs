@@ -1,0 +1,29 @@
+//! What goes over the wire, against servers on loopback.
+
+mod diagnosis;
+mod proxy;
+#[path = "../support/mod.rs"]
+mod support;
+mod tls;
+
+use sealpost::{Endpoint, Stage};
+use support::{Receiver, SECRET};
+
+fn erp(receiver: &Receiver) -> Endpoint {
+    Endpoint::new("erp", receiver.url("/hooks"), SECRET)
+}
+
+#[track_caller]
+fn assert_accepted(endpoint: &Endpoint) {
+    let diagnosis = endpoint.test();
+    assert_eq!(diagnosis.failed, None, "{diagnosis}");
+}
+
+/// Every secret in these tests that must not be shown holds "hunter2".
+#[track_caller]
+fn assert_fails(endpoint: &Endpoint, stage: Stage, cause: &str) {
+    let diagnosis = endpoint.test();
+    assert_eq!(diagnosis.failed, Some(stage), "{diagnosis}");
+    assert!(diagnosis.detail.contains(cause), "no {cause:?} in: {diagnosis}");
+    assert!(!format!("{diagnosis:?}").contains("hunter2"), "{diagnosis:?}");
+}
