@@ -96,16 +96,16 @@ impl Drop for Server {
 }
 
 fn cannot_listen(address: &impl fmt::Display, error: io::Error) -> Error {
-    let (cause, hint) = match error.kind() {
-        io::ErrorKind::AddrInUse => ("the port is in use", "stop the program that has it, or choose another port"),
-        io::ErrorKind::PermissionDenied => ("permission denied", "choose a port above 1023"),
-        io::ErrorKind::AddrNotAvailable => (
-            "this machine has no such address",
-            "use 127.0.0.1 for this machine alone, or 0.0.0.0 for all its networks",
-        ),
-        _ => (&*error.to_string(), "write an address and a port, such as \"127.0.0.1:8787\""),
+    let what = format!("cannot listen on {address}");
+    let advice = match error.kind() {
+        io::ErrorKind::AddrInUse => "the port is in use\n  stop the program that has it, or choose another port",
+        io::ErrorKind::PermissionDenied => "permission denied\n  choose a port above 1023",
+        io::ErrorKind::AddrNotAvailable => {
+            "this machine has no such address\n  use 127.0.0.1 for this machine alone, or 0.0.0.0 for all its networks"
+        }
+        _ => return Error::invalid(format!("{what}: {error}"), "write an address and a port, such as 127.0.0.1:8787"),
     };
-    Error::invalid(format!("cannot listen on {address}: {cause}"), hint)
+    Error::io(what, io::Error::new(error.kind(), advice))
 }
 
 /// A port that is taken but not yet served, and the server's settings. From [`Server::bind`].

@@ -1,0 +1,57 @@
+use std::time::Duration;
+
+use sealpost::{Event, parse_duration};
+use serde_json::json;
+
+use crate::context::Context;
+use crate::failure::Result;
+use crate::input::{self, Payload};
+
+/// Commit one event by hand, and print its id
+///
+/// The event is sent by `sealpost serve`, or by whichever program runs a relay on the file.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  sealpost emit order.created '{\"id\": 42}' --aggregate order/42")]
+pub struct Args {
+    /// The event's type, such as order.created
+    #[arg(value_name = "TYPE")]
+    event_type: String,
+    #[command(flatten)]
+    payload: Payload,
+    /// What it is about. An aggregate's events arrive in order
+    #[arg(long, short, value_name = "TYPE/ID", value_parser = input::aggregate)]
+    aggregate: Option<(String, String)>,
+    /// The version of the payload's shape
+    #[arg(long, default_value_t = 1, value_name = "NUMBER")]
+    version: u32,
+    /// Make it safe to repeat: a second emit with this key adds nothing
+    #[arg(long)]
+    key: Option<String>,
+    /// Send it no sooner than this, such as 30m
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    delay: Option<Duration>,
+    /// Send it to this endpoint alone
+    #[arg(long, value_name = "ENDPOINT")]
+    only_to: Option<String>,
+    /// Tie it to a request or a process, for searching
+    #[arg(long, value_name = "ID")]
+    correlation_id: Option<String>,
+    /// A W3C trace context
+    #[arg(long)]
+    traceparent: Option<String>,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    let store = context.store()?;
+    let mut event = Event::from_json(args.event_type, args.payload.read()?)
+        .version(args.version)
+        .delay(args.delay.unwrap_or_default());
+    event = args.aggregate.into_iter().fold(event, |event, (kind, id)| event.aggregate(kind, id));
+    event = args.key.into_iter().fold(event, Event::key);
+    event = args.only_to.into_iter().fold(event, Event::only_to);
+    event = args.correlation_id.into_iter().fold(event, Event::correlation_id);
+    event = args.traceparent.into_iter().fold(event, Event::traceparent);
+    let id = store.write(|tx| tx.emit(event))?;
+    context.report(&json!({ "id": id }), |_| say!("{id}"));
+    Ok(())
+}

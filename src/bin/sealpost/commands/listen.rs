@@ -1,0 +1,104 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use sealpost::http::{Request, Response, StatusCode};
+use sealpost::{Message, Secret, Server, Source, Verifier};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::context::Context;
+use crate::failure::Result;
+use crate::output;
+use crate::signals::Stop;
+
+/// Run a throwaway receiver that verifies and prints what arrives
+///
+/// It takes Standard Webhooks on any path and stores nothing.
+#[derive(clap::Args)]
+pub struct Args {
+    /// An address and a port, or a port alone
+    #[arg(default_value = "127.0.0.1:9000")]
+    address: String,
+    /// The secret to verify with: env:NAME, file:PATH or the value [default: a new one]
+    #[arg(long)]
+    secret: Option<String>,
+    /// Answer verified requests with this status, to see what a failure does
+    #[arg(long, default_value = "200")]
+    status: StatusCode,
+    /// Stop after this many verified requests
+    #[arg(long, short = 'n', value_name = "NUMBER")]
+    count: Option<u64>,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    let stop = Stop::on_signal()?;
+    let secret = args.secret.clone().map_or_else(Secret::generate, Ok)?;
+    let verifier = Verifier::new(&Source::standard("listen", &secret).max_bytes(LARGEST_BODY))?;
+    let address = args.address.parse::<u16>().map_or(args.address, |port| format!("127.0.0.1:{port}"));
+    let server = Server::bind(address)?.body_limit(|_| LARGEST_BODY);
+    let url = format!("http://{}/hooks", server.address());
+    if args.secret.is_none() {
+        output::note(format_args!("to send here: sealpost endpoint add local {url} --secret {secret}"));
+    }
+    output::note(format_args!("listening on {url}"));
+
+    let verified = Arc::new(AtomicU64::new(0));
+    let receiver = Receiver { verifier, status: args.status, json: context.json, verified: Arc::clone(&verified) };
+    let server = server.start(move |request| receiver.answer(&request))?;
+    stop.wait_unless(|| {
+        output::is_closed() || args.count.is_some_and(|count| verified.load(Ordering::SeqCst) >= count)
+    });
+    Ok(server.shutdown(Duration::from_secs(2))?)
+}
+
+const LARGEST_BODY: usize = 64 << 20;
+
+struct Receiver {
+    verifier: Verifier,
+    status: StatusCode,
+    json: bool,
+    verified: Arc<AtomicU64>,
+}
+
+impl Receiver {
+    fn answer(&self, request: &Request<Vec<u8>>) -> Response<Vec<u8>> {
+        let (status, text) = match self.verifier.verify(request) {
+            Ok(message) => {
+                self.print(&message);
+                self.verified.fetch_add(1, Ordering::SeqCst);
+                // A sender must not count as delivered what nobody saw.
+                (if output::is_closed() { StatusCode::SERVICE_UNAVAILABLE } else { self.status }, String::new())
+            }
+            Err(rejection) => {
+                output::note(format_args!("refused {} {}: {rejection}", request.method(), request.uri().path()));
+                (rejection.status(), rejection.to_string())
+            }
+        };
+        let mut response = Response::new(text.into_bytes());
+        *response.status_mut() = status;
+        response
+    }
+
+    fn print(&self, message: &Message) {
+        let text = String::from_utf8_lossy(message.body());
+        if self.json {
+            #[derive(serde::Serialize)]
+            struct Line<'a> {
+                id: &'a str,
+                r#type: &'a str,
+                body: &'a RawValue,
+            }
+            match serde_json::from_str(&text) {
+                Ok(body) => output::json(&Line { id: message.id(), r#type: message.event_type(), body }),
+                Err(_) => output::json(&json!({ "id": message.id(), "type": message.event_type(), "text": text })),
+            }
+            return;
+        }
+        let aggregate = message.aggregate().map(|(kind, id)| format!("{kind}/{id} ")).unwrap_or_default();
+        let sequence = message.sequence().map(|number| format!("#{number}  ")).unwrap_or_default();
+        let data = message.data::<Box<RawValue>>();
+        let data = data.as_ref().map_or(&*text, |data| data.get());
+        say!("{}  {}  {aggregate}{sequence}{data}", message.event_type(), message.id());
+    }
+}

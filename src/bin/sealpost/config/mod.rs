@@ -1,0 +1,84 @@
+//! `sealpost.toml`. A section is a field of [`Config`], and has a commented example in `template.toml`.
+
+mod syntax;
+
+use std::collections::BTreeMap;
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::path::{self, Path, PathBuf};
+
+use sealpost::{Endpoint, Source};
+use serde::Deserialize;
+
+use crate::failure::{Failure, Result};
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    pub database: PathBuf,
+    #[serde(default)]
+    pub outbox: Outbox,
+    pub server: Option<Server>,
+    #[serde(default)]
+    pub endpoints: BTreeMap<String, Endpoint>,
+    #[serde(default)]
+    pub sources: BTreeMap<String, Source>,
+    /// What relative paths count from.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+/// Rules that are kept in the file. One that is left out stays as the file has it.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Outbox {
+    pub payload_limit: Option<usize>,
+    pub denied_fields: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Server {
+    pub listen: String,
+}
+
+impl Config {
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut config: Self = syntax::read(path)?;
+        if config.database.as_os_str().is_empty() || config.database == Path::new(":memory:") {
+            return Err(Failure::usage(
+                format!("{}: database does not name a file", path.display()),
+                "give a path, such as database = \"shop.db\"",
+            ));
+        }
+        // Absolute, since paths of secrets are stored in the file and read by programs that run elsewhere.
+        let mut folder = path::absolute(path).map_err(|error| unusable(path, &error))?;
+        folder.pop();
+        config.database = folder.join(&config.database);
+        for (name, endpoint) in &mut config.endpoints {
+            *endpoint = endpoint.clone().named(name).relative_to(&folder);
+        }
+        for (name, source) in &mut config.sources {
+            *source = source.clone().named(name).relative_to(&folder);
+        }
+        Ok(Self { folder, ..config })
+    }
+
+    /// Writes a commented config that only its owner can read. False if there is one already.
+    pub fn create(path: &Path, database: &Path) -> Result<bool> {
+        let database = toml::Value::from(database.to_string_lossy().as_ref());
+        let text = include_str!("template.toml").replacen("\"sealpost.db\"", &database.to_string(), 1);
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        match options.write(true).create_new(true).open(path).and_then(|mut file| file.write_all(text.as_bytes())) {
+            Ok(()) => Ok(true),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            Err(error) => Err(unusable(path, &error)),
+        }
+    }
+}
+
+fn unusable(path: &Path, error: &io::Error) -> Failure {
+    Failure::new(format!("{}: {error}", path.display()), "check that its folder exists, and that you may write to it")
+}

@@ -1,0 +1,68 @@
+//! Reads TOML. An error names the line and never shows it, since it may hold a secret.
+
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use crate::failure::{Failure, Result};
+use crate::input;
+
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let text = input::text(path)?;
+    toml::from_str(&text).map_err(|error| explain(path, &text, &error))
+}
+
+fn explain(path: &Path, text: &str, error: &toml::de::Error) -> Failure {
+    let number = error.span().map_or(1, |span| input::line_at(text.as_bytes(), span.start));
+    let line = text.lines().nth(number - 1).unwrap_or_default();
+    let message = without_value(error.message());
+    let (problem, hint) = match message.split_once("\n  ") {
+        Some((problem, hint)) => (problem.to_owned(), hint.to_owned()),
+        None => advise(&message, line),
+    };
+    let key = key_of(line).filter(|_| !problem.starts_with("unknown key")).map(|key| format!("{key}: "));
+    Failure::usage(format!("{}, line {number}: {}{problem}", path.display(), key.unwrap_or_default()), hint)
+}
+
+fn advise(message: &str, line: &str) -> (String, String) {
+    if let Some((key, known)) = message.strip_prefix("unknown field ").and_then(|rest| rest.split_once(", ")) {
+        return (format!("unknown key {key}"), known.to_owned());
+    }
+    if let Some(key) = message.strip_prefix("missing field ") {
+        return (format!("the key {key} is missing"), "add it to this section".to_owned());
+    }
+    let hint = if line.contains(['“', '”', '‘', '’']) {
+        "replace the curly quotes with straight ones"
+    } else if line.contains('\u{a0}') {
+        "replace the no-break space with a plain one"
+    } else if line.contains('\\') {
+        "put a path with backslashes in single quotes, such as 'C:\\shop\\shop.db'"
+    } else {
+        "write each setting once, as key = \"text\", key = 8, key = true or key = [\"one\", \"two\"]"
+    };
+    (message.to_owned(), hint.to_owned())
+}
+
+/// Serde quotes a value that it cannot use: `invalid type: string "hunter2", expected a map`.
+fn without_value(message: &str) -> String {
+    if let Some((_, choices)) =
+        message.strip_prefix("unknown variant ").and_then(|rest| rest.rsplit_once(", expected "))
+    {
+        return format!("this is not one of the choices\n  expected {choices}");
+    }
+    let parts = ["invalid type: ", "invalid value: "].iter().find_map(|start| message.strip_prefix(start));
+    match parts.and_then(|parts| parts.rsplit_once(", expected ")) {
+        Some((found, expected)) => {
+            format!("expected {expected}, found {}", found.split(['"', '`']).next().unwrap_or_default().trim())
+        }
+        None => message.to_owned(),
+    }
+}
+
+/// Only what looks like one of our keys: a secret pasted on a line of its own can end in `=`.
+fn key_of(line: &str) -> Option<&str> {
+    let (key, value) = line.split_once('=')?;
+    let key = key.trim();
+    let plain = !key.is_empty() && key.chars().all(|c| c.is_ascii_lowercase() || c == '_');
+    (plain && !value.trim_matches(['=', ' ']).is_empty()).then_some(key)
+}

@@ -1,0 +1,50 @@
+//! The `sealpost` command. It uses only the library's public API.
+
+#[macro_use]
+mod output;
+
+mod commands;
+mod config;
+mod confirm;
+mod context;
+mod failure;
+mod input;
+mod logs;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use commands::Command;
+use context::Context;
+
+/// Delivers the events in a SQLite file as signed webhooks, and receives webhooks into it, once each.
+#[derive(Parser)]
+#[command(version, after_help = "Exit codes: 0 fine, 1 findings or failure, 2 wrong usage or config.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    context: Context,
+}
+
+fn main() -> ExitCode {
+    let Cli { command, context } = Cli::parse();
+    logs::start("warn");
+    let outcome = command.run(&context);
+    match outcome.and(output::finish()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_flags_of_any_command_clash() {
+        super::Cli::command().debug_assert();
+    }
+}
