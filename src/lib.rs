@@ -1,5 +1,6 @@
 //! An embedded SQLite store with a transactional outbox and inbox for signed webhooks.
 
+mod access;
 mod address;
 mod clock;
 mod duration;
@@ -19,14 +20,17 @@ mod transport;
 
 pub use {http, rusqlite};
 
+pub use access::OAuth2;
 pub use clock::ManualClock;
 pub use duration::parse_duration;
 pub use error::{Error, Result};
-pub use outbox::endpoint::{BodyFormat, Endpoint, OAuth2, OnQuarantine};
+pub use outbox::endpoint::{BodyFormat, Endpoint, OnQuarantine};
 pub use outbox::{Event, EventType, emit};
 pub use secret::Secret;
 #[cfg(feature = "server")]
 pub use server::{Server, ServerBuilder};
-pub use signing::{Message, Order, Rejection, SampleRequest, SignatureEncoding, SignatureHash, Source, Verifier};
+pub use signing::{
+    Message, NatsStream, Order, Rejection, SampleRequest, SignatureEncoding, SignatureHash, Source, Verifier,
+};
 pub use store::{Actor, Store, StoreBuilder, Tx};
 pub use transport::{Delivery, Diagnosis, Outcome, Stage, Transport};

@@ -67,6 +67,12 @@ pub(crate) const RESPONSE_HEAD_BYTES: usize = 32 << 10;
 pub(crate) const RESPONSE_BYTES: usize = 64 << 10;
 /// The same, for an endpoint that keeps replies.
 pub(crate) const REPLY_BYTES: usize = 1 << 20;
+/// A NATS subject. A broker hangs up on a line of over 4 KiB.
+#[cfg(feature = "nats")]
+pub(crate) const SUBJECT_BYTES: usize = 1024;
+/// Messages of a stream that are fetched, and stored, together.
+#[cfg(feature = "nats")]
+pub(crate) const STREAM_BATCH: usize = 64;
 /// How long the addresses of a name are used for new connections.
 pub(crate) const DNS_TIME: Duration = Duration::from_secs(5);
 /// A refusal whose `Date` is further from our time than this is put down to the clock.

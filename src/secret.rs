@@ -70,7 +70,7 @@ impl Secret {
         }
     }
 
-    fn is_reference(&self) -> bool {
+    pub(crate) fn is_reference(&self) -> bool {
         ["env:", "file:"].iter().any(|kind| self.as_written().starts_with(kind))
     }
 

@@ -11,6 +11,7 @@ mod request;
 mod scheme;
 mod source;
 pub(crate) mod standard;
+mod stream;
 mod token;
 mod verifier;
 
@@ -19,4 +20,5 @@ pub use message::Message;
 pub use rejection::Rejection;
 pub use request::SampleRequest;
 pub use source::{Order, Source};
+pub use stream::NatsStream;
 pub use verifier::Verifier;

@@ -23,7 +23,7 @@ pub enum Stage {
     Token,
     /// Waiting for the answer.
     Answer,
-    /// The answer's status.
+    /// The answer's status, or a broker's refusal.
     Status,
 }
 
@@ -44,7 +44,7 @@ impl fmt::Display for Stage {
 /// An attempt that got no answer. The reason holds no credentials.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{stage}: {reason}")]
-pub(super) struct Failure {
+pub(crate) struct Failure {
     pub(super) stage: Stage,
     pub(super) reason: String,
 }

@@ -4,7 +4,10 @@ mod contract;
 mod diagnosis;
 mod dns;
 mod failure;
+mod headers;
 mod http;
+#[cfg(feature = "nats")]
+pub(crate) mod nats;
 mod reload;
 mod template;
 mod tls;
@@ -50,8 +53,27 @@ pub(crate) fn connect(endpoint: &Endpoint, clock: Clock) -> Result<Arc<dyn Trans
 }
 
 fn open(endpoint: &Endpoint, clock: &Clock) -> Result<Arc<dyn Carrier>> {
-    let url = Url::read("url", endpoint.settings.url.as_ref().ok_or_else(no_url)?)?;
-    Ok(Arc::new(http::Http::new(endpoint, &url, clock)?))
+    let url = endpoint.settings.url.as_ref().ok_or_else(no_url)?;
+    if endpoint.settings.public_only && url.0.is_reference() {
+        // The URL may be a stranger's, who must not get to read this machine's files and variables.
+        return Err(Error::invalid("url is a reference, and public_only is set", "give the URL itself"));
+    }
+    let url = Url::read("url", url)?;
+    match url.scheme.as_str() {
+        #[cfg(feature = "nats")]
+        "nats" | "tls" => Ok(Arc::new(nats::Publisher::new(&endpoint.settings, &url, clock)?)),
+        #[cfg(not(feature = "nats"))]
+        "nats" | "tls" => Err(without_nats()),
+        _ => Ok(Arc::new(http::Http::new(endpoint, &url, clock)?)),
+    }
+}
+
+#[cfg(not(feature = "nats"))]
+pub(crate) fn without_nats() -> Error {
+    Error::invalid(
+        "NATS needs the `nats` feature, which this build lacks",
+        "install with `cargo install sealpost --features nats`, or add the feature in Cargo.toml",
+    )
 }
 
 fn no_url() -> Error {

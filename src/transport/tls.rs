@@ -10,7 +10,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use rustls::{AlertDescription as Alert, CertificateError, RootCertStore};
 
-use crate::outbox::endpoint::Tls;
+use crate::access::Tls;
 use crate::{Error, Result};
 
 /// Named outright, since a program may have installed another default, or none.

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Auth, BodyFormat, Endpoint, OAuth2, OnQuarantine, Rate};
+use super::{BodyFormat, Endpoint, OnQuarantine, Rate};
 use crate::Secret;
+use crate::access::{Auth, OAuth2};
 use crate::duration::Period;
 use crate::secret::StoredSecret;
 

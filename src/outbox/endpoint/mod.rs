@@ -1,6 +1,5 @@
 //! Where events go, and on what terms.
 
-mod access;
 mod builder;
 mod check;
 mod rate;
@@ -12,8 +11,6 @@ use std::{env, fmt};
 
 use serde::{Deserialize, Deserializer, de};
 
-pub use access::OAuth2;
-pub(crate) use access::{Auth, Grant, Tls};
 pub(crate) use rate::Rate;
 pub(crate) use settings::Settings;
 pub use settings::{BodyFormat, OnQuarantine};
@@ -155,6 +152,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::OAuth2;
 
     fn with_every_secret() -> Endpoint {
         Endpoint::new("erp", "https://ann:hunter2@erp.example/hooks?key=hunter2", "hunter2")

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Auth, Rate, Tls};
+use super::Rate;
+use crate::access::{Auth, Tls};
+use crate::address::Guard;
 use crate::duration::Period;
 use crate::secret::{StoredSecret, one_or_many};
 
@@ -88,6 +90,10 @@ impl Settings {
             .chain(self.headers.values_mut())
             .chain(&mut self.proxy)
             .chain(self.auth.iter_mut().flat_map(Auth::secrets_mut))
+    }
+
+    pub(crate) fn guard(&self) -> Guard {
+        Guard { public_only: self.public_only, allow_link_local: self.allow_link_local }
     }
 
     pub(crate) fn is_success(&self, status: u16) -> bool {

@@ -5,10 +5,11 @@ use base64::engine::general_purpose::STANDARD;
 use http::HeaderValue;
 use secrecy::ExposeSecret;
 
-use super::head::{secret_value, sensitive};
 use super::oauth::Tokens;
+use crate::access::Auth;
 use crate::clock::Clock;
-use crate::outbox::endpoint::{Auth, Settings};
+use crate::outbox::endpoint::Settings;
+use crate::transport::headers::{secret_value, sensitive};
 use crate::transport::url::{Login, Url};
 use crate::{Error, Result};
 

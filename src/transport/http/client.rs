@@ -12,7 +12,6 @@ use ureq::{Agent, Body, Proxy, SendBody};
 
 use super::connector::{self, Dialer, ResolveWhenDialing};
 use super::{Answer, proxy};
-use crate::address::Guard;
 use crate::duration::Period;
 use crate::outbox::endpoint::Settings;
 use crate::transport::dns::Host;
@@ -56,9 +55,9 @@ impl Client {
         let default_port = match url.scheme.as_str() {
             "http" => 80,
             "https" => 443,
-            _ => return Err(url.invalid("has an unknown scheme", "start it with https:// or http://")),
+            _ => return Err(url.invalid("has an unknown scheme", "start it with https://, http:// or nats://")),
         };
-        let guard = Guard { public_only: settings.public_only, allow_link_local: settings.allow_link_local };
+        let guard = settings.guard();
         url.check_address(guard)?;
         let proxy = proxy::choose(url, settings, |name| env::var(name).ok())?;
         let host = match &proxy {

@@ -13,7 +13,7 @@ mod socket;
 use std::time::Instant;
 
 use http::header::AUTHORIZATION;
-use http::{Method, Request, Response, StatusCode};
+use http::{Request, Response, StatusCode};
 
 use self::auth::Authorization;
 use self::client::{Client, Exchange};
@@ -92,9 +92,8 @@ impl Carrier for Http {
             Ok(request) => request,
             Err(reason) => return Ok(Outcome::Rejected(reason)),
         };
-        let body = if request.method() == Method::GET { &[] } else { delivery.body.as_slice() };
         let mut exchange = Exchange::until(Instant::now() + self.settings.timeout.0);
-        let answer = self.attempt(request.map(|()| body), delivery, &mut exchange);
+        let answer = self.attempt(request, delivery, &mut exchange);
         if !exchange.lost_an_answer {
             return answer.map(Outcome::Response);
         }

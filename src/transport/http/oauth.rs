@@ -10,13 +10,14 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::client::{Client, Exchange};
-use super::{Answer, auth, head, path};
+use super::{Answer, auth, path};
 use crate::Result;
+use crate::access::Grant;
 use crate::clock::Clock;
-use crate::outbox::endpoint::{Grant, Settings};
+use crate::outbox::endpoint::Settings;
 use crate::text::excerpt;
 use crate::transport::url::{Login, Url};
-use crate::transport::{Failure, Stage};
+use crate::transport::{Failure, Stage, headers};
 
 pub(super) struct Tokens {
     client: Client,
@@ -117,7 +118,7 @@ fn read_token(answer: &Answer) -> Result<(HeaderValue, Duration), String> {
         let code = issued.error.map_or_else(|| "no access_token".to_owned(), |code| excerpt(code.as_bytes()));
         return Err(format!("the token URL answered {} with {code}; check auth.oauth2", answer.status().as_u16()));
     };
-    let header = head::sensitive("the token", &format!("Bearer {token}")).map_err(|error| error.one_line())?;
+    let header = headers::sensitive("the token", &format!("Bearer {token}")).map_err(|error| error.one_line())?;
     let seconds = issued.expires_in.as_u64().or_else(|| issued.expires_in.as_str()?.parse().ok());
     Ok((header, seconds.map_or(Duration::MAX, Duration::from_secs)))
 }

@@ -2,15 +2,14 @@
 
 use std::sync::atomic::{AtomicI64, Ordering};
 
+use http::Request;
 use http::header::DATE;
-use http::{HeaderValue, Request};
 
 use super::Answer;
-use super::head::{WEBHOOK_SIGNATURE, WEBHOOK_TIMESTAMP};
 use crate::clock::{self, Clock, Millis};
 use crate::outbox::endpoint::{Endpoint, Settings};
-use crate::signing::standard::{StandardKey, sign};
-use crate::transport::{Failure, Stage, signing_keys};
+use crate::signing::standard::StandardKey;
+use crate::transport::{Failure, headers, signing_keys};
 use crate::{Error, Result, limits};
 
 pub(super) struct Signer {
@@ -66,11 +65,8 @@ impl Signer {
         id: &str,
         offset: Millis,
     ) -> Result<Request<&'a [u8]>, Failure> {
-        let seconds = (self.clock.now() + offset) / 1000;
-        let signature = HeaderValue::try_from(sign(&self.keys, id, seconds, request.body()))
-            .map_err(|error| Stage::Settings.failed(error.to_string()))?;
-        request.headers_mut().insert(WEBHOOK_TIMESTAMP, seconds.into());
-        request.headers_mut().insert(WEBHOOK_SIGNATURE, signature);
+        let body = *request.body();
+        headers::sign(request.headers_mut(), &self.keys, id, self.clock.now() + offset, body)?;
         Ok(request)
     }
 

@@ -46,7 +46,7 @@ pub(crate) struct Grant {
 /// OAuth2 client credentials, for [`Endpoint::oauth2`](crate::Endpoint::oauth2).
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct OAuth2(pub(super) Grant);
+pub struct OAuth2(pub(crate) Grant);
 
 impl OAuth2 {
     /// Each value may be an `env:NAME` or `file:PATH` reference.

@@ -1,0 +1,130 @@
+//! The headers of a delivery, over HTTP and NATS alike.
+
+use http::header::{CONTENT_TYPE, HOST};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use secrecy::ExposeSecret;
+
+use super::{Delivery, Failure, Stage};
+use crate::clock::Millis;
+use crate::outbox::endpoint::Settings;
+use crate::secret::StoredSecret;
+use crate::signing::standard::{self, StandardKey};
+use crate::text::excerpt;
+use crate::{Error, Result, limits};
+
+const WEBHOOK_ID: HeaderName = HeaderName::from_static("webhook-id");
+const WEBHOOK_TIMESTAMP: HeaderName = HeaderName::from_static("webhook-timestamp");
+const WEBHOOK_SIGNATURE: HeaderName = HeaderName::from_static("webhook-signature");
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+
+/// Headers that identify the event or frame the message.
+const OURS: [&str; 11] = [
+    "webhook-id",
+    "webhook-timestamp",
+    "webhook-signature",
+    "idempotency-key",
+    "content-length",
+    "transfer-encoding",
+    "connection",
+    "expect",
+    "te",
+    "trailer",
+    "upgrade",
+];
+
+pub(super) struct Headers {
+    pub(super) extra: HeaderMap,
+    quote_key: bool,
+}
+
+impl Headers {
+    pub(super) fn new(settings: &Settings) -> Result<Self> {
+        Ok(Self { extra: extra_headers(settings)?, quote_key: settings.quote_idempotency_key })
+    }
+
+    /// All but the signature. The error is a reason for quarantine.
+    pub(super) fn of(&self, delivery: &Delivery) -> Result<HeaderMap, String> {
+        // Room for those that signing and the client add, so that the map is allocated once.
+        let mut headers = HeaderMap::with_capacity(self.extra.len() + 12);
+        let id = value("id", &delivery.id)?;
+        let key = if self.quote_key { value("id", &format!("{:?}", delivery.id))? } else { id.clone() };
+        headers.insert(WEBHOOK_ID, id);
+        headers.insert(IDEMPOTENCY_KEY, key);
+        for (name, text) in &delivery.headers {
+            let name = HeaderName::try_from(name).map_err(|_| "a forwarded header's name is not valid")?;
+            if !OURS.contains(&name.as_str()) && name != HOST {
+                headers.try_append(name, value("forwarded header", text)?).map_err(|error| error.to_string())?;
+            }
+        }
+        if !delivery.content_type.is_empty() {
+            headers.insert(CONTENT_TYPE, value("content type", &delivery.content_type)?);
+        }
+        if let Some(traceparent) = &delivery.traceparent {
+            headers.insert(TRACEPARENT, value("traceparent", traceparent)?);
+        }
+        for (name, value) in &self.extra {
+            headers.insert(name, value.clone());
+        }
+        Ok(headers)
+    }
+}
+
+pub(super) fn sign(
+    headers: &mut HeaderMap,
+    keys: &[StandardKey],
+    id: &str,
+    now: Millis,
+    body: &[u8],
+) -> Result<(), Failure> {
+    let seconds = now / 1000;
+    let signature = HeaderValue::try_from(standard::sign(keys, id, seconds, body));
+    headers.insert(WEBHOOK_SIGNATURE, signature.map_err(|error| Stage::Settings.failed(error.to_string()))?);
+    headers.insert(WEBHOOK_TIMESTAMP, seconds.into());
+    Ok(())
+}
+
+fn extra_headers(settings: &Settings) -> Result<HeaderMap> {
+    if settings.headers.len() > limits::EXTRA_HEADERS {
+        return Err(Error::invalid("headers has too many entries", format!("keep at most {}", limits::EXTRA_HEADERS)));
+    }
+    let mut headers = HeaderMap::new();
+    for (written, secret) in &settings.headers {
+        // A whole header pasted as a name would bring its value along.
+        let setting = format!("header {:?}", excerpt(written.split(':').next().unwrap_or_default().as_bytes()));
+        let invalid = |problem, hint| Error::invalid(format!("{setting} {problem}"), hint);
+        let name = HeaderName::try_from(written.trim()).ok().filter(|name| name.as_str().len() <= limits::LABEL_BYTES);
+        let name = name.ok_or_else(|| invalid("has no valid name", "use letters, digits and '-', with no colon"))?;
+        if OURS.contains(&name.as_str()) {
+            return Err(invalid("is one that sealpost manages", "remove it"));
+        }
+        if headers.insert(name, secret_value(&setting, "", secret)?).is_some() {
+            return Err(invalid("is given twice", "keep one; case does not matter in a header's name"));
+        }
+    }
+    Ok(headers)
+}
+
+pub(super) fn secret_value(setting: &str, prefix: &str, secret: &StoredSecret) -> Result<HeaderValue> {
+    let text = secret.0.resolve().map_err(|error| error.within(setting))?;
+    sensitive(setting, &format!("{prefix}{}", text.expose_secret()))
+}
+
+pub(super) fn sensitive(setting: &str, text: &str) -> Result<HeaderValue> {
+    let mut value = fitting(text).filter(|_| text.is_ascii()).ok_or_else(|| {
+        Error::invalid(
+            format!("{setting} cannot be sent in a header"),
+            format!("use one line of ASCII, of at most {} bytes", limits::HEADER_BYTES),
+        )
+    })?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+fn value(what: &str, text: &str) -> Result<HeaderValue, String> {
+    fitting(text).ok_or_else(|| format!("the event's {what} is too long for a header, or holds a control character"))
+}
+
+fn fitting(text: &str) -> Option<HeaderValue> {
+    HeaderValue::from_str(text).ok().filter(|value| value.len() <= limits::HEADER_BYTES)
+}

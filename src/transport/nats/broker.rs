@@ -1,0 +1,177 @@
+//! Where a broker is, how to sign in to it, and the connection of the moment.
+
+use std::error::Error as _;
+use std::future;
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_nats::jetstream::{Context, ContextBuilder};
+use async_nats::{ConnectError, ConnectErrorKind, ConnectOptions};
+use parking_lot::Mutex;
+use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+use secrecy::ExposeSecret;
+
+use super::link::Link;
+use crate::access::{Auth, Tls};
+use crate::address::Guard;
+use crate::text::excerpt;
+use crate::transport::dns::Host;
+use crate::transport::tls::{self, Certificates};
+use crate::transport::url::{Login, Url};
+use crate::transport::{Failure, Stage};
+use crate::{Error, Result, limits};
+
+const DEFAULT_PORT: u16 = 4222;
+
+pub(super) struct Broker {
+    host: Host,
+    options: ConnectOptions,
+    /// Held while connecting, so that senders share one connection.
+    connection: Mutex<Option<Connection>>,
+    /// Apart from the connection, so that closing need not wait for a sender that is connecting.
+    link: Mutex<LinkState>,
+}
+
+enum LinkState {
+    Unused,
+    Latest(Arc<Link>),
+    Closed,
+}
+
+#[derive(Clone)]
+pub(super) struct Connection {
+    pub(super) link: Arc<Link>,
+    pub(super) jetstream: Context,
+}
+
+impl Broker {
+    pub(super) fn new(url: &Url, auth: Option<&Auth>, tls: &Tls, guard: Guard) -> Result<Self> {
+        if !matches!(url.scheme.as_str(), "nats" | "tls") || !matches!(url.rest.as_str(), "" | "/") {
+            return Err(url.invalid("is not a NATS server", "write nats://HOST:PORT or tls://HOST:PORT, with no path"));
+        }
+        url.check_address(guard)?;
+        let options = sign_in(url, auth)?
+            .name("sealpost")
+            // Only addresses that the guard has seen are dialled.
+            .ignore_discovered_servers()
+            .tls_server_name(url.host())
+            .tls_client_config(tls_config(tls)?);
+        Ok(Self {
+            host: Host::new(url.host(), url.authority.port_u16().unwrap_or(DEFAULT_PORT), guard),
+            options: if url.scheme == "tls" || tls.is_set() {
+                options.require_tls(true)
+            } else {
+                options.tls_optional()
+            },
+            connection: Mutex::new(None),
+            link: Mutex::new(LinkState::Unused),
+        })
+    }
+
+    pub(super) fn connection(&self, deadline: Instant) -> Result<Connection, Failure> {
+        let mut current =
+            self.connection.try_lock_until(deadline).ok_or_else(|| Stage::Connection.failed("timed out"))?;
+        if let Some(connection) = current.as_ref().filter(|connection| !connection.link.has_ended()) {
+            return Ok(connection.clone());
+        }
+        Ok(current.insert(self.connect(deadline)?).clone())
+    }
+
+    /// Ends the work in flight, and refuses any more.
+    pub(super) fn close(&self) {
+        if let LinkState::Latest(link) = std::mem::replace(&mut *self.link.lock(), LinkState::Closed) {
+            link.end();
+        }
+    }
+
+    fn connect(&self, deadline: Instant) -> Result<Connection, Failure> {
+        let servers: Vec<_> =
+            self.host.addresses(deadline)?.iter().map(|address| format!("nats://{address}")).collect();
+        let link = self.new_link()?;
+        let listener = link.listener();
+        let time_each = deadline.saturating_duration_since(Instant::now()) / servers.len().max(1) as u32;
+        let options = (self.options.clone().connection_timeout(time_each)).event_callback(move |event| {
+            listener(event);
+            future::ready(())
+        });
+        // Each caller keeps its own deadline.
+        let jetstream = ContextBuilder::new().timeout(limits::REQUEST_TIME);
+        let connect = async move { options.connect(servers).await.map(|client| jetstream.build(client)) };
+        let connected = link.run(Stage::Connection, deadline, connect);
+        let jetstream =
+            connected.and_then(|result| result.map_err(|error| self.explain(&error))).inspect_err(|_| link.end())?;
+        Ok(Connection { link, jetstream })
+    }
+
+    fn new_link(&self) -> Result<Arc<Link>, Failure> {
+        let mut state = self.link.lock();
+        if matches!(*state, LinkState::Closed) {
+            return Err(Stage::Connection.failed("stopping"));
+        }
+        let link = Arc::new(Link::start().map_err(|error| Stage::Connection.failed(error.to_string()))?);
+        *state = LinkState::Latest(Arc::clone(&link));
+        Ok(link)
+    }
+
+    fn explain(&self, error: &ConnectError) -> Failure {
+        let tls_error = error.source().and_then(|source| tls::error_in(source.downcast_ref()?));
+        let (stage, cause) = match (tls_error, error.kind()) {
+            (Some(error), _) => (Stage::Tls, tls::explain(error)),
+            (None, ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation) => {
+                (Stage::Connection, "the broker refused the credentials; check auth".to_owned())
+            }
+            (None, ConnectErrorKind::Tls) => (Stage::Tls, excerpt(error.to_string().as_bytes())),
+            (None, _) => (Stage::Connection, excerpt(error.to_string().as_bytes())),
+        };
+        stage.failed(format!("{}:{}: {cause}", self.host.name, self.host.port))
+    }
+}
+
+fn sign_in(url: &Url, auth: Option<&Auth>) -> Result<ConnectOptions> {
+    let with_login = |login: &Login| {
+        ConnectOptions::with_user_and_password(login.user.expose_secret().into(), login.password.expose_secret().into())
+    };
+    Ok(match (auth, &url.login) {
+        (None, None) => ConnectOptions::new(),
+        // As in every NATS client, a lone name in the URL is a token.
+        (None, Some(login)) if login.password.expose_secret().is_empty() => {
+            ConnectOptions::with_token(login.user.expose_secret().into())
+        }
+        (None, Some(login)) => with_login(login),
+        (Some(_), Some(_)) => return Err(url.invalid("holds a user, and auth is set too", "keep one of them")),
+        (Some(Auth::Basic { user, password }), _) => with_login(&Login::read(user, password.as_ref())?),
+        (Some(Auth::Bearer(token)), _) => ConnectOptions::with_token(token.0.resolve()?.expose_secret().into()),
+        (Some(Auth::NatsCredentials(text)), _) => with_credentials(text.0.resolve()?.expose_secret())?,
+        (Some(Auth::Oauth2(_)), _) => {
+            return Err(Error::invalid("auth.oauth2 does not work with NATS", "use basic, bearer or nats_credentials"));
+        }
+    })
+}
+
+fn with_credentials(text: &str) -> Result<ConnectOptions> {
+    if text.starts_with("SU") && text.chars().all(|c| c.is_ascii_alphanumeric()) {
+        return Ok(ConnectOptions::with_nkey(text.to_owned()));
+    }
+    // The client's parser needs the newline that was trimmed from the end.
+    ConnectOptions::with_credentials(&format!("{text}\n")).map_err(|_| {
+        Error::invalid(
+            "auth.nats_credentials is neither a .creds file nor a user's NKey seed",
+            "give it as \"file:PATH\"",
+        )
+    })
+}
+
+/// The client would otherwise use the process's default provider, and panic if that is ambiguous.
+fn tls_config(settings: &Tls) -> Result<ClientConfig> {
+    let unusable = |cause: String| Error::invalid(format!("tls cannot be used: {cause}"), "check its files");
+    let Certificates { ca, client } = Certificates::read(settings)?;
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(ca.unwrap_or_else(|| tls::SYSTEM_ROOTS.clone()));
+    let builder = ClientConfig::builder_with_provider(Arc::clone(&tls::PROVIDER)).with_safe_default_protocol_versions();
+    let builder = builder.map_err(|error| unusable(error.to_string()))?.with_root_certificates(roots);
+    let Some(client) = client else { return Ok(builder.with_no_client_auth()) };
+    let key = PrivateKeyDer::from_pem_slice(&client.key_pem).map_err(|error| unusable(error.to_string()))?;
+    builder.with_client_auth_cert(client.chain, key).map_err(|error| unusable(error.to_string()))
+}

@@ -1,0 +1,89 @@
+//! The thread that runs the async client for one connection, and the way to wait on it from ours.
+
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
+use std::{io, thread};
+
+use async_nats::Event;
+use parking_lot::Mutex;
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::watch;
+
+use crate::text::excerpt;
+use crate::transport::{Failure, Stage};
+
+/// It ends with its connection. Left to reconnect, the client would hold back failures, and later send what
+/// the relay had given up on.
+pub(super) struct Link {
+    runtime: Handle,
+    state: Arc<State>,
+}
+
+struct State {
+    ended: watch::Sender<bool>,
+    /// The broker reports a forbidden subject apart from the request, which then only times out.
+    complaint: Mutex<Option<String>>,
+}
+
+impl Link {
+    pub(super) fn start() -> io::Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let (ended, mut end) = watch::channel(false);
+        let link =
+            Self { runtime: runtime.handle().clone(), state: Arc::new(State { ended, complaint: Mutex::default() }) };
+        thread::Builder::new().name("sealpost-nats".into()).spawn(move || {
+            drop(runtime.block_on(end.wait_for(|ended| *ended)));
+            runtime.shutdown_background();
+        })?;
+        Ok(link)
+    }
+
+    /// Blocks on a channel and not on the runtime, so that the caller may be inside a runtime of its own.
+    pub(super) fn run<T: Send + 'static>(
+        &self,
+        stage: Stage,
+        deadline: Instant,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let (done, result) = mpsc::sync_channel(1);
+        let task = self.runtime.spawn(async move { drop(done.send(work.await)) });
+        result.recv_timeout(deadline.saturating_duration_since(Instant::now())).map_err(|error| {
+            task.abort();
+            let what = match error {
+                mpsc::RecvTimeoutError::Timeout => "timed out waiting for the broker",
+                mpsc::RecvTimeoutError::Disconnected => "the connection to the broker closed",
+            };
+            let complaint = self.state.complaint.lock().clone();
+            stage.failed(complaint.map_or_else(|| what.to_owned(), |complaint| format!("{what}; it said: {complaint}")))
+        })
+    }
+
+    /// What the client must call with its events.
+    pub(super) fn listener(&self) -> impl Fn(Event) + Send + Sync + 'static {
+        let state = Arc::clone(&self.state);
+        move |event| match event {
+            Event::Disconnected | Event::Closed => drop(state.ended.send_replace(true)),
+            Event::ServerError(error) => {
+                // What follows the quote is a subject, which may hold a field of the payload.
+                let said = error.to_string();
+                *state.complaint.lock() = said.split('"').next().map(|said| excerpt(said.as_bytes()));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        *self.state.ended.borrow()
+    }
+
+    /// Fails all work in flight at once.
+    pub(super) fn end(&self) {
+        self.state.ended.send_replace(true);
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.end();
+    }
+}

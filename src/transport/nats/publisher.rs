@@ -1,0 +1,118 @@
+//! Publishes deliveries to a stream. One counts only when the stream acknowledges it.
+
+use std::error::Error as _;
+use std::time::{Duration, Instant};
+
+use async_nats::header::NATS_MESSAGE_ID;
+use async_nats::jetstream::context::{PublishError, PublishErrorKind};
+use async_nats::jetstream::{self, ErrorCode};
+use async_nats::{HeaderMap, HeaderName, HeaderValue};
+
+use super::broker::{Broker, Connection};
+use super::subject::{self, Subject};
+use crate::Result;
+use crate::clock::Clock;
+use crate::outbox::endpoint::Settings;
+use crate::signing::standard::StandardKey;
+use crate::text::excerpt;
+use crate::transport::headers::{self, Headers};
+use crate::transport::url::Url;
+use crate::transport::{Carrier, Delivery, Failure, Outcome, Stage, refuse_unused, signing_keys};
+
+/// Headers with this prefix are orders to the broker, one of which empties the stream.
+const BROKER_HEADERS: &str = "nats-";
+
+pub(in crate::transport) struct Publisher {
+    broker: Broker,
+    template: String,
+    subject: Subject,
+    headers: Headers,
+    keys: Vec<StandardKey>,
+    clock: Clock,
+    timeout: Duration,
+}
+
+impl Publisher {
+    pub(in crate::transport) fn new(settings: &Settings, url: &Url, clock: &Clock) -> Result<Self> {
+        let headers = Headers::new(settings)?;
+        let unused = [
+            ("method", settings.method.is_some()),
+            ("proxy", settings.proxy.is_some()),
+            ("reply", settings.reply),
+            ("success_codes", !settings.success_codes.is_empty()),
+            ("a header that starts with Nats-", headers.extra.keys().any(is_for_broker)),
+        ];
+        refuse_unused("a NATS endpoint", &unused)?;
+        let template = settings.subject.as_deref().unwrap_or(subject::DEFAULT).trim().to_owned();
+        Ok(Self {
+            broker: Broker::new(url, settings.auth.as_ref(), &settings.tls, settings.guard())?,
+            subject: Subject::new(&template)?,
+            template,
+            headers,
+            keys: signing_keys(settings)?,
+            clock: clock.clone(),
+            timeout: settings.timeout.0,
+        })
+    }
+
+    fn judge(&self, error: &PublishError) -> Result<Outcome, Failure> {
+        let said = excerpt(error.to_string().as_bytes());
+        let refusal = error.source().and_then(|source| source.downcast_ref().map(jetstream::Error::error_code));
+        match (error.kind(), refusal) {
+            (PublishErrorKind::MaxPayloadExceeded, _)
+            | (_, Some(ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM | ErrorCode::STREAM_HEADER_EXCEEDS_MAXIMUM)) => {
+                Ok(Outcome::Rejected(format!("too large for the broker: {said}")))
+            }
+            (PublishErrorKind::StreamNotFound, _) => {
+                Err(Stage::Status.failed(format!("no stream takes the subject {:?}; create one", self.template)))
+            }
+            (_, Some(_)) => Err(Stage::Status.failed(format!("the stream refused it: {said}"))),
+            (_, None) => Err(Stage::Answer.failed(format!("no acknowledgement from a stream: {said}"))),
+        }
+    }
+}
+
+impl Carrier for Publisher {
+    fn carry(&self, delivery: &Delivery) -> Result<Outcome, Failure> {
+        let deadline = Instant::now() + self.timeout;
+        let (subject, mut headers) = match (self.subject.of(delivery), self.headers.of(delivery)) {
+            (Ok(subject), Ok(headers)) => (subject, headers),
+            (Err(reason), _) | (_, Err(reason)) => return Ok(Outcome::Rejected(reason)),
+        };
+        if !self.keys.is_empty() {
+            headers::sign(&mut headers, &self.keys, &delivery.id, self.clock.now(), &delivery.body)?;
+        }
+        let Some(headers) = for_nats(&headers, &delivery.id) else {
+            return Ok(Outcome::Rejected("one of its headers cannot be sent over NATS".to_owned()));
+        };
+        let (Connection { link, jetstream }, body) = (self.broker.connection(deadline)?, delivery.body.clone());
+        let publish = async move { jetstream.publish_with_headers(subject, headers, body.into()).await?.await };
+        match link.run(Stage::Answer, deadline, publish) {
+            Ok(Ok(_)) => Ok(Outcome::Delivered),
+            Ok(Err(error)) => self.judge(&error),
+            Err(failure) => {
+                // A link that has gone silent would otherwise be kept until its pings ran out, minutes later.
+                link.end();
+                Err(failure)
+            }
+        }
+    }
+
+    fn close(&self) {
+        self.broker.close();
+    }
+}
+
+fn is_for_broker(name: &http::HeaderName) -> bool {
+    name.as_str().starts_with(BROKER_HEADERS)
+}
+
+fn for_nats(headers: &http::HeaderMap, id: &str) -> Option<HeaderMap> {
+    let mut converted = HeaderMap::new();
+    converted.insert(NATS_MESSAGE_ID, id.parse::<HeaderValue>().ok()?);
+    for (name, value) in headers.iter().filter(|(name, _)| !is_for_broker(name)) {
+        let value: HeaderValue = str::from_utf8(value.as_bytes()).ok()?.parse().ok()?;
+        converted.append(name.as_str().parse::<HeaderName>().ok()?, value);
+    }
+    Some(converted)
+}
