@@ -21,6 +21,8 @@ pub struct Tx<'a> {
     store: &'a Store,
     /// Why the running closure must not be saved, whatever it returns.
     spoiled: RefCell<Option<Error>>,
+    /// Why an inner savepoint was lost. The outer ones would only learn that theirs is missing.
+    lost: RefCell<Option<Loss>>,
     pub(super) topics: Cell<Topics>,
     pub(super) spans: RefCell<Vec<Span>>,
 }
@@ -43,7 +45,14 @@ pub(super) enum Loss {
 
 impl<'a> Tx<'a> {
     pub(super) fn new(guarded: &'a Guarded, store: &'a Store) -> Self {
-        Self { guarded, store, spoiled: RefCell::default(), topics: Cell::default(), spans: RefCell::default() }
+        Self {
+            guarded,
+            store,
+            spoiled: RefCell::default(),
+            lost: RefCell::default(),
+            topics: Cell::default(),
+            spans: RefCell::default(),
+        }
     }
 
     pub(crate) fn store(&self) -> &Store {
@@ -110,7 +119,9 @@ impl<'a> Tx<'a> {
         };
         // Only a missing savepoint shows for certain that SQLite rolled back: the closure may have opened its own.
         let loss = undone.and_then(|()| self.guarded.control(guard::RELEASE)).is_err().then(|| {
-            last_error.map_or_else(|| Loss::Other("SQLite rolled the transaction back".to_owned()), Loss::from)
+            let loss =
+                last_error.map_or_else(|| Loss::Other("SQLite rolled the transaction back".to_owned()), Loss::from);
+            self.lost.borrow_mut().get_or_insert(loss).clone()
         });
         Ok((ended, loss))
     }
