@@ -91,12 +91,24 @@ pub(crate) const MESSAGE_DEPTH: usize = 127;
 pub(crate) const SIGNATURE_TOLERANCE: Duration = Duration::from_secs(300);
 /// How long strict order waits for a missing message, unless set.
 pub(crate) const GAP_WAIT: Duration = Duration::from_secs(300);
-/// The waits after a handler's failures, in seconds, unless set.
-pub(crate) const HANDLER_RETRY_SECONDS: [u64; 5] = [1, 10, 60, 600, 3600];
+/// The waits after a handler's failures, unless set.
+pub(crate) const HANDLER_RETRY: [Duration; 5] = [
+    Duration::from_secs(1),
+    Duration::from_secs(10),
+    Duration::from_secs(60),
+    Duration::from_secs(600),
+    Duration::from_secs(3600),
+];
 /// Messages that the worker takes in one write, if no writer is waiting and time allows.
 pub(crate) const HANDLER_BATCH: usize = 256;
+/// How long the worker goes on with a batch while writers wait. With less, steady traffic would outrun it.
+pub(crate) const HANDLER_SLICE: Duration = Duration::from_millis(1);
+/// The pause after a batch that could not be written, and after an attempt that killed the process.
+pub(crate) const HANDLER_REST: Duration = Duration::from_secs(1);
+/// The writes that the test harness makes before it takes its work for endless.
+pub(crate) const HARNESS_STEPS: usize = 100_000;
 /// One source logs one cause of rejection at most this often.
-pub(crate) const REJECTION_LOG_INTERVAL: Duration = Duration::from_secs(10);
+pub(crate) const INBOX_LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 // Server
 

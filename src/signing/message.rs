@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use serde::de::DeserializeOwned;
 
 use super::document::{self, Document};
+use crate::Permanent;
 use crate::clock::{self, Millis};
 
 /// A webhook whose signature held, or an endpoint's reply. `Debug` leaves out the body and headers.
@@ -90,16 +91,19 @@ impl Message {
     }
 
     /// Reads the whole body as JSON. A form is read as its `payload` field, or else as an object of strings.
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T, impl std::error::Error + Send + Sync + 'static + use<T>> {
+    ///
+    /// The error quotes no value, and passed on with `?` it quarantines the message at once.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Permanent> {
         serde_json::from_slice(&document::json_of(self.content_type.as_deref(), &self.body))
+            .map_err(|error| Permanent::unreadable(&error))
     }
 
     /// Reads the body's `data` field, where Standard Webhooks, Stripe, Square and Paddle put the payload; or the whole
     /// body if it has none.
-    pub fn data<T: DeserializeOwned>(&self) -> Result<T, impl std::error::Error + Send + Sync + 'static + use<T>> {
+    pub fn data<T: DeserializeOwned>(&self) -> Result<T, Permanent> {
         let json = document::json_of(self.content_type.as_deref(), &self.body);
         let data = Document::parse(&json).ok().and_then(|body| body.field("data"));
-        serde_json::from_slice(data.map_or(&json, str::as_bytes))
+        serde_json::from_slice(data.map_or(&json, str::as_bytes)).map_err(|error| Permanent::unreadable(&error))
     }
 }
 

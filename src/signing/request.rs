@@ -63,6 +63,11 @@ impl SampleRequest {
         self
     }
 
+    pub(crate) fn or_at(mut self, time: SystemTime) -> Self {
+        self.time.get_or_insert(time);
+        self
+    }
+
     /// A POST to `/hooks/<source>`, signed with the source's first secret.
     ///
     /// An id or type that the provider carries in the body is not written there: it must agree with the body's.

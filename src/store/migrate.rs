@@ -13,6 +13,8 @@ pub(crate) const FORMATS: &[&[&str]] = &[&[
     include_str!("../../schema/1/state.sql"),
     include_str!("../../schema/1/outbox.sql"),
     include_str!("../../schema/1/relay.sql"),
+    include_str!("../../schema/1/inbox.sql"),
+    include_str!("../../schema/1/order.sql"),
     include_str!("../../schema/1/version.sql"),
 ]];
 

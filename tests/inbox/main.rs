@@ -1,4 +1,15 @@
 //! Receiving: signatures, dedup, handlers and order.
 
+#[path = "../support/mod.rs"]
+mod support;
+
+mod crashes;
+mod handlers;
+mod logs;
+mod order;
+mod order_model;
 mod providers;
+mod receive;
 mod settings;
+mod shop;
+mod sql;

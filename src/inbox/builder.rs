@@ -1,0 +1,152 @@
+//! Sources and handlers, and the checks that they can work.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use rusqlite::OptionalExtension;
+use serde::de::DeserializeOwned;
+
+use super::handlers::{Handler, Handlers, Run};
+use super::receive::Door;
+use super::worker::Worker;
+use super::{Inbox, Receiver, forward};
+use crate::store::arrival::SourceRow;
+use crate::{Error, EventType, HandlerError, Message, Order, Result, Source, Store, Tx, Verifier};
+
+/// An inbox's sources and handlers. From [`Inbox::builder`].
+///
+/// A handler runs inside a write: its rows, its events and the message's "done" mark commit together or not at all. So
+/// it must not call the network, and should emit an event instead. An error or a panic undoes its work, and the message
+/// is retried, then quarantined; a [`Permanent`](crate::Permanent) error quarantines it at once.
+///
+/// The first handler that fits takes a message. With none that fits it becomes `unhandled`. A source with no handlers
+/// at all leaves its messages `pending`, for a SQL consumer.
+#[must_use = "nothing is received until `start`"]
+pub struct InboxBuilder {
+    store: Store,
+    sources: Vec<Source>,
+    handlers: Handlers,
+}
+
+impl InboxBuilder {
+    pub(super) fn new(store: &Store) -> Self {
+        Self { store: store.clone(), sources: Vec::new(), handlers: Handlers::default() }
+    }
+
+    /// Accepts webhooks from a sender.
+    pub fn source(mut self, source: Source) -> Self {
+        self.sources.push(source);
+        self
+    }
+
+    /// Handles the types that match `pattern`, in which `*` stands for any text. `source` is a source's name, or the
+    /// name of an endpoint whose replies are kept.
+    pub fn on(
+        self,
+        source: &str,
+        pattern: &str,
+        handler: impl Fn(&Tx<'_>, &Message) -> Result<(), HandlerError> + Send + 'static,
+    ) -> Self {
+        self.add(source, pattern, None, Box::new(handler))
+    }
+
+    /// As [`on`](Self::on), for one version of the payload's shape.
+    pub fn on_version(
+        self,
+        source: &str,
+        pattern: &str,
+        version: u32,
+        handler: impl Fn(&Tx<'_>, &Message) -> Result<(), HandlerError> + Send + 'static,
+    ) -> Self {
+        self.add(source, pattern, Some(version), Box::new(handler))
+    }
+
+    /// Handles the type and version that `T` declares, with the message's [`data`](Message::data) read as a `T`. A
+    /// message that does not fit is quarantined.
+    pub fn on_event<T: EventType + DeserializeOwned>(
+        self,
+        source: &str,
+        handler: impl Fn(&Tx<'_>, T, &Message) -> Result<(), HandlerError> + Send + 'static,
+    ) -> Self {
+        self.on_version(source, T::TYPE, T::VERSION, move |tx, message| handler(tx, message.data()?, message))
+    }
+
+    /// Checks the settings, reads the secrets, and starts handling what is stored already.
+    pub fn start(self) -> Result<Inbox> {
+        let store = self.store.clone();
+        let (receiver, worker) = self.build()?;
+        Inbox::spawn(&store, receiver, worker)
+    }
+
+    /// An inbox with no thread: whoever has the worker steps it.
+    pub(crate) fn build(mut self) -> Result<(Receiver, Worker)> {
+        let verifiers = self.sources.iter().map(Verifier::new).collect::<Result<Vec<_>>>()?;
+        self.handlers.check()?;
+        self.check_names()?;
+        let forwards = self.sources.iter().filter_map(|it| Some(forward::handler(&it.name, it.forward.as_ref()?)));
+        self.handlers.0.extend(forwards);
+        self.store.write(|tx| self.sources.iter().try_for_each(|source| row(source).save(tx)))?;
+
+        let handled = self.handlers.sources();
+        let door = |verifier: Verifier| {
+            let has_handlers = handled.contains(&verifier.source.name);
+            (verifier.source.name.clone(), Door::new(verifier, has_handlers))
+        };
+        let doors: HashMap<_, _> = verifiers.into_iter().map(door).collect();
+        let strict = self.sources.into_iter().filter(|it| it.order == Order::Strict).map(|it| it.name).collect();
+        Ok((Receiver::new(&self.store, doors), Worker::new(&self.store, self.handlers, strict)?))
+    }
+
+    fn add(mut self, source: &str, pattern: &str, version: Option<u32>, run: Run) -> Self {
+        self.handlers.0.push(Handler { source: source.to_owned(), pattern: pattern.to_owned(), version, run });
+        self
+    }
+
+    fn check_names(&self) -> Result<()> {
+        for (count, Source { name, forward, .. }) in self.sources.iter().enumerate() {
+            if self.sources[..count].iter().any(|earlier| earlier.name == *name) {
+                return Err(Error::invalid(format!("source {name:?} is declared twice"), "give each its own name"));
+            }
+            if let Some(endpoint) = forward
+                && self.keeps_replies(endpoint)?.is_none()
+            {
+                return Err(Error::invalid(
+                    format!("source {name:?}: forward names {endpoint:?}, which is not an endpoint"),
+                    "add the endpoint before the inbox starts",
+                ));
+            }
+        }
+        for name in self.handlers.sources() {
+            if !self.sources.iter().any(|source| source.name == name) && self.keeps_replies(&name)? != Some(true) {
+                return Err(Error::invalid(
+                    format!("a handler names {name:?}, which is neither a source nor an endpoint that keeps replies"),
+                    "declare the source, or add the endpoint with reply set before the inbox starts",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if there is no such endpoint.
+    fn keeps_replies(&self, endpoint: &str) -> Result<Option<bool>> {
+        let query = "SELECT json_extract(settings, '$.reply') IS 1 FROM sealpost_endpoints
+                     WHERE name = ?1 AND settings IS NOT NULL";
+        self.store.read(|connection| Ok(connection.query_row(query, [endpoint], |row| row.get(0)).optional()?))
+    }
+}
+
+fn row(source: &Source) -> SourceRow<'_> {
+    SourceRow {
+        name: &source.name,
+        provider: source.provider_name(),
+        order: source.order,
+        retry: source.retry.as_ref().map(|waits| waits.iter().map(|wait| wait.0).collect()),
+        gap_wait: source.gap_wait.map(|wait| wait.0),
+    }
+}
+
+impl fmt::Debug for InboxBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InboxBuilder").field("sources", &self.sources).finish_non_exhaustive()
+    }
+}

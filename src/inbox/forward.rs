@@ -1,0 +1,40 @@
+//! The built-in handler that passes a message on to an endpoint.
+
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+use super::handlers::Handler;
+use crate::outbox::event::Payload;
+use crate::{Event, Message};
+
+const NOT_IN_A_HEADER: &AsciiSet = &CONTROLS.add(b'%');
+
+pub(super) fn handler(source: &str, endpoint: &str) -> Handler {
+    let endpoint = endpoint.to_owned();
+    Handler {
+        source: source.to_owned(),
+        pattern: "*".to_owned(),
+        version: None,
+        run: Box::new(move |tx, message| Ok(tx.emit(event(message).only_to(&endpoint)).map(drop)?)),
+    }
+}
+
+fn event(message: &Message) -> Event {
+    let Message { source, id, event_type, .. } = message;
+    let labels = [("sealpost-source", source), ("sealpost-message-id", id), ("sealpost-message-type", event_type)]
+        .map(|(name, value)| (name.to_owned(), utf8_percent_encode(value, NOT_IN_A_HEADER).to_string()));
+    // Only the provider's own extensions: a header that frames, routes or signs a request is the relay's to write.
+    let is_extension =
+        |name: &str| ["x-", "shopify-", "square-", "traceparent"].iter().any(|start| name.starts_with(start));
+    let kept = message.headers.clone().into_iter().filter(|(name, value)| is_extension(name) && value.is_ascii());
+    let payload = Payload::Forwarded {
+        body: message.body.clone(),
+        content_type: message.content_type.clone().filter(|name| name.is_ascii()).unwrap_or("application/json".into()),
+        headers: kept.chain(labels).collect(),
+    };
+    let event_type = if event_type.trim().is_empty() { source } else { event_type };
+    let event = Event::with(event_type.clone(), payload).correlation_id(id);
+    match message.aggregate() {
+        Some((kind, id)) if !kind.is_empty() => event.aggregate(kind, id),
+        _ => event,
+    }
+}

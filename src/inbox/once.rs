@@ -1,0 +1,30 @@
+//! Dedup for messages that come by another way than the inbox.
+
+use std::fmt::Display;
+
+use crate::{Error, Result, Tx, limits};
+
+impl Tx<'_> {
+    /// True the first time that `id` is seen in `scope`, and false for 90 days after that write commits.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let store = sealpost::Store::open(folder.path().join("shop.db"))?;
+    /// let import = || store.write(|tx| tx.once("bank-statement", 20261225));
+    /// assert_eq!((import()?, import()?), (true, false));
+    /// # Ok::<(), sealpost::Error>(())
+    /// ```
+    pub fn once(&self, scope: &str, id: impl Display) -> Result<bool> {
+        let id = id.to_string();
+        if [scope, &id].iter().any(|text| text.is_empty() || text.len() > limits::LABEL_BYTES) {
+            return Err(Error::invalid(
+                format!("once needs a scope and an id, each of 1 to {} bytes", limits::LABEL_BYTES),
+                "use the sender's name and its id for the message, or a hash of a longer one",
+            ));
+        }
+        let mut insert = self.prepare_cached(
+            "INSERT INTO sealpost_keys (kind, scope, key, created_at) VALUES ('once', ?1, ?2, ?3) ON CONFLICT DO NOTHING",
+        )?;
+        Ok(insert.execute((scope, id, self.now()))? == 1)
+    }
+}

@@ -1,0 +1,161 @@
+//! From a request to a row on disk.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::mem::{Discriminant, discriminant};
+use std::sync::Arc;
+
+use http::header::{ALLOW, CONTENT_TYPE};
+use http::{HeaderValue, Request, Response, StatusCode, Uri};
+
+use super::throttle::Throttle;
+use crate::store::Topic;
+use crate::store::arrival::Arrival;
+use crate::{Message, Order, Rejection, Result, Source, Store, Verifier, pattern, text};
+
+/// The half of an [`Inbox`](crate::Inbox) that takes requests. It is cheap to clone, and fits any web framework.
+#[derive(Clone)]
+pub struct Receiver(Arc<Shared>);
+
+struct Shared {
+    store: Store,
+    doors: HashMap<String, Door>,
+    troubles: Throttle<StatusCode>,
+}
+
+pub(super) struct Door {
+    verifier: Verifier,
+    /// Whether this inbox's worker takes the source's messages.
+    has_handlers: bool,
+    rejections: Throttle<Discriminant<Rejection>>,
+}
+
+impl Door {
+    pub(super) fn new(verifier: Verifier, has_handlers: bool) -> Self {
+        Self { verifier, has_handlers, rejections: Throttle::default() }
+    }
+}
+
+impl Receiver {
+    pub(super) fn new(store: &Store, doors: HashMap<String, Door>) -> Self {
+        Self(Arc::new(Shared { store: store.clone(), doors, troubles: Throttle::default() }))
+    }
+
+    /// Verifies a request from the source of that name, stores it, and returns the answer to send.
+    ///
+    /// Pass the body exactly as it came. This blocks until the message is on disk, so async code calls it on a
+    /// blocking thread. The status is 200 once it is stored, for a duplicate or a filtered type too; 401 for a bad
+    /// signature; 404 for an unknown source; 405 for another method than POST; 413 for a body over the limit; and 503
+    /// if it cannot be stored.
+    pub fn receive(&self, source: &str, request: &Request<impl AsRef<[u8]>>) -> Response<Vec<u8>> {
+        let Some(door) = self.0.doors.get(source) else {
+            return self.unknown(source);
+        };
+        match door.verifier.verify_at(request, self.0.store.now()) {
+            Ok(message) => match self.keep(door, &message) {
+                Ok(what) => answer(StatusCode::OK, what),
+                Err(error) => {
+                    let status = StatusCode::SERVICE_UNAVAILABLE;
+                    if let Some(repeats) = self.0.troubles.admit(status, self.0.store.clock()) {
+                        tracing::error!(source, error = error.one_line(), repeats, "cannot store a message");
+                    }
+                    answer(status, "not stored; send it again later")
+                }
+            },
+            Err(rejection) => self.reject(source, door, &rejection),
+        }
+    }
+
+    /// [`receive`](Self::receive) for the source that the request's path names, as `/hooks/<source>`.
+    pub fn route(&self, request: &Request<impl AsRef<[u8]>>) -> Response<Vec<u8>> {
+        self.receive(source_in(request.uri()), request)
+    }
+
+    /// The largest body, in bytes, that [`route`](Self::route) takes at `uri`, so that a server need read no more.
+    /// `None` if no source is there.
+    pub fn body_limit(&self, uri: &Uri) -> Option<usize> {
+        self.0.doors.get(source_in(uri)).map(|door| door.verifier.max_bytes())
+    }
+
+    fn keep(&self, door: &Door, message: &Message) -> Result<&'static str> {
+        let _span = super::message_span!(tracing::Level::DEBUG, "receive", message).entered();
+        let source = &door.verifier.source;
+        let outcome =
+            if is_wanted(source, message) { self.store(door, message)? } else { self.count_filtered(message)? };
+        tracing::debug!(outcome, "received");
+        Ok(outcome)
+    }
+
+    fn store(&self, door: &Door, message: &Message) -> Result<&'static str> {
+        let source = &door.verifier.source;
+        // A sealpost sender leaves out the sequence of an event that takes no place in the order.
+        let ordered = message.sequence.is_some() || !(source.has_envelopes() || source.order == Order::Strict);
+        let arrival = Arrival::new(message, ordered);
+        let is_new = self.0.store.write(|tx| {
+            if door.has_handlers {
+                tx.wake(Topic::Inbox);
+            }
+            arrival.keep(tx)
+        })?;
+        Ok(match &message.flaw {
+            _ if !is_new => "duplicate",
+            None => "stored",
+            Some(reason) => {
+                tracing::warn!(source = message.source, id = message.id, reason, "message quarantined");
+                "quarantined"
+            }
+        })
+    }
+
+    fn count_filtered(&self, message: &Message) -> Result<&'static str> {
+        self.0.store.write(|tx| {
+            tx.prepare_cached("UPDATE sealpost_sources SET received_at = ?2, filtered = filtered + 1 WHERE name = ?1")?
+                .execute((&message.source, message.received_at))?;
+            Ok("filtered")
+        })
+    }
+
+    fn reject(&self, source: &str, door: &Door, rejection: &Rejection) -> Response<Vec<u8>> {
+        match door.rejections.admit(discriminant(rejection), self.0.store.clock()) {
+            Some(_) if *rejection == Rejection::Ping => tracing::info!(source, "answered a ping"),
+            Some(repeats) => tracing::warn!(source, cause = %rejection, repeats, "request rejected"),
+            None => {}
+        }
+        let mut response = answer(rejection.status(), &rejection.to_string());
+        if *rejection == Rejection::Method {
+            response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
+        }
+        response
+    }
+
+    fn unknown(&self, source: &str) -> Response<Vec<u8>> {
+        if let Some(repeats) = self.0.troubles.admit(StatusCode::NOT_FOUND, self.0.store.clock()) {
+            let source = text::check_name("source", source).is_ok().then_some(source);
+            tracing::warn!(source, cause = "no such source", repeats, "request rejected");
+        }
+        answer(StatusCode::NOT_FOUND, "no such source; webhooks go to /hooks/<source>")
+    }
+}
+
+/// A body too broken to show its type may be a wanted one.
+fn is_wanted(source: &Source, message: &Message) -> bool {
+    (message.flaw.is_some() && message.event_type.is_empty())
+        || source.types.as_ref().is_none_or(|types| pattern::matches_any(types, &message.event_type))
+}
+
+fn source_in(uri: &Uri) -> &str {
+    uri.path().strip_prefix("/hooks/").unwrap_or_default().trim_end_matches('/')
+}
+
+fn answer(status: StatusCode, text: &str) -> Response<Vec<u8>> {
+    let mut response = Response::new(format!("{text}\n").into_bytes());
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    response
+}
+
+impl fmt::Debug for Receiver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receiver").field("sources", &self.0.doors.keys()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,239 @@
+//! Runs handlers, one write at a time. It has no thread of its own.
+
+use std::cell::Cell;
+use std::error::Error as StdError;
+
+use rusqlite::{Connection, ErrorCode};
+use tracing::{Level, Span};
+
+use super::handlers::Handlers;
+use super::queue::{self, Due, Ending};
+use crate::store::Isolated;
+use crate::{Error, Message, Permanent, Result, Store, Tx, failure, limits};
+
+pub(crate) struct Worker {
+    store: Store,
+    handlers: Handlers,
+    /// The sources that have handlers, and whose turn it is.
+    sources: Vec<String>,
+    turn: Cell<usize>,
+    /// The sources that can have gaps.
+    strict: Vec<String>,
+    caution: Caution,
+    /// The attempt that is on disk and has yet to run.
+    recorded: Option<Due>,
+    /// The message whose handler took its whole transaction down with it.
+    wrecker: Option<i64>,
+}
+
+/// If a message killed the last process, it was in that one's last batch, and so is among the first that this one
+/// finds. Recording those attempts first needs no mark of a clean exit, which a kill would not leave anyway.
+struct Caution {
+    up_to_position: i64,
+    messages_left: usize,
+}
+
+/// What one write did.
+#[derive(Default)]
+struct Batch {
+    ended: Vec<Report>,
+    recorded: Option<Due>,
+    /// The message whose handler was running when the transaction was lost.
+    lost_in: Option<i64>,
+}
+
+/// An ending, to be logged once it is on disk.
+struct Report {
+    span: Span,
+    due: Due,
+    ending: Ending,
+}
+
+impl Worker {
+    pub(super) fn new(store: &Store, handlers: Handlers, strict: Vec<String>) -> Result<Self> {
+        let caution =
+            Caution { up_to_position: store.read(queue::last_position)?, messages_left: limits::HANDLER_BATCH };
+        Ok(Self {
+            store: store.clone(),
+            sources: handlers.sources(),
+            handlers,
+            turn: Cell::new(0),
+            strict,
+            caution,
+            recorded: None,
+            wrecker: None,
+        })
+    }
+
+    /// Does one write's worth of work. False if nothing is due, and then nothing was written.
+    pub(crate) fn step(&mut self) -> Result<bool> {
+        if self.recorded.is_none() && !self.store.read(|connection| self.has_work(connection))? {
+            return Ok(false);
+        }
+        let mut batch = Batch::default();
+        if let Err(error) = self.store.write_in_background(|tx| self.fill(tx, &mut batch)) {
+            // A full disk is no message's fault.
+            if batch.lost_in.is_none() || matches!(error, Error::DiskFull) {
+                return Err(error);
+            }
+            self.wrecker = batch.lost_in;
+            batch = Batch { ended: self.charge_recorded(error)?.into_iter().collect(), ..Batch::default() };
+        }
+        batch.ended.iter().for_each(Report::log);
+        self.recorded = batch.recorded;
+        self.caution.messages_left = self.caution.messages_left.saturating_sub(batch.recorded.iter().len());
+        Ok(true)
+    }
+
+    fn has_work(&self, connection: &Connection) -> Result<bool> {
+        Ok(self.overdue_gap(connection)?.is_some() || self.next(connection)?.is_some())
+    }
+
+    /// Sources take turns, so that one's backlog does not delay another.
+    fn next(&self, connection: &Connection) -> Result<Option<Due>> {
+        let in_turn = self.sources.iter().cycle().skip(self.turn.get()).take(self.sources.len());
+        for (passed, source) in in_turn.enumerate() {
+            if let Some(due) = queue::next(connection, source, self.store.now())? {
+                self.turn.set((self.turn.get() + passed) % self.sources.len());
+                return Ok(Some(due));
+            }
+        }
+        Ok(None)
+    }
+
+    fn overdue_gap(&self, connection: &Connection) -> Result<Option<Due>> {
+        let overdue = |source: &String| queue::overdue_gap(connection, source, self.store.now()).transpose();
+        self.strict.iter().find_map(overdue).transpose()
+    }
+
+    fn fill(&self, tx: &Tx<'_>, batch: &mut Batch) -> Result<()> {
+        let started = self.store.clock().elapsed();
+        if let Some(recorded) = self.recorded
+            && queue::is_ours(tx, recorded)?
+        {
+            self.attempt(tx, recorded, batch)?;
+        }
+        for _ in 0..limits::HANDLER_BATCH {
+            let may_go_on = self.take_one(tx, batch)?;
+            let slice = if tx.others_waiting() { limits::HANDLER_SLICE } else { limits::BATCH_TIME };
+            if !may_go_on || self.store.clock().elapsed() - started >= slice {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the batch may go on.
+    fn take_one(&self, tx: &Tx<'_>, batch: &mut Batch) -> Result<bool> {
+        if let Some(held) = self.overdue_gap(tx)? {
+            if !queue::start_lane_at(tx, held)? {
+                batch.ended.push(give_up(tx, held)?);
+            }
+            return Ok(true);
+        }
+        let Some(due) = self.next(tx)? else {
+            return Ok(false);
+        };
+        if due.attempts >= due.allowed {
+            batch.ended.push(give_up(tx, due)?);
+        } else if self.is_suspect(due) {
+            batch.recorded = Some(queue::record_attempt(tx, due)?);
+        } else if self.recorded.is_none() {
+            self.attempt(tx, Due { attempts: due.attempts + 1, ..due }, batch)?;
+        } else {
+            // If this one killed the process, the recorded attempt would get the blame.
+            return Ok(false);
+        }
+        self.turn.set(self.turn.get() + 1);
+        Ok(batch.recorded.is_none())
+    }
+
+    /// Whether its attempt goes on disk before its handler runs, alone.
+    fn is_suspect(&self, due: Due) -> bool {
+        due.attempts > 0
+            || self.wrecker == Some(due.position)
+            || (self.caution.messages_left > 0 && due.position <= self.caution.up_to_position)
+    }
+
+    /// `due` counts this attempt.
+    fn attempt(&self, tx: &Tx<'_>, due: Due, batch: &mut Batch) -> Result<()> {
+        let message = queue::load(tx, due)?;
+        let span = message.as_ref().map_or_else(Span::none, span);
+        let ending = match message {
+            Some(message) => {
+                span.in_scope(|| self.run_handler(tx, &message)).inspect_err(|_| batch.lost_in = Some(due.position))?
+            }
+            None => Ending::Permanent("its body was erased".to_owned()),
+        };
+        queue::end(tx, due, &ending)?;
+        batch.ended.push(Report { span, due, ending });
+        Ok(())
+    }
+
+    fn run_handler(&self, tx: &Tx<'_>, message: &Message) -> Result<Ending> {
+        let Some(handler) = self.handlers.find(message) else {
+            let Message { event_type, version, .. } = message;
+            return Ok(Ending::Unhandled(format!("no handler takes type {event_type:?}, version {version}")));
+        };
+        let error = match tx.isolate(|tx| handler(tx, message))? {
+            Isolated::Done(()) => return Ok(Ending::Done),
+            Isolated::Panicked(panic) => return Ok(Ending::Failed(failure::describe_panic(&*panic))),
+            Isolated::Failed(error) => error,
+            Isolated::Spoiled(error) => error.into(),
+        };
+        if failure::chain(&*error).any(is_disk_full) {
+            return Err(Error::DiskFull);
+        }
+        let is_permanent = failure::chain(&*error).any(<dyn StdError>::is::<Permanent>);
+        Ok(if is_permanent { Ending::Permanent } else { Ending::Failed }(failure::describe(&*error)))
+    }
+
+    /// A handler that rolls its transaction back is charged only once it has done so alone: in a batch, the write that
+    /// gave it its turn may have been undone too.
+    fn charge_recorded(&self, loss: Error) -> Result<Option<Report>> {
+        let Some(due) = self.recorded else {
+            return Ok(None);
+        };
+        let ending = Ending::Failed(match loss {
+            Error::NotSaved { cause } => cause,
+            other => other.one_line(),
+        });
+        self.store.write_in_background(|tx| queue::is_ours(tx, due)?.then(|| end_unrun(tx, due, ending)).transpose())
+    }
+}
+
+/// Quarantines it for the reason that it has.
+fn give_up(tx: &Tx<'_>, due: Due) -> Result<Report> {
+    end_unrun(tx, due, Ending::Permanent(queue::reason(tx, due)?))
+}
+
+fn end_unrun(tx: &Tx<'_>, due: Due, ending: Ending) -> Result<Report> {
+    queue::end(tx, due, &ending)?;
+    Ok(Report { span: queue::load(tx, due)?.as_ref().map_or_else(Span::none, span), due, ending })
+}
+
+/// At the level of the warnings inside it, so that they name their message wherever they are shown.
+fn span(message: &Message) -> Span {
+    super::message_span!(Level::WARN, "handle", message)
+}
+
+fn is_disk_full(error: &(dyn StdError + 'static)) -> bool {
+    matches!(error.downcast_ref(), Some(Error::DiskFull))
+        || error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) == Some(ErrorCode::DiskFull)
+}
+
+impl Report {
+    fn log(&self) {
+        let (_entered, attempts) = (self.span.enter(), self.due.attempts);
+        match &self.ending {
+            Ending::Done => tracing::debug!(attempts, "message handled"),
+            Ending::Unhandled(reason) => tracing::info!(reason, "message unhandled"),
+            Ending::Failed(reason) if attempts < self.due.allowed => {
+                tracing::warn!(attempts, reason, "handler failed; the message will be retried");
+            }
+            Ending::Failed(reason) | Ending::Permanent(reason) => {
+                tracing::warn!(attempts, reason, "message quarantined");
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! A temporary store whose background work runs when it is told to.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use http::Response;
+use tempfile::TempDir;
+
+use super::Emitted;
+use crate::inbox::worker::Worker;
+use crate::{Error, InboxBuilder, ManualClock, Receiver, Result, SampleRequest, Store, StoreBuilder, limits, pattern};
+
+/// A store in a temporary folder, with a manual clock. Nothing is handled until it is [run](Self::run_until_idle).
+pub struct Harness {
+    inbox: Option<(Receiver, Worker)>,
+    store: Store,
+    clock: ManualClock,
+    // Last, so that the file is closed before it is removed.
+    _folder: TempDir,
+}
+
+impl Harness {
+    /// An empty store. Its clock starts at the present time.
+    pub fn new() -> Result<Self> {
+        Self::with_store(|store| store)
+    }
+
+    /// A store with the application's migrations or other options, as in `|store| store.migrations(MIGRATIONS)`.
+    pub fn with_store(options: impl FnOnce(StoreBuilder) -> StoreBuilder) -> Result<Self> {
+        let folder = tempfile::tempdir().map_err(|error| Error::io("cannot make a temporary folder", error))?;
+        let clock = ManualClock::new(SystemTime::now());
+        // The file does not outlive the test, so a sync would only slow it down.
+        let store = options(Store::builder(folder.path().join("test.db")).relaxed_durability()).clock(&clock).open()?;
+        Ok(Self { inbox: None, store, clock, _folder: folder })
+    }
+
+    /// The store, for the code under test.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// The store's clock.
+    pub fn clock(&self) -> &ManualClock {
+        &self.clock
+    }
+
+    /// Takes the place of [`InboxBuilder::start`]. A second call replaces the first inbox, as a restart would.
+    pub fn use_inbox(&mut self, inbox: InboxBuilder) -> Result<Receiver> {
+        Ok(self.inbox.insert(inbox.build()?).0.clone())
+    }
+
+    /// Signs a request, at the clock's time unless it has its own, and gives it to the inbox.
+    pub fn receive(&self, request: SampleRequest) -> Result<Response<Vec<u8>>> {
+        let Some((receiver, _)) = &self.inbox else {
+            return Err(Error::invalid("the harness has no inbox", "call `use_inbox` first"));
+        };
+        Ok(receiver.route(&request.or_at(self.clock.now()).sign()?))
+    }
+
+    /// Does all that is due at the clock's time, and all that follows from it.
+    pub fn run_until_idle(&mut self) -> Result<()> {
+        for _ in 0..limits::HARNESS_STEPS {
+            if !self.step()? {
+                return Ok(());
+            }
+        }
+        Err(Error::timeout(
+            format!("there is still work after {} steps", limits::HARNESS_STEPS),
+            "look for a handler whose event leads back to that handler",
+        ))
+    }
+
+    /// Moves the clock on in one step, then runs until idle. A retry that fails again waits from the new time.
+    pub fn advance(&mut self, by: Duration) -> Result<()> {
+        self.clock.advance(by);
+        self.run_until_idle()
+    }
+
+    /// The committed events whose type matches `pattern`, in commit order.
+    pub fn emitted(&self, pattern: &str) -> Result<Vec<Emitted>> {
+        let mut events = self.store.read(Emitted::all)?;
+        events.retain(|event| pattern::matches(pattern, &event.event_type));
+        Ok(events)
+    }
+
+    /// The one event whose type matches `pattern`.
+    ///
+    /// # Panics
+    /// If there is none, or more than one.
+    #[track_caller]
+    pub fn assert_emitted_once(&self, pattern: &str) -> Emitted {
+        self.assert_emitted(pattern, 1).remove(0)
+    }
+
+    /// The `count` events whose type matches `pattern`.
+    ///
+    /// # Panics
+    /// If there are more or fewer.
+    #[track_caller]
+    pub fn assert_emitted(&self, pattern: &str, count: usize) -> Vec<Emitted> {
+        match (self.emitted(pattern), self.emitted("*")) {
+            (Ok(events), _) if events.len() == count => events,
+            (Ok(events), Ok(all)) => {
+                let types: Vec<_> = all.iter().map(|event| &event.event_type).collect();
+                panic!("expected {count} of {pattern:?}, found {}; the log has {types:?}", events.len())
+            }
+            (Err(error), _) | (_, Err(error)) => panic!("cannot read the log: {error}"),
+        }
+    }
+
+    fn step(&mut self) -> Result<bool> {
+        self.inbox.as_mut().map_or(Ok(false), |(_, worker)| worker.step())
+    }
+}
+
+impl fmt::Debug for Harness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Harness").field("store", &self.store).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,28 @@
+//! For testing a program that uses sealpost, with no threads, sockets or sleeps.
+//!
+//! ```
+//! use sealpost::testing::Harness;
+//! use sealpost::{Event, Inbox, SampleRequest, Source};
+//! use serde_json::{Value, json};
+//!
+//! let mut shop = Harness::new()?;
+//! let stripe = Source::stripe("stripe", "whsec_test");
+//! shop.use_inbox(Inbox::builder(shop.store()).source(stripe.clone()).on("stripe", "charge.succeeded", |tx, _| {
+//!     tx.emit(Event::new("order.paid", json!({ "id": 42 })))?;
+//!     Ok(())
+//! }))?;
+//!
+//! for _ in 0..2 {
+//!     shop.receive(SampleRequest::new(&stripe, r#"{"id":"evt_1","type":"charge.succeeded"}"#))?;
+//! }
+//! shop.run_until_idle()?;
+//!
+//! assert_eq!(shop.assert_emitted_once("order.paid").payload::<Value>()["id"], 42);
+//! # Ok::<(), sealpost::Error>(())
+//! ```
+
+mod emitted;
+mod harness;
+
+pub use emitted::Emitted;
+pub use harness::Harness;
