@@ -12,6 +12,7 @@ mod limits;
 mod outbox;
 mod pattern;
 mod random;
+mod relay;
 mod secret;
 #[cfg(feature = "server")]
 mod server;
@@ -31,6 +32,7 @@ pub use failure::{HandlerError, Permanent};
 pub use inbox::{Inbox, InboxBuilder, Receiver};
 pub use outbox::endpoint::{BodyFormat, Endpoint, OnQuarantine};
 pub use outbox::{Event, EventType, emit};
+pub use relay::{Relay, RelayBuilder};
 pub use secret::Secret;
 #[cfg(feature = "server")]
 pub use server::{Server, ServerBuilder};

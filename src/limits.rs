@@ -43,6 +43,40 @@ pub(crate) const POLL_IDLE: Duration = Duration::from_millis(100);
 
 // Relay
 
+/// Events, and deliveries, that one transaction routes.
+pub(crate) const ROUTE_EVENTS: usize = 512;
+pub(crate) const ROUTE_DELIVERIES: usize = 1024;
+/// Deliveries read ahead for an endpoint: for each slot of its concurrency, in all, and in bytes.
+pub(crate) const PREFETCH_PER_SLOT: usize = 16;
+pub(crate) const PREFETCH: usize = 512;
+pub(crate) const PREFETCH_BYTES: usize = 1 << 20;
+/// The first and the longest wait after a failure that spends no attempt, and between probes.
+pub(crate) const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+pub(crate) const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+pub(crate) const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+/// Failures in a row, on different events, after which an endpoint is away.
+pub(crate) const FAILURES_UNTIL_AWAY: usize = 5;
+/// How often the holder of a lease shows that it is alive.
+pub(crate) const HEARTBEAT: Duration = Duration::from_secs(2);
+/// A holder starts no request this long after its last heartbeat, and so stops before another takes over.
+pub(crate) const LEASE_SEND_TIME: Duration = Duration::from_secs(8);
+/// A lease seen unchanged for this long is taken over.
+pub(crate) const LEASE_TIME: Duration = Duration::from_secs(10);
+/// A lease whose heartbeat is this far from our wall time is taken over at once.
+pub(crate) const LEASE_STALE: Duration = Duration::from_secs(60);
+/// How often another relay's lease is looked at.
+pub(crate) const LEASE_WATCH: Duration = Duration::from_millis(200);
+/// A step back of the clock that is smaller than this is sat out.
+pub(crate) const CLOCK_STEP: Duration = Duration::from_secs(5);
+/// A sender thread with nothing to do ends after this.
+pub(crate) const SENDER_IDLE: Duration = Duration::from_secs(30);
+/// The pause after the relay failed to read or write the file.
+pub(crate) const STEP_RETRY: Duration = Duration::from_millis(500);
+/// How long a dropped relay lets its requests finish.
+pub(crate) const DROP_GRACE: Duration = Duration::from_secs(5);
+/// How long `drain` and `shutdown` wait, past their time-out, for the relay's last commit.
+pub(crate) const LAST_WRITE: Duration = Duration::from_secs(2);
+
 // Transport
 
 /// An endpoint's requests in flight. Each takes a thread.

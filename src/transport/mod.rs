@@ -52,6 +52,13 @@ pub(crate) fn connect(endpoint: &Endpoint, clock: Clock) -> Result<Arc<dyn Trans
     Ok(Arc::new(reload::Reloading::new(endpoint.clone(), clock)))
 }
 
+/// Fills the endpoint's templates as a send would, and sends nothing. The error is a reason for quarantine.
+pub(crate) fn rehearse(endpoint: &Endpoint, delivery: &Delivery) -> Result<(), String> {
+    // A URL that this process cannot read is no fault of the event's.
+    let url = endpoint.settings.url.as_ref().and_then(|url| Url::read("url", url).ok());
+    url.and_then(|url| http::Target::new(&url).ok()).map_or(Ok(()), |target| target.uri(delivery).map(drop))
+}
+
 fn open(endpoint: &Endpoint, clock: &Clock) -> Result<Arc<dyn Carrier>> {
     let url = endpoint.settings.url.as_ref().ok_or_else(no_url)?;
     if endpoint.settings.public_only && url.0.is_reference() {

@@ -18,6 +18,7 @@ use http::{Request, Response, StatusCode};
 use self::auth::Authorization;
 use self::client::{Client, Exchange};
 use self::head::Head;
+pub(super) use self::path::Target;
 use self::signer::Signer;
 use super::url::Url;
 use super::{Carrier, Delivery, Failure, Outcome, Stage, refuse_unused};

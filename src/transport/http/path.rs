@@ -13,14 +13,14 @@ const IN_TEXT: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add
 /// In an event's value, everything that could mean something.
 const IN_VALUE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-pub(super) enum Target {
+pub(in crate::transport) enum Target {
     Fixed(Uri),
     /// The first part is text that runs past the host.
     Filled(Vec<Part>),
 }
 
 impl Target {
-    pub(super) fn new(url: &Url) -> Result<Self> {
+    pub(in crate::transport) fn new(url: &Url) -> Result<Self> {
         let mut parts = template::parse("url", &as_written(url))?;
         if parts.len() == 1 {
             return fixed(url).map(Self::Fixed);
@@ -34,7 +34,7 @@ impl Target {
     }
 
     /// The error is a reason for quarantine.
-    pub(super) fn uri(&self, delivery: &Delivery) -> Result<Uri, String> {
+    pub(in crate::transport) fn uri(&self, delivery: &Delivery) -> Result<Uri, String> {
         let parts = match self {
             Self::Fixed(uri) => return Ok(uri.clone()),
             Self::Filled(parts) => parts,

@@ -1,0 +1,24 @@
+//! Delivery: routing, scheduling, sending and settling.
+
+mod blame;
+mod breaker;
+mod clock_step;
+pub(crate) mod deliveries;
+mod drain;
+mod driver;
+mod endpoints;
+pub(crate) mod engine;
+mod fetch;
+mod handle;
+mod job;
+mod lease;
+pub(crate) mod line;
+pub(crate) mod render;
+pub(crate) mod roster;
+pub(crate) mod route;
+pub(crate) mod schedule;
+pub(crate) mod sender;
+mod settle;
+pub(crate) mod tally;
+
+pub use self::handle::{Relay, RelayBuilder};

@@ -1,0 +1,299 @@
+//! One endpoint's decisions: which request may leave now, and what follows from its outcome. It does no I/O.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::blame::{Attempt, Blame};
+use super::breaker::{Breaker, Health, backoff};
+use super::deliveries::AT_ONCE;
+use super::job::{Fate, Job, Settlement};
+use crate::clock::{self, Clock, Millis};
+use crate::duration::Period;
+use crate::limits;
+use crate::outbox::endpoint::Endpoint;
+use crate::random::Random;
+
+/// How the reason starts when a receiver may have acted and has since forgotten the key.
+pub(crate) const OUTCOME_UNKNOWN: &str = "outcome unknown";
+
+/// One reading of both clocks. Waits in memory use `elapsed`, which never steps.
+#[derive(Clone, Copy)]
+pub(crate) struct Time {
+    pub(crate) now: Millis,
+    pub(crate) elapsed: Duration,
+}
+
+impl Time {
+    pub(crate) fn of(clock: &Clock) -> Self {
+        Self { now: clock.now(), elapsed: clock.elapsed() }
+    }
+}
+
+/// How much more the schedule wants to have at hand.
+pub(crate) struct Room {
+    pub(crate) jobs: usize,
+    /// This many jobs could leave at once, so they are wanted whatever their size.
+    pub(crate) free_slots: usize,
+    pub(crate) free_replay_slots: usize,
+    pub(crate) bytes: usize,
+    pub(crate) replays: usize,
+    /// While the endpoint is away: how many probes have failed.
+    pub(crate) probe: Option<u32>,
+}
+
+pub(crate) struct Schedule {
+    pub(crate) endpoint: Arc<Endpoint>,
+    live: VecDeque<Job>,
+    replays: VecDeque<Job>,
+    queued_bytes: usize,
+    in_flight: usize,
+    replays_in_flight: usize,
+    settlements: Vec<Settlement>,
+    breaker: Breaker,
+    is_gone: bool,
+    /// Past this, another relay may soon take the lease, so nothing more may leave.
+    lease_good_until: Duration,
+    next_probe: Duration,
+    /// Set by `Retry-After` and by the rate limit.
+    next_request: Duration,
+}
+
+impl Schedule {
+    pub(crate) fn new(endpoint: Arc<Endpoint>) -> Self {
+        Self {
+            endpoint,
+            live: VecDeque::new(),
+            replays: VecDeque::new(),
+            queued_bytes: 0,
+            in_flight: 0,
+            replays_in_flight: 0,
+            settlements: Vec::new(),
+            breaker: Breaker::default(),
+            is_gone: false,
+            lease_good_until: Duration::ZERO,
+            next_probe: Duration::ZERO,
+            next_request: Duration::ZERO,
+        }
+    }
+
+    /// New settings may be the cure, so they are tried without waiting.
+    pub(crate) fn reconfigure(&mut self, endpoint: Arc<Endpoint>) {
+        self.endpoint = endpoint;
+        (self.next_probe, self.next_request, self.breaker.health.probes) = (Duration::ZERO, Duration::ZERO, 0);
+    }
+
+    /// Goes on from where the lease's last holder stopped. Its waits are over, or the lease was not to be had.
+    pub(crate) fn resume(&mut self, health: Health) {
+        self.breaker.resume(health);
+        (self.is_gone, self.next_probe, self.next_request) = (false, Duration::ZERO, Duration::ZERO);
+    }
+
+    pub(crate) fn lease_renewed(&mut self, at: Duration) {
+        self.lease_good_until = at + limits::LEASE_SEND_TIME;
+    }
+
+    /// What the next holder needs: the endpoint's health, and the wall time of its next request.
+    pub(crate) fn hand_over(&self, time: Time) -> (Health, Millis) {
+        let wait = self.wait(time);
+        (self.breaker.health.clone(), if wait.is_zero() { 0 } else { time.now + clock::millis(wait) + 1 })
+    }
+
+    pub(crate) fn room(&self, time: Time) -> Room {
+        let settings = &self.endpoint.settings;
+        let probe = self.breaker.is_away().then_some(self.breaker.health.probes);
+        let unclaimed_slots = settings.concurrency.saturating_sub(self.in_flight + self.queued());
+        let usual = (settings.concurrency * limits::PREFETCH_PER_SLOT).min(limits::PREFETCH).max(settings.concurrency);
+        let depth = match settings.rate_limit {
+            Some(rate) => usual.min((f64::from(rate.count) / rate.per.as_secs_f64()).ceil() as usize),
+            None => usual,
+        };
+        let jobs = match probe {
+            _ if self.is_gone || self.wait(time) > limits::HEARTBEAT => 0,
+            Some(_) => usize::from(self.in_flight + self.queued() == 0 && self.wait(time).is_zero()),
+            // Each is stamped as sent when it is fetched, so none should wait long.
+            None if settings.idempotency_window.is_some() => unclaimed_slots.min(depth.saturating_sub(self.queued())),
+            None => depth.saturating_sub(self.live.len()),
+        };
+        Room {
+            jobs,
+            // Queued replays may fill the byte budget, and must not keep live events out.
+            free_slots: settings.concurrency.saturating_sub(self.in_flight + self.live.len()),
+            free_replay_slots: unclaimed_slots,
+            bytes: limits::PREFETCH_BYTES.saturating_sub(self.queued_bytes),
+            replays: depth.saturating_sub(self.replays.len()),
+            probe,
+        }
+    }
+
+    pub(crate) fn queued(&self) -> usize {
+        self.live.len() + self.replays.len()
+    }
+
+    pub(crate) fn in_flight(&self) -> usize {
+        self.in_flight
+    }
+
+    pub(crate) fn enqueue(&mut self, jobs: Vec<Job>) {
+        for job in jobs {
+            // The endpoint may have gone away while these were being read.
+            if self.is_gone || job.is_probe != self.breaker.is_away() {
+                self.leave_unsent(job, Fate::Withdrawn);
+                continue;
+            }
+            self.queued_bytes += job.event.payload_bytes();
+            if job.key.replay == 0 { self.live.push_back(job) } else { self.replays.push_back(job) }
+        }
+    }
+
+    /// The file was changed from outside: what is queued may since have been skipped, and a pause lifted.
+    pub(crate) fn start_over(&mut self) {
+        self.is_gone = false;
+        self.withdraw();
+    }
+
+    /// Gives back all that has not left yet.
+    pub(crate) fn withdraw(&mut self) {
+        self.queued_bytes = 0;
+        for job in mem::take(&mut self.live).into_iter().chain(mem::take(&mut self.replays)) {
+            self.leave_unsent(job, Fate::Withdrawn);
+        }
+    }
+
+    /// How long until the next request may leave.
+    pub(crate) fn wait(&self, time: Time) -> Duration {
+        self.next_request.max(self.next_probe).saturating_sub(time.elapsed)
+    }
+
+    /// The next job to send, if one may leave now. Its outcome goes to [`finish`](Self::finish).
+    pub(crate) fn take(&mut self, time: Time) -> Option<Job> {
+        let concurrency = self.endpoint.settings.concurrency;
+        if self.in_flight >= concurrency || time.elapsed >= self.lease_good_until || !self.wait(time).is_zero() {
+            return None;
+        }
+        loop {
+            // Replays use what live events leave, and never more than half of the slots.
+            let replay_fits = self.replays_in_flight < (concurrency / 2).max(1);
+            let job = self.live.pop_front().or_else(|| replay_fits.then(|| self.replays.pop_front())?)?;
+            self.queued_bytes -= job.event.payload_bytes();
+            if let Some(fate) = self.reason_not_to_send(&job, time.now) {
+                self.leave_unsent(job, fate);
+                continue;
+            }
+            self.in_flight += 1;
+            self.replays_in_flight += usize::from(job.key.replay > 0);
+            if let Some(rate) = self.endpoint.settings.rate_limit {
+                self.next_request = time.elapsed + rate.per / rate.count;
+            }
+            return Some(job);
+        }
+    }
+
+    fn reason_not_to_send(&self, job: &Job, now: Millis) -> Option<Fate> {
+        // Its delay was shortened while the clock stood wrongly in the past, and the clock is right again.
+        if job.progress.attempts == 0 && (job.event.created_at..job.since).contains(&now) && job.key.replay == 0 {
+            return Some(Fate::DueAt(job.since));
+        }
+        let settings = &self.endpoint.settings;
+        let Period(window) = settings.idempotency_window?;
+        let age = now - job.progress.first_sent_at.filter(|_| !job.stamped)?;
+        // The request must arrive in time too. After a step back of the clock, the true age is anyone's guess.
+        let longest = clock::millis(window - settings.timeout.0.min(window / 10));
+        (!(-clock::millis(limits::CLOCK_STEP)..longest).contains(&age)).then(|| {
+            Fate::Quarantined(format!(
+                "{OUTCOME_UNKNOWN}: the receiver may have acted on it, and forgets its key after {}",
+                Period(window)
+            ))
+        })
+    }
+
+    fn leave_unsent(&mut self, mut job: Job, fate: Fate) {
+        job.progress.first_sent_at.take_if(|_| job.stamped);
+        job.event.drop_payload();
+        self.settlements.push(Settlement { job, attempt: None, fate });
+    }
+
+    pub(crate) fn finish(&mut self, mut job: Job, attempt: Attempt, time: Time, random: &Random) {
+        self.in_flight -= 1;
+        self.replays_in_flight -= usize::from(job.key.replay > 0);
+        job.progress.attempts += 1;
+        if attempt.blame != Blame::Accepted && job.stamped && !attempt.may_have_acted() {
+            job.progress.first_sent_at = None;
+        }
+        let fate = match attempt.blame {
+            Blame::Accepted => {
+                self.next_probe = Duration::ZERO;
+                Fate::Delivered { ends_outage: self.breaker.accept(time.now) }
+            }
+            Blame::Event if attempt.status.is_some() => Fate::Quarantined(format!("refused: {}", attempt.cause())),
+            Blame::Event => Fate::Quarantined(attempt.cause()),
+            Blame::Gone => {
+                self.is_gone = true;
+                self.withdraw();
+                Fate::EndpointGone
+            }
+            Blame::Endpoint | Blame::Unknown | Blame::LikelyEvent => self.fail(&mut job, &attempt, time, random),
+        };
+        self.settlements.push(Settlement { job, attempt: Some(attempt), fate });
+    }
+
+    fn fail(&mut self, job: &mut Job, attempt: &Attempt, time: Time, random: &Random) -> Fate {
+        let accepted = self.breaker.health.accepted;
+        let others_accepted = job.progress.accepted_mark.replace(accepted).is_some_and(|mark| accepted > mark);
+        job.progress.suspect |= others_accepted;
+        let spends = !self.breaker.is_away()
+            && (attempt.blame == Blame::LikelyEvent || attempt.blame == Blame::Unknown && others_accepted);
+        self.blame_endpoint(job, attempt, time, random);
+
+        let progress = &mut job.progress;
+        let wait = if spends {
+            let Some(Period(wait)) = self.endpoint.settings.retry.get(progress.spent as usize) else {
+                return Fate::Quarantined(format!("out of retries: {}", attempt.cause()));
+            };
+            (progress.spent, progress.unspent) = (progress.spent + 1, 0);
+            random.jitter(*wait)
+        } else {
+            progress.unspent += 1;
+            random.jitter(backoff(progress.unspent - 1))
+        };
+        let asked = attempt.retry_after.filter(|asked| *asked > wait);
+        if asked.is_some() {
+            // The wait is now its own, which the end of an outage does not cut short.
+            progress.unspent = 0;
+        }
+        Fate::DueAt((time.now + clock::millis(asked.unwrap_or(wait))).max(AT_ONCE))
+    }
+
+    fn blame_endpoint(&mut self, job: &Job, attempt: &Attempt, time: Time, random: &Random) {
+        self.breaker.health.last_error = Some(attempt.cause());
+        if self.breaker.is_away() {
+            self.breaker.health.probes += u32::from(job.is_probe);
+        } else if job.progress.suspect {
+            return;
+        } else if self.breaker.count(job.key.event, time.now) {
+            tracing::warn!(endpoint = self.endpoint.name, cause = attempt.cause(), "away; its events wait in the file");
+            self.withdraw();
+        }
+        if self.breaker.is_away() {
+            self.next_probe = time.elapsed + random.jitter(backoff(self.breaker.health.probes));
+        }
+        if let Some(asked) = attempt.retry_after.filter(|_| attempt.blame == Blame::Endpoint) {
+            self.next_request = self.next_request.max(time.elapsed + asked);
+            self.withdraw();
+        }
+    }
+
+    /// Waiting until half of the queue is done makes batches large, while the other half keeps the senders busy.
+    pub(crate) fn wants_settling(&self) -> bool {
+        self.settlements.len() >= self.queued().max(1)
+    }
+
+    pub(crate) fn has_settlements(&self) -> bool {
+        !self.settlements.is_empty()
+    }
+
+    pub(crate) fn take_settlements(&mut self) -> Vec<Settlement> {
+        mem::take(&mut self.settlements)
+    }
+}
