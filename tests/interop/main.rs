@@ -1,0 +1,10 @@
+//! Tests against programs in other languages. Start them with `tests/interop/run`, which installs what they need.
+
+#[path = "../support/binary.rs"]
+mod binary;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod sdks;
+mod sql_consumer;
+mod tools;

@@ -1,0 +1,42 @@
+//! The Python and Node that `run` has set up.
+
+use std::io::{Seek, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+/// A path in the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+fn installed(path: &str) -> PathBuf {
+    let path = repository("target/interop").join(path);
+    assert!(path.exists(), "{} is missing: start these tests with tests/interop/run", path.display());
+    path
+}
+
+/// Runs a script, given by its path in the repository, with the packages of `requirements.txt`.
+pub fn python(script: &str) -> Command {
+    let mut command = Command::new(installed("python/bin/python"));
+    command.arg(repository(script));
+    command
+}
+
+/// Runs a script of `tests/interop/node`, with the packages of its `package.json`.
+pub fn node(script: &str) -> Command {
+    let mut command = Command::new("node");
+    command.arg(installed(&format!("node/{script}")));
+    command
+}
+
+/// Gives a program JSON on standard input, and reads JSON from its standard output.
+#[track_caller]
+pub fn ask(mut program: Command, question: &Value) -> Value {
+    let mut input = tempfile::tempfile().unwrap();
+    input.write_all(question.to_string().as_bytes()).and_then(|()| input.rewind()).unwrap();
+    let output = program.stdin(input).output().unwrap_or_else(|error| panic!("cannot start {program:?}: {error}"));
+    assert!(output.status.success(), "{program:?}: {}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
