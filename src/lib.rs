@@ -9,6 +9,7 @@ mod failure;
 mod inbox;
 mod json;
 mod limits;
+pub mod ops;
 mod outbox;
 mod pattern;
 mod random;
