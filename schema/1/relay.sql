@@ -40,8 +40,11 @@ CREATE TABLE IF NOT EXISTS sealpost_routed (
     sequence       INTEGER,
     correlation_id TEXT,
     created_at     INTEGER NOT NULL,
-    routed_at      INTEGER NOT NULL
+    routed_at      INTEGER NOT NULL,
+    -- For a correction, and a correction of that: the position of the event that was first amended.
+    original       INTEGER
 );
+CREATE INDEX IF NOT EXISTS sealpost_routed_original ON sealpost_routed (original) WHERE original IS NOT NULL;
 CREATE INDEX IF NOT EXISTS sealpost_routed_id ON sealpost_routed (id);
 CREATE INDEX IF NOT EXISTS sealpost_routed_aggregate ON sealpost_routed (aggregate) WHERE aggregate IS NOT NULL;
 CREATE INDEX IF NOT EXISTS sealpost_routed_correlation ON sealpost_routed (correlation_id)

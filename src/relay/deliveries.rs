@@ -122,6 +122,23 @@ pub(crate) fn reopen(tx: &Tx<'_>, key: Key, forget_first_send: bool) -> Result<b
     Ok(changed > 0)
 }
 
+/// Starts a delivery's idempotency window at an earlier request with the same key.
+pub(crate) fn inherit_first_send(tx: &Tx<'_>, key: Key, first_sent_at: Millis) -> Result<()> {
+    tx.prepare_cached(
+        "UPDATE sealpost_deliveries SET first_sent_at = ?4 WHERE event = ?1 AND endpoint = ?2 AND replay = ?3",
+    )?
+    .execute((key.event, key.endpoint, key.replay, first_sent_at))?;
+    Ok(())
+}
+
+/// Takes back a delivery that this same transaction added.
+pub(crate) fn retract(tx: &Tx<'_>, key: Key) -> Result<()> {
+    let aggregate = lane_of(tx, key)?;
+    tx.prepare_cached("DELETE FROM sealpost_deliveries WHERE event = ?1 AND endpoint = ?2 AND replay = ?3")?
+        .execute((key.event, key.endpoint, key.replay))?;
+    advance(tx, key, aggregate)
+}
+
 /// Makes the first of a lane due, if it was held.
 pub(crate) fn advance(connection: &Connection, key: Key, aggregate: Option<i64>) -> Result<()> {
     let Some(aggregate) = aggregate else { return Ok(()) };

@@ -133,8 +133,8 @@ impl Router<'_> {
         self.tx
             .prepare_cached(
                 "INSERT INTO sealpost_routed
-                     (position, id, type, origin, aggregate, sequence, correlation_id, created_at, routed_at)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+                     (position, id, type, origin, aggregate, sequence, correlation_id, created_at, routed_at, original)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
             )?
             .execute((
                 event.position,
@@ -146,6 +146,7 @@ impl Router<'_> {
                 &event.correlation_id,
                 event.created_at,
                 self.now,
+                event.corrects.map(|corrected| self.first_amended(corrected)).transpose()?,
             ))?;
         let place = aggregate.zip(sequence).map(|(aggregate, sequence)| Place { aggregate, sequence });
         for &(endpoint, flow) in self.subscribers(event)?.iter() {
@@ -156,6 +157,11 @@ impl Router<'_> {
         }
         self.routed.events += 1;
         Ok(())
+    }
+
+    fn first_amended(&self, corrected: i64) -> Result<i64> {
+        let sql = "SELECT coalesce(original, position) FROM sealpost_routed WHERE position = ?1";
+        Ok(self.tx.prepare_cached(sql)?.query_row([corrected], |row| row.get(0))?)
     }
 
     /// The event's origin, its aggregate's number, and its sequence.
