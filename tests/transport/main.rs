@@ -1,16 +1,27 @@
 //! What goes over the wire, against servers on loopback.
 
 mod diagnosis;
+mod oauth;
 mod proxy;
+mod recovery;
+mod requests;
+mod settings;
+mod shop;
 #[path = "../support/mod.rs"]
 mod support;
 mod tls;
+
+use std::net::TcpListener;
 
 use sealpost::{Endpoint, Stage};
 use support::{Receiver, SECRET};
 
 fn erp(receiver: &Receiver) -> Endpoint {
     Endpoint::new("erp", receiver.url("/hooks"), SECRET)
+}
+
+fn erp_at(listener: &TcpListener) -> Endpoint {
+    Endpoint::new("erp", format!("http://{}", listener.local_addr().unwrap()), SECRET)
 }
 
 #[track_caller]
