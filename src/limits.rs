@@ -107,6 +107,9 @@ pub(crate) const SUBJECT_BYTES: usize = 1024;
 /// Messages of a stream that are fetched, and stored, together.
 #[cfg(feature = "nats")]
 pub(crate) const STREAM_BATCH: usize = 64;
+/// The wait before a stream is tried again.
+#[cfg(feature = "nats")]
+pub(crate) const STREAM_REST: Duration = Duration::from_secs(1);
 /// How long the addresses of a name are used for new connections.
 pub(crate) const DNS_TIME: Duration = Duration::from_secs(5);
 /// A refusal whose `Date` is further from our time than this is put down to the clock.

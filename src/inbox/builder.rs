@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::handlers::{Handler, Handlers, Run};
 use super::receive::Door;
+use super::streams::Streams;
 use super::worker::Worker;
 use super::{Inbox, Receiver, forward};
 use crate::store::arrival::SourceRow;
@@ -74,8 +75,9 @@ impl InboxBuilder {
     /// Checks the settings, reads the secrets, and starts handling what is stored already.
     pub fn start(self) -> Result<Inbox> {
         let store = self.store.clone();
+        let streams = Streams::new(&store, &self.sources)?;
         let (receiver, worker) = self.build()?;
-        Inbox::spawn(&store, receiver, worker)
+        Inbox::spawn(&store, receiver, worker, streams)
     }
 
     /// An inbox with no thread: whoever has the worker steps it.

@@ -7,6 +7,8 @@ mod handlers;
 mod once;
 mod queue;
 mod receive;
+#[cfg_attr(not(feature = "nats"), path = "no_streams.rs")]
+mod streams;
 mod throttle;
 pub(crate) mod worker;
 
@@ -18,6 +20,7 @@ use http::{Request, Response};
 
 pub use self::builder::InboxBuilder;
 pub use self::receive::Receiver;
+use self::streams::Streams;
 use self::throttle::Throttle;
 use self::worker::Worker;
 use crate::store::{Topic, Waker, Watcher};
@@ -68,6 +71,7 @@ pub struct Inbox {
     running: Option<Sender<()>>,
     ended: crossbeam_channel::Receiver<()>,
     waker: Waker,
+    streams: Streams,
 }
 
 impl Inbox {
@@ -98,11 +102,12 @@ impl Inbox {
         }
     }
 
-    fn spawn(store: &Store, receiver: Receiver, worker: Worker) -> Result<Self> {
+    fn spawn(store: &Store, receiver: Receiver, worker: Worker, streams: Streams) -> Result<Self> {
         let (running, stopped) = crossbeam_channel::bounded(0);
         let (working, ended) = crossbeam_channel::bounded(0);
         let watcher = store.watch(Topic::Inbox);
-        let waker = watcher.waker();
+        let inbox = Self { receiver, running: Some(running), ended, waker: watcher.waker(), streams };
+        inbox.streams.start(&inbox.receiver, &stopped, &working)?;
         let store = store.clone();
         thread::Builder::new()
             .name("sealpost-inbox".into())
@@ -111,12 +116,13 @@ impl Inbox {
                 drop(working);
             })
             .map_err(|error| Error::io("cannot start the inbox's thread", error))?;
-        Ok(Self { receiver, running: Some(running), ended, waker })
+        Ok(inbox)
     }
 
     fn stop(&mut self) {
         self.running = None;
         self.waker.wake();
+        self.streams.close();
     }
 }
 

@@ -11,7 +11,9 @@ use http::{HeaderValue, Request, Response, StatusCode, Uri};
 use super::throttle::Throttle;
 use crate::store::Topic;
 use crate::store::arrival::Arrival;
-use crate::{Message, Order, Rejection, Result, Source, Store, Verifier, pattern, text};
+use crate::{Message, Order, Rejection, Result, Source, Store, Tx, Verifier, pattern, text};
+
+const QUARANTINED: &str = "quarantined";
 
 /// The half of an [`Inbox`](crate::Inbox) that takes requests. It is cheap to clone, and fits any web framework.
 #[derive(Clone)]
@@ -34,6 +36,30 @@ impl Door {
     pub(super) fn new(verifier: Verifier, has_handlers: bool) -> Self {
         Self { verifier, has_handlers, rejections: Throttle::default() }
     }
+
+    /// `None` for a type that the source leaves out.
+    fn arrival<'a>(&self, message: &'a Message) -> Option<Arrival<'a>> {
+        let source = &self.verifier.source;
+        // A sealpost sender leaves out the sequence of an event that takes no place in the order.
+        let ordered = message.sequence.is_some() || !(source.has_envelopes() || source.order == Order::Strict);
+        is_wanted(source, message).then(|| Arrival::new(message, ordered))
+    }
+
+    fn keep(&self, tx: &Tx<'_>, message: &Message, arrival: Option<&Arrival<'_>>) -> Result<&'static str> {
+        let Some(arrival) = arrival else {
+            tx.prepare_cached("UPDATE sealpost_sources SET received_at = ?2, filtered = filtered + 1 WHERE name = ?1")?
+                .execute((&message.source, message.received_at))?;
+            return Ok("filtered");
+        };
+        if self.has_handlers {
+            tx.wake(Topic::Inbox);
+        }
+        Ok(match (arrival.keep(tx)?, &message.flaw) {
+            (false, _) => "duplicate",
+            (true, None) => "stored",
+            (true, Some(_)) => QUARANTINED,
+        })
+    }
 }
 
 impl Receiver {
@@ -48,7 +74,7 @@ impl Receiver {
     /// signature; 404 for an unknown source; 405 for another method than POST; 413 for a body over the limit; and 503
     /// if it cannot be stored.
     pub fn receive(&self, source: &str, request: &Request<impl AsRef<[u8]>>) -> Response<Vec<u8>> {
-        let Some(door) = self.0.doors.get(source) else {
+        let Some(door) = self.door(source) else {
             return self.unknown(source);
         };
         match door.verifier.verify_at(request, self.0.store.now()) {
@@ -74,45 +100,44 @@ impl Receiver {
     /// The largest body, in bytes, that [`route`](Self::route) takes at `uri`, so that a server need read no more.
     /// `None` if no source is there.
     pub fn body_limit(&self, uri: &Uri) -> Option<usize> {
-        self.0.doors.get(source_in(uri)).map(|door| door.verifier.max_bytes())
+        self.door(source_in(uri)).map(|door| door.verifier.max_bytes())
+    }
+
+    /// Stores in one transaction those of a stream's messages that verify, and says why each other one does not.
+    #[cfg(feature = "nats")]
+    pub(super) fn receive_from_stream(
+        &self,
+        source: &str,
+        requests: &[Request<&[u8]>],
+    ) -> Result<Vec<Option<Rejection>>> {
+        let door = &self.0.doors[source];
+        let mut messages = Vec::new();
+        let verify = |request| door.verifier.verify_at(request, self.0.store.now()).map(|it| messages.push(it)).err();
+        let rejections = requests.iter().map(verify).collect();
+        let arrivals: Vec<_> = messages.iter().map(|message| (message, door.arrival(message))).collect();
+        let outcomes = self.0.store.write(|tx| {
+            arrivals
+                .iter()
+                .map(|(message, arrival)| door.keep(tx, message, arrival.as_ref()))
+                .collect::<Result<Vec<_>>>()
+        })?;
+        messages.iter().zip(outcomes).for_each(|(message, outcome)| log_kept(message, outcome));
+        Ok(rejections)
+    }
+
+    #[cfg(feature = "nats")]
+    pub(super) fn clock(&self) -> &crate::clock::Clock {
+        self.0.store.clock()
+    }
+
+    /// A source that reads a stream takes no requests: it may have no secret to check them with.
+    fn door(&self, source: &str) -> Option<&Door> {
+        self.0.doors.get(source).filter(|door| door.verifier.source.stream.is_none())
     }
 
     fn keep(&self, door: &Door, message: &Message) -> Result<&'static str> {
-        let _span = super::message_span!(tracing::Level::DEBUG, "receive", message).entered();
-        let source = &door.verifier.source;
-        let outcome =
-            if is_wanted(source, message) { self.store(door, message)? } else { self.count_filtered(message)? };
-        tracing::debug!(outcome, "received");
-        Ok(outcome)
-    }
-
-    fn store(&self, door: &Door, message: &Message) -> Result<&'static str> {
-        let source = &door.verifier.source;
-        // A sealpost sender leaves out the sequence of an event that takes no place in the order.
-        let ordered = message.sequence.is_some() || !(source.has_envelopes() || source.order == Order::Strict);
-        let arrival = Arrival::new(message, ordered);
-        let is_new = self.0.store.write(|tx| {
-            if door.has_handlers {
-                tx.wake(Topic::Inbox);
-            }
-            arrival.keep(tx)
-        })?;
-        Ok(match &message.flaw {
-            _ if !is_new => "duplicate",
-            None => "stored",
-            Some(reason) => {
-                tracing::warn!(source = message.source, id = message.id, reason, "message quarantined");
-                "quarantined"
-            }
-        })
-    }
-
-    fn count_filtered(&self, message: &Message) -> Result<&'static str> {
-        self.0.store.write(|tx| {
-            tx.prepare_cached("UPDATE sealpost_sources SET received_at = ?2, filtered = filtered + 1 WHERE name = ?1")?
-                .execute((&message.source, message.received_at))?;
-            Ok("filtered")
-        })
+        let arrival = door.arrival(message);
+        self.0.store.write(|tx| door.keep(tx, message, arrival.as_ref())).inspect(|outcome| log_kept(message, outcome))
     }
 
     fn reject(&self, source: &str, door: &Door, rejection: &Rejection) -> Response<Vec<u8>> {
@@ -135,6 +160,14 @@ impl Receiver {
         }
         answer(StatusCode::NOT_FOUND, "no such source; webhooks go to /hooks/<source>")
     }
+}
+
+fn log_kept(message: &Message, outcome: &str) {
+    let _span = super::message_span!(tracing::Level::DEBUG, "receive", message).entered();
+    if outcome == QUARANTINED {
+        tracing::warn!(source = message.source, id = message.id, reason = message.flaw, "message quarantined");
+    }
+    tracing::debug!(outcome, "received");
 }
 
 /// A body too broken to show its type may be a wanted one.

@@ -84,6 +84,9 @@ pub(super) const STANDARD: Provider = Provider {
     ..BASE
 };
 
+/// Standard Webhooks in the headers of a stream's messages.
+pub(super) const NATS: Provider = Provider { name: "nats", id: "header.webhook-id | header.nats-msg-id", ..STANDARD };
+
 pub(super) const STRIPE: Provider = Provider {
     name: "stripe",
     header: "stripe-signature",
@@ -170,7 +173,8 @@ pub(super) const HMAC: Provider = Provider { name: "hmac", open: true, ..BASE };
 pub(super) const TOKEN: Provider =
     Provider { name: "token", open: true, key: Key::Token, header: "authorization", ..BASE };
 
-const ALL: [&Provider; 9] = [&STANDARD, &STRIPE, &SHOPIFY, &GITHUB, &WOOCOMMERCE, &SQUARE, &PADDLE, &HMAC, &TOKEN];
+const ALL: [&Provider; 10] =
+    [&STANDARD, &STRIPE, &SHOPIFY, &GITHUB, &WOOCOMMERCE, &SQUARE, &PADDLE, &HMAC, &TOKEN, &NATS];
 
 pub(super) fn by_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<&'static Provider, D::Error> {
     let name = String::deserialize(deserializer)?;

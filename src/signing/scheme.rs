@@ -57,7 +57,11 @@ impl Scheme {
             hash: source.hash.unwrap_or(SignatureHash::Sha256),
             signed: parse_signed(&setting(&source.signed, provider.signed), id, source.url.as_deref())?,
             timestamp: parse_timestamp(&setting(&source.timestamp, provider.timestamp))?,
-            tolerance: source.tolerance.map_or(limits::SIGNATURE_TOLERANCE, |period| period.0),
+            tolerance: match source.stream {
+                // A message may wait in a stream for any time.
+                Some(_) => Duration::MAX,
+                None => source.tolerance.map_or(limits::SIGNATURE_TOLERANCE, |period| period.0),
+            },
         };
         scheme.check(source)?;
         Ok(scheme)

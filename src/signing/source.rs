@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::providers::{self, Provider};
-use super::{SignatureEncoding, SignatureHash};
+use super::{NatsStream, SignatureEncoding, SignatureHash};
 use crate::Secret;
 use crate::duration::Period;
 
@@ -47,8 +47,9 @@ pub struct Source {
     pub(crate) name: String,
     #[serde(deserialize_with = "providers::by_name")]
     pub(super) provider: &'static Provider,
-    #[serde(rename = "secret", deserialize_with = "crate::secret::one_or_many")]
+    #[serde(default, rename = "secret", deserialize_with = "crate::secret::one_or_many")]
     pub(super) secrets: Vec<Secret>,
+    pub(crate) stream: Option<NatsStream>,
     #[serde(default)]
     pub(crate) order: Order,
     pub(crate) types: Option<Vec<String>>,
@@ -81,6 +82,7 @@ impl Source {
             name,
             provider,
             secrets: vec![secret],
+            stream: None,
             order: Order::Arrival,
             types: None,
             retry: None,
@@ -151,14 +153,22 @@ impl Source {
         Self::new(&providers::TOKEN, name.into(), secret.into())
     }
 
+    /// A NATS JetStream stream, which the inbox consumes. It needs the `nats` feature.
+    ///
+    /// Messages are trusted as the broker gives them, unless [`also_secret`](Self::also_secret) demands a signature.
+    pub fn nats(name: impl Into<String>, stream: NatsStream) -> Self {
+        Self { secrets: Vec::new(), stream: Some(stream), ..Self::new(&providers::NATS, name.into(), "".into()) }
+    }
+
     /// Sets the name, which is the last part of `/hooks/<name>`.
     pub fn named(self, name: impl Into<String>) -> Self {
         Self { name: name.into(), ..self }
     }
 
-    /// Counts relative `file:` secrets from `folder`.
+    /// Counts relative `file:` secrets and certificate paths from `folder`.
     pub fn relative_to(self, folder: impl AsRef<Path>) -> Self {
-        Self { secrets: self.secrets.into_iter().map(|secret| secret.relative_to(&folder)).collect(), ..self }
+        let secrets = self.secrets.into_iter().map(|secret| secret.relative_to(&folder)).collect();
+        Self { secrets, stream: self.stream.map(|stream| stream.relative_to(folder.as_ref())), ..self }
     }
 
     /// Accepts one more secret, during a rotation.
@@ -281,8 +291,13 @@ impl Source {
         self.provider.name
     }
 
+    /// A stream is behind the broker's own sign-in, so a signature is optional there.
+    pub(super) fn is_unsigned(&self) -> bool {
+        self.stream.is_some() && self.secrets.is_empty()
+    }
+
     /// Whether aggregate and sequence are read from sealpost's own envelope.
     pub(crate) fn has_envelopes(&self) -> bool {
-        self.provider.name == providers::STANDARD.name && self.aggregate_id.is_none()
+        self.provider.origin == providers::STANDARD.origin && self.aggregate_id.is_none()
     }
 }

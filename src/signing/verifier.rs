@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, Method, Request};
 use secrecy::{ExposeSecret, SecretSlice};
 
 use super::place::header_name;
-use super::providers::Key;
+use super::providers::{self, Key};
 use super::reading::Reading;
 use super::scheme::Scheme;
 use super::standard::StandardKey;
@@ -38,6 +38,7 @@ pub struct Verifier {
 enum Proof {
     Signature(Scheme),
     Token(Token),
+    None,
 }
 
 impl Verifier {
@@ -52,7 +53,9 @@ impl Verifier {
         check_signature_settings(source)?;
         check_limits(source)?;
         check_order(source, &reading)?;
-        let proof = if source.provider.key == Key::Token {
+        let proof = if source.is_unsigned() {
+            Proof::None
+        } else if source.provider.key == Key::Token {
             let header = header_name("header", source.header.as_deref().unwrap_or(source.provider.header))?;
             Proof::Token(Token { header, prefix: source.prefix.clone().unwrap_or_default() })
         } else {
@@ -84,6 +87,7 @@ impl Verifier {
             _ if self.is_ping(body) => Err(Rejection::Ping),
             Proof::Signature(scheme) => scheme.verify(&self.keys, headers, body, now / 1000),
             Proof::Token(token) => token.verify(&self.keys, headers),
+            Proof::None => Ok(()),
         }?;
         let message = self.reading.read(headers, body, |name| self.is_credential(name));
         Ok(Message { source: self.source.name.clone(), received_at: now, ..message })
@@ -92,6 +96,7 @@ impl Verifier {
     /// The headers that prove `body` to come from this source, made with its first secret.
     pub(super) fn sign(&self, headers: &HeaderMap, body: &[u8], now: Millis) -> Result<Vec<(HeaderName, String)>> {
         match &self.proof {
+            Proof::None => Ok(Vec::new()),
             Proof::Token(token) => Ok(vec![token.sign(&self.keys[0])]),
             Proof::Signature(scheme) => scheme
                 .sign(&self.keys[0], headers, body, now / 1000)
@@ -109,6 +114,7 @@ impl Verifier {
             || match &self.proof {
                 Proof::Signature(scheme) => scheme.headers().any(|header| header == name),
                 Proof::Token(token) => token.header == name,
+                Proof::None => false,
             }
     }
 }
@@ -134,6 +140,10 @@ fn check_signature_settings(source: &Source) -> Result<()> {
     let provider = source.provider;
     let token = provider.key == Key::Token;
     let hmac = provider.open && !token;
+    let nats = provider.name == providers::NATS.name;
+    if nats && source.stream.is_none() {
+        return Err(Error::invalid("stream is not set", "add stream = { url = \"nats://HOST\", name = \"STREAM\" }"));
+    }
     let settings = [
         ("header", source.header.is_some(), provider.open),
         ("prefix", source.prefix.is_some(), provider.open),
@@ -142,9 +152,10 @@ fn check_signature_settings(source: &Source) -> Result<()> {
         ("hash", source.hash.is_some(), hmac),
         ("signed", source.signed.is_some(), hmac),
         ("timestamp", source.timestamp.is_some(), hmac),
-        ("id", source.id.is_some(), !provider.signed.contains("{id}")),
-        ("tolerance", source.tolerance.is_some(), !token),
-        ("url", source.url.is_some(), !token),
+        ("id", source.id.is_some(), source.is_unsigned() || !provider.signed.contains("{id}")),
+        ("stream", source.stream.is_some(), nats),
+        ("tolerance", source.tolerance.is_some(), !token && !nats),
+        ("url", source.url.is_some(), !token && !nats),
     ];
     match settings.iter().find(|(_, given, applies)| *given && !applies) {
         Some((setting, ..)) => Err(Error::invalid(
@@ -156,8 +167,8 @@ fn check_signature_settings(source: &Source) -> Result<()> {
 }
 
 fn check_limits(source: &Source) -> Result<()> {
-    if source.secrets.is_empty() {
-        return Err(Error::invalid("the list of secrets is empty", "give the secret that the sender signs with"));
+    if source.secrets.is_empty() && !source.is_unsigned() {
+        return Err(Error::invalid("secret is missing or empty", "give the secret that the sender signs with"));
     }
     if source.id.as_deref().is_some_and(|id| id.trim().is_empty()) {
         return Err(Error::invalid("id is empty", "say where the id is, or use \"digest\" if the sender gives none"));

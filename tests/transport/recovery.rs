@@ -109,7 +109,8 @@ fn a_lost_answer_stays_unknown_whatever_the_second_request_meets() {
 
 #[test]
 fn a_wrong_clock_is_corrected_from_the_receivers_date_until_it_is_set() {
-    let receiver = Receiver::start(|request| dated(if verifies(request, SECRET) { 200 } else { 401 }, SystemTime::now()));
+    let receiver =
+        Receiver::start(|request| dated(if verifies(request, SECRET) { 200 } else { 401 }, SystemTime::now()));
     let shop = Shop::new(erp(&receiver));
     shop.clock.set(SystemTime::UNIX_EPOCH + DAY);
     shop.deliver(order());

@@ -93,9 +93,8 @@ fn an_event_that_cannot_fill_the_path_is_quarantined_alone() {
 
 #[test]
 fn basic_and_bearer_auth_set_the_header() {
-    let authorization = |endpoint: &dyn Fn(&Receiver) -> Endpoint| {
-        sent(endpoint, order()).header("authorization").unwrap().to_owned()
-    };
+    let authorization =
+        |endpoint: &dyn Fn(&Receiver) -> Endpoint| sent(endpoint, order()).header("authorization").unwrap().to_owned();
     assert_eq!(authorization(&|receiver| erp(receiver).bearer_auth("token\n")), "Bearer token");
     assert_eq!(authorization(&|receiver| erp(receiver).basic_auth("ann", "p@ss")), "Basic YW5uOnBAc3M=");
     assert_eq!(authorization(&|receiver| erp(receiver).basic_auth("key", "")), "Basic a2V5Og==");

@@ -1,0 +1,121 @@
+//! Consumes NATS streams into the inbox, a thread for each. A message is acknowledged only once it is on disk.
+
+use std::sync::Arc;
+use std::thread;
+
+use crossbeam_channel::{Sender, TryRecvError};
+
+use super::Receiver;
+use super::throttle::Throttle;
+use crate::transport::nats::{Feed, Pulled, Subscription};
+use crate::{Error, Order, Result, Source, Store, limits};
+
+/// The sources that read a stream, by name.
+pub(super) struct Streams(Vec<(String, Arc<Subscription>)>);
+
+impl Streams {
+    /// Checks their settings, and connects to nothing.
+    pub(super) fn new(store: &Store, sources: &[Source]) -> Result<Self> {
+        let mut streams = Vec::new();
+        for (source, stream) in sources.iter().filter_map(|source| Some((source, source.stream.as_ref()?))) {
+            // A strict inbox puts messages back in order itself, so it can take many at a time.
+            let in_flight = if source.order == Order::Strict { 4 * limits::STREAM_BATCH } else { 1 };
+            let subscription = Subscription::new(stream, own_consumer(store, &source.name)?, in_flight);
+            let subscription = subscription.map_err(|error| error.within(format_args!("source {:?}", source.name)))?;
+            streams.push((source.name.clone(), Arc::new(subscription)));
+        }
+        Ok(Self(streams))
+    }
+
+    /// Each thread runs until `stopped` closes, and holds `working` open until it has ended.
+    pub(super) fn start(
+        &self,
+        receiver: &Receiver,
+        stopped: &crossbeam_channel::Receiver<()>,
+        working: &Sender<()>,
+    ) -> Result<()> {
+        for (source, subscription) in self.0.iter().cloned() {
+            let (receiver, stopped, working) = (receiver.clone(), stopped.clone(), working.clone());
+            let reader = Reader { source, subscription, receiver, stopped, throttle: Throttle::default() };
+            let run = move || {
+                reader.run();
+                drop(working);
+            };
+            let spawned = thread::Builder::new().name("sealpost-stream".into()).spawn(run);
+            spawned.map_err(|error| Error::io("cannot start a stream's thread", error))?;
+        }
+        Ok(())
+    }
+
+    /// Wakes the threads that wait for messages.
+    pub(super) fn close(&self) {
+        self.0.iter().for_each(|(_, subscription)| subscription.close());
+    }
+}
+
+/// Two stores that shared a consumer would each get only some messages. A restored store has a new origin, so it
+/// reads the stream again and finds what its backup lacks.
+fn own_consumer(store: &Store, source: &str) -> Result<String> {
+    let query = "SELECT id FROM sealpost_origins ORDER BY number DESC LIMIT 1";
+    let origin: String = store.read(|connection| Ok(connection.query_row(query, [], |row| row.get(0))?))?;
+    Ok(format!("sealpost-{}-{origin}", source.replace('.', "~")))
+}
+
+struct Reader {
+    source: String,
+    subscription: Arc<Subscription>,
+    receiver: Receiver,
+    stopped: crossbeam_channel::Receiver<()>,
+    throttle: Throttle<&'static str>,
+}
+
+impl Reader {
+    fn run(self) {
+        while self.is_running() {
+            let ending =
+                self.subscription.open().map_err(|failure| failure.to_string()).and_then(|feed| self.read(&feed));
+            if let Err(cause) = ending
+                && self.is_running()
+            {
+                self.warn("cannot consume the stream; trying again", &cause, None);
+                // Whichever way this ends, the loop's condition looks again.
+                let _ = self.stopped.recv_timeout(limits::STREAM_REST);
+            }
+        }
+    }
+
+    fn read(&self, feed: &Feed) -> Result<(), String> {
+        while self.is_running() {
+            let pulled = feed.next().map_err(|failure| failure.to_string())?;
+            if !pulled.is_empty() {
+                let kept = self.keep(pulled).map_err(|error| error.one_line())?;
+                feed.settle(kept).map_err(|failure| failure.to_string())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Says of each message whether it is on disk.
+    fn keep(&self, pulled: Vec<Pulled>) -> Result<Vec<(Pulled, bool)>> {
+        let requests: Vec<_> = pulled.iter().map(Pulled::as_request).collect();
+        let rejections = self.receiver.receive_from_stream(&self.source, &requests)?;
+        let settled = pulled.into_iter().zip(rejections).map(|(message, rejection)| {
+            if let Some(rejection) = &rejection {
+                let what = "message refused and left in the stream; correct the cause, or delete it there";
+                self.warn(what, &rejection.to_string(), message.position());
+            }
+            (message, rejection.is_none())
+        });
+        Ok(settled.collect())
+    }
+
+    fn is_running(&self) -> bool {
+        self.stopped.try_recv() == Err(TryRecvError::Empty)
+    }
+
+    fn warn(&self, what: &'static str, cause: &str, stream_sequence: Option<u64>) {
+        if let Some(repeats) = self.throttle.admit(what, self.receiver.clock()) {
+            tracing::warn!(source = self.source, cause, stream_sequence, repeats, "{what}");
+        }
+    }
+}
