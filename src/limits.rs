@@ -143,7 +143,7 @@ pub(crate) const HANDLER_SLICE: Duration = Duration::from_millis(1);
 /// The pause after a batch that could not be written, and after an attempt that killed the process.
 pub(crate) const HANDLER_REST: Duration = Duration::from_secs(1);
 /// The writes that the test harness makes before it takes its work for endless.
-pub(crate) const HARNESS_STEPS: usize = 100_000;
+pub(crate) const HARNESS_STEPS: usize = 10_000;
 /// One source logs one cause of rejection at most this often.
 pub(crate) const INBOX_LOG_INTERVAL: Duration = Duration::from_secs(10);
 

@@ -17,7 +17,7 @@ pub(crate) struct RoutedEvent {
     pub(crate) event_type: String,
     pub(crate) aggregate: Option<(String, String)>,
     pub(crate) created_at: Millis,
-    version: u32,
+    pub(crate) version: u32,
     origin: String,
     sequence: Option<u64>,
     correlation_id: Option<String>,

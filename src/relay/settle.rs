@@ -10,7 +10,9 @@ use super::tally::{self, FAILURES, Tally};
 use crate::Result;
 use crate::clock::Millis;
 use crate::outbox::endpoint::Endpoint;
+use crate::store::arrival::{self, Reply};
 use crate::store::{Actor, Tx};
+use crate::transport::CutShort;
 
 pub(super) fn batch(tx: &Tx<'_>, number: i64, endpoint: &Endpoint, settlements: &[Settlement]) -> Result<()> {
     let mut tally = Tally::default();
@@ -27,6 +29,9 @@ pub(super) fn batch(tx: &Tx<'_>, number: i64, endpoint: &Endpoint, settlements: 
 
 fn settle(tx: &Tx<'_>, endpoint: &Endpoint, settlement: &Settlement, tally: &mut Tally) -> Result<()> {
     let Settlement { job, attempt, fate } = settlement;
+    if let Some(response) = attempt.as_ref().and_then(|attempt| attempt.reply.as_ref()) {
+        keep_reply(tx, endpoint, job, response)?;
+    }
     match (fate, attempt) {
         (Fate::Delivered { .. }, Some(attempt)) => return deliver(tx, job, attempt, tally),
         (Fate::Withdrawn, _) if !job.stamped => return Ok(()),
@@ -78,6 +83,21 @@ fn deliver(tx: &Tx<'_>, job: &Taken, attempt: &Attempt, tally: &mut Tally) -> Re
         tally.note(job.flow, finished_at, tally::bucket(finished_at - job.since));
     }
     deliveries::advance(tx, job.key, job.lane)
+}
+
+/// In the transaction that marks the event delivered, so that there is never one without the other.
+fn keep_reply(tx: &Tx<'_>, endpoint: &Endpoint, job: &Taken, response: &http::Response<Vec<u8>>) -> Result<()> {
+    let event = &job.event;
+    let reply = Reply {
+        endpoint: &endpoint.name,
+        event_id: &event.id,
+        event_type: &event.event_type,
+        version: event.version,
+        aggregate: event.aggregate.as_ref().map(|(kind, id)| (kind.as_str(), id.as_str())),
+        response,
+        cut_short: response.extensions().get::<CutShort>().is_some(),
+    };
+    arrival::keep_reply(tx, &reply)
 }
 
 fn save_progress(tx: &Tx<'_>, job: &Taken, due_at: Option<Millis>) -> Result<()> {

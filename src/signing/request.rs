@@ -123,7 +123,7 @@ impl SampleRequest {
 }
 
 fn set<'a>(headers: &'a mut HeaderMap, name: HeaderName, value: &str) -> Result<&'a mut HeaderValue> {
-    let value = HeaderValue::from_str(value).map_err(|_| {
+    let value = HeaderValue::from_bytes(value.as_bytes()).map_err(|_| {
         Error::invalid(format!("the {name} header cannot hold this value"), "remove its control characters")
     })?;
     headers.remove(&name);

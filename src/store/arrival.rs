@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use http::Response;
+use http::header::CONTENT_TYPE;
 use rusqlite::types::{ToSqlOutput, ValueRef};
 
 use super::{Topic, Tx};
@@ -51,8 +53,7 @@ pub(crate) struct Reply<'a> {
     pub(crate) event_type: &'a str,
     pub(crate) version: u32,
     pub(crate) aggregate: Option<(&'a str, &'a str)>,
-    pub(crate) http_status: Option<u16>,
-    pub(crate) body: &'a [u8],
+    pub(crate) response: &'a Response<Vec<u8>>,
     pub(crate) cut_short: bool,
 }
 
@@ -62,16 +63,18 @@ pub(crate) fn keep_reply(tx: &Tx<'_>, reply: &Reply<'_>) -> Result<()> {
         SourceRow { name: reply.endpoint, provider: "reply", order: Order::Arrival, retry: None, gap_wait: None }
             .save(tx)?;
     }
+    let (response, body) = (reply.response, reply.response.body());
     let message = Message {
         source: reply.endpoint.to_owned(),
         id: reply.event_id.to_owned(),
         event_type: reply.event_type.to_owned(),
         version: reply.version,
         aggregate: reply.aggregate.map(|(kind, id)| (kind.to_owned(), id.to_owned())),
-        http_status: reply.http_status,
-        body: reply.body.to_vec(),
+        http_status: Some(response.status().as_u16()),
+        content_type: response.headers().get(CONTENT_TYPE).and_then(|name| name.to_str().ok()).map(str::to_owned),
+        body: body.clone(),
         received_at: tx.now(),
-        flaw: reply.cut_short.then(|| format!("the reply was cut short after {} bytes", reply.body.len())),
+        flaw: reply.cut_short.then(|| format!("the reply was cut short after {} bytes", body.len())),
         ..Message::default()
     };
     tx.wake(Topic::Inbox);

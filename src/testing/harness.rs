@@ -1,18 +1,28 @@
 //! A temporary store whose background work runs when it is told to.
 
+use std::collections::HashMap;
 use std::fmt;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use http::Response;
 use tempfile::TempDir;
 
-use super::Emitted;
+use super::{Emitted, RecordingTransport};
 use crate::inbox::worker::Worker;
-use crate::{Error, InboxBuilder, ManualClock, Receiver, Result, SampleRequest, Store, StoreBuilder, limits, pattern};
+use crate::relay::engine::{Engine, Transports};
+use crate::relay::line::Grip;
+use crate::{
+    Error, InboxBuilder, ManualClock, Receiver, Result, SampleRequest, Store, StoreBuilder, Transport, limits, pattern,
+};
 
-/// A store in a temporary folder, with a manual clock. Nothing is handled until it is [run](Self::run_until_idle).
+/// A store in a temporary folder, with a manual clock. Nothing is sent or handled until it is
+/// [run](Self::run_until_idle), and then every endpoint gets a [`RecordingTransport`], whatever its URL.
 pub struct Harness {
     inbox: Option<(Receiver, Worker)>,
+    /// None until it runs, and again when a transport is added.
+    relay: Option<Engine>,
+    transports: HashMap<String, RecordingTransport>,
     store: Store,
     clock: ManualClock,
     // Last, so that the file is closed before it is removed.
@@ -31,7 +41,7 @@ impl Harness {
         let clock = ManualClock::new(SystemTime::now());
         // The file does not outlive the test, so a sync would only slow it down.
         let store = options(Store::builder(folder.path().join("test.db")).relaxed_durability()).clock(&clock).open()?;
-        Ok(Self { inbox: None, store, clock, _folder: folder })
+        Ok(Self { inbox: None, relay: None, transports: HashMap::new(), store, clock, _folder: folder })
     }
 
     /// The store, for the code under test.
@@ -42,6 +52,18 @@ impl Harness {
     /// The store's clock.
     pub fn clock(&self) -> &ManualClock {
         &self.clock
+    }
+
+    /// The transport that stands in for the endpoint of this name.
+    ///
+    /// # Panics
+    /// If there is no such endpoint, since a test of a misspelt name would see nothing sent and might pass.
+    #[track_caller]
+    pub fn transport(&mut self, endpoint: &str) -> RecordingTransport {
+        if let Err(error) = self.store.endpoint(endpoint).and_then(|_| self.cover_endpoints()) {
+            panic!("{error}");
+        }
+        self.transports[endpoint].clone()
     }
 
     /// Takes the place of [`InboxBuilder::start`]. A second call replaces the first inbox, as a restart would.
@@ -59,6 +81,7 @@ impl Harness {
 
     /// Does all that is due at the clock's time, and all that follows from it.
     pub fn run_until_idle(&mut self) -> Result<()> {
+        self.cover_endpoints()?;
         for _ in 0..limits::HARNESS_STEPS {
             if !self.step()? {
                 return Ok(());
@@ -109,7 +132,27 @@ impl Harness {
     }
 
     fn step(&mut self) -> Result<bool> {
+        let relay = self.relay.get_or_insert_with(|| {
+            let shared = |(name, transport): (String, _)| (name, Arc::new(transport) as Arc<dyn Transport>);
+            let named = self.transports.clone().into_iter().map(shared).collect();
+            // Not even an endpoint that is added during a run may reach the network.
+            Engine::new(&self.store, Transports { named, others: Some(Arc::new(RecordingTransport::default())) })
+        });
+        relay.run_until_idle()?;
         self.inbox.as_mut().map_or(Ok(false), |(_, worker)| worker.step())
+    }
+
+    /// A relay's transports are fixed when it starts, so a new endpoint takes a new relay.
+    fn cover_endpoints(&mut self) -> Result<()> {
+        let known = self.transports.len();
+        for endpoint in self.store.endpoints()? {
+            self.transports.entry(endpoint.name).or_default();
+        }
+        if let Some(mut relay) = self.relay.take_if(|_| self.transports.len() > known) {
+            relay.stop();
+            relay.step(Grip::LetGo)?;
+        }
+        Ok(())
     }
 }
 

@@ -2,10 +2,11 @@
 //!
 //! ```
 //! use sealpost::testing::Harness;
-//! use sealpost::{Event, Inbox, SampleRequest, Source};
+//! use sealpost::{Endpoint, Event, Inbox, SampleRequest, Source};
 //! use serde_json::{Value, json};
 //!
 //! let mut shop = Harness::new()?;
+//! shop.store().add_endpoint(Endpoint::custom("erp"))?;
 //! let stripe = Source::stripe("stripe", "whsec_test");
 //! shop.use_inbox(Inbox::builder(shop.store()).source(stripe.clone()).on("stripe", "charge.succeeded", |tx, _| {
 //!     tx.emit(Event::new("order.paid", json!({ "id": 42 })))?;
@@ -18,11 +19,14 @@
 //! shop.run_until_idle()?;
 //!
 //! assert_eq!(shop.assert_emitted_once("order.paid").payload::<Value>()["id"], 42);
+//! assert_eq!(shop.transport("erp").attempts().len(), 1);
 //! # Ok::<(), sealpost::Error>(())
 //! ```
 
 mod emitted;
 mod harness;
+mod recording;
 
 pub use emitted::Emitted;
 pub use harness::Harness;
+pub use recording::RecordingTransport;

@@ -10,6 +10,7 @@ mod order;
 mod order_model;
 mod providers;
 mod receive;
+mod relayed;
 mod settings;
 mod shop;
 mod sql;
