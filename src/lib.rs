@@ -42,3 +42,9 @@ pub use signing::{
 };
 pub use store::{Actor, Store, StoreBuilder, Tx};
 pub use transport::{Delivery, Diagnosis, Outcome, Stage, Transport};
+
+// These tests need what is private to the crate.
+#[cfg(any(test, fuzzing))]
+#[path = "../tests/parsers/mod.rs"]
+#[doc(hidden)]
+pub mod parsers;

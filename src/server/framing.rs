@@ -10,7 +10,7 @@ use crate::limits::server::{CHUNKED_OVERHEAD, HEAD_BYTES};
 
 /// What a connection is doing. Each phase has its own deadline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Phase {
+pub(crate) enum Phase {
     Idle,
     Head,
     Body,
@@ -21,7 +21,7 @@ pub(super) enum Phase {
 }
 
 /// The peer. The defaults suit bytes in memory.
-pub(super) trait Wire: Read + Write {
+pub(crate) trait Wire: Read + Write {
     /// Fails if the connection is to end instead.
     fn enter(&mut self, _phase: Phase) -> io::Result<()> {
         Ok(())
@@ -40,7 +40,7 @@ pub(super) trait Wire: Read + Write {
 
 /// Why there is no request. Either way the connection ends, since the next request's start is unknown.
 #[derive(Debug)]
-pub(super) enum Failure {
+pub(crate) enum Failure {
     Refused(StatusCode, &'static str),
     Gone(io::Error),
 }
@@ -76,14 +76,14 @@ impl From<ureq_proto::Error> for Failure {
 }
 
 /// Bytes read and not yet used, which may reach into the next request.
-pub(super) struct Input {
+pub(crate) struct Input {
     bytes: Box<[u8]>,
     start: usize,
     end: usize,
 }
 
 impl Input {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { bytes: vec![0; HEAD_BYTES].into(), start: 0, end: 0 }
     }
 
@@ -116,7 +116,7 @@ impl Input {
 }
 
 /// Reads one whole request, and no byte of its body if the declared length is over the limit.
-pub(super) fn read_request(
+pub(crate) fn read_request(
     wire: &mut impl Wire,
     input: &mut Input,
     body_limit: impl FnOnce(&Parts) -> usize,

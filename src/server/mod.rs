@@ -4,7 +4,7 @@
 mod accept;
 mod conversation;
 mod crowd;
-mod framing;
+pub(crate) mod framing;
 mod socket;
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};

@@ -55,8 +55,13 @@ pub(crate) fn connect(endpoint: &Endpoint, clock: Clock) -> Result<Arc<dyn Trans
 /// Fills the endpoint's templates as a send would, and sends nothing. The error is a reason for quarantine.
 pub(crate) fn rehearse(endpoint: &Endpoint, delivery: &Delivery) -> Result<(), String> {
     // A URL that this process cannot read is no fault of the event's.
-    let url = endpoint.settings.url.as_ref().and_then(|url| Url::read("url", url).ok());
-    url.and_then(|url| http::Target::new(&url).ok()).map_or(Ok(()), |target| target.uri(delivery).map(drop))
+    uri_for(endpoint, delivery).transpose().map(drop)
+}
+
+/// Where a delivery would go. Nothing, if the endpoint has no URL that this process can read.
+pub(crate) fn uri_for(endpoint: &Endpoint, delivery: &Delivery) -> Option<Result<::http::Uri, String>> {
+    let url = Url::read("url", endpoint.settings.url.as_ref()?).ok()?;
+    Some(http::Target::new(&url).ok()?.uri(delivery))
 }
 
 fn open(endpoint: &Endpoint, clock: &Clock) -> Result<Arc<dyn Carrier>> {

@@ -48,3 +48,7 @@ mod tests {
         super::Cli::command().debug_assert();
     }
 }
+
+#[cfg(test)]
+#[path = "../../../tests/parsers/config.rs"]
+mod config_property;
