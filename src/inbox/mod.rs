@@ -9,7 +9,7 @@ mod queue;
 mod receive;
 #[cfg_attr(not(feature = "nats"), path = "no_streams.rs")]
 mod streams;
-mod throttle;
+pub(crate) mod throttle;
 pub(crate) mod worker;
 
 use std::time::Duration;

@@ -10,7 +10,7 @@ use crate::clock::Clock;
 use crate::limits;
 
 /// For each of a few causes: when it may next be logged, and how often it came up in the meantime.
-pub(super) struct Throttle<Cause>(Mutex<HashMap<Cause, (Duration, u64)>>);
+pub(crate) struct Throttle<Cause>(Mutex<HashMap<Cause, (Duration, u64)>>);
 
 impl<Cause> Default for Throttle<Cause> {
     fn default() -> Self {
@@ -20,7 +20,7 @@ impl<Cause> Default for Throttle<Cause> {
 
 impl<Cause: Eq + Hash> Throttle<Cause> {
     /// If `cause` may be logged now, the number of times it was not since its last line.
-    pub(super) fn admit(&self, cause: Cause, clock: &Clock) -> Option<u64> {
+    pub(crate) fn admit(&self, cause: Cause, clock: &Clock) -> Option<u64> {
         let now = clock.elapsed();
         let mut causes = self.0.lock();
         let (quiet_until, repeats) = causes.entry(cause).or_default();

@@ -6,20 +6,37 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::SystemTime;
 
 use http::request::Parts;
-use http::{HeaderValue, Method, Request, Response, StatusCode, Version, header};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version, header};
 
 use super::framing::{Failure, Input, Phase, Wire, read_request};
+use crate::clock::Clock;
+use crate::inbox::throttle::Throttle;
 use crate::limits::server::LINGER_BYTES;
+use crate::text;
 
 pub(super) type BodyLimit = Box<dyn Fn(&Parts) -> usize + Send + Sync>;
 type Handler = Box<dyn Fn(Request<Vec<u8>>) -> Response<Vec<u8>> + Send + Sync>;
 
 pub(super) struct Service {
-    pub(super) handler: Handler,
-    pub(super) body_limit: BodyLimit,
+    handler: Handler,
+    body_limit: BodyLimit,
+    refusals: Throttle<StatusCode>,
+    clock: Clock,
 }
 
 impl Service {
+    pub(super) fn new(handler: Handler, body_limit: BodyLimit) -> Self {
+        Self { handler, body_limit, refusals: Throttle::default(), clock: Clock::system() }
+    }
+
+    /// The handler never sees these requests, so this line is the only sign that a sender is being turned away.
+    fn log_refusal(&self, peer: SocketAddr, uri: Option<&Uri>, status: StatusCode, cause: &str) {
+        if let Some(repeats) = self.refusals.admit(status, &self.clock) {
+            let path = uri.map(|uri| text::excerpt(uri.path().as_bytes()));
+            tracing::warn!(%peer, path, status = status.as_u16(), cause, repeats, "request refused");
+        }
+    }
+
     fn handle(&self, request: Request<Vec<u8>>) -> Response<Vec<u8>> {
         catch_unwind(AssertUnwindSafe(|| (self.handler)(request))).unwrap_or_else(|_| {
             tracing::error!("a request's handler panicked");
@@ -31,11 +48,16 @@ impl Service {
 pub(super) fn converse(wire: &mut impl Wire, peer: SocketAddr, service: &Service) -> io::Result<()> {
     let mut input = Input::new();
     while input.has_more(wire) {
-        let mut request = match read_request(wire, &mut input, &service.body_limit) {
+        let mut uri = None;
+        let body_limit = |head: &Parts| {
+            uri = Some(head.uri.clone());
+            (service.body_limit)(head)
+        };
+        let mut request = match read_request(wire, &mut input, body_limit) {
             Ok(request) => request,
             Err(Failure::Gone(error)) => return Err(error),
             Err(Failure::Refused(status, reason)) => {
-                tracing::debug!(%peer, status = status.as_u16(), reason, "request refused");
+                service.log_refusal(peer, uri.as_ref(), status, reason);
                 answer(wire, &plain(status, reason), &Method::POST, false)?;
                 return linger(wire);
             }
@@ -71,7 +93,7 @@ fn has_option(headers: &http::HeaderMap, option: &str) -> bool {
 }
 
 /// A one-line answer of the server's own.
-pub(super) fn plain(status: StatusCode, text: &str) -> Response<Vec<u8>> {
+fn plain(status: StatusCode, text: &str) -> Response<Vec<u8>> {
     let mut response = Response::new(format!("{text}\n").into_bytes());
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
@@ -154,7 +176,7 @@ mod tests {
             Response::new(b"ok".to_vec())
         });
         let mut tape = Tape { left: bytes, step, ..Tape::default() };
-        converse(&mut tape, ([127, 0, 0, 1], 1).into(), &Service { handler, body_limit: Box::new(|_| 100) }).ok();
+        converse(&mut tape, ([127, 0, 0, 1], 1).into(), &Service::new(handler, Box::new(|_| 100))).ok();
         (bodies.lock().clone(), tape)
     }
 

@@ -16,7 +16,7 @@ use std::{fmt, io};
 use http::request::Parts;
 use http::{Request, Response};
 
-use crate::{Error, Result, limits};
+use crate::{Error, Receiver, Result, limits};
 use conversation::{BodyLimit, Service};
 use crowd::Crowd;
 use socket::Timeouts;
@@ -162,6 +162,14 @@ impl ServerBuilder {
         self
     }
 
+    /// Serves an inbox at `POST /hooks/<source>`, with each source's own size limit.
+    pub fn start_hooks(self, receiver: Receiver) -> Result<Server> {
+        let sources = receiver.clone();
+        // A small body for an unknown source is read, so that the answer names the real mistake: 404, not 413.
+        self.body_limit(move |head| sources.body_limit(&head.uri).unwrap_or(limits::server::BODY_BYTES))
+            .start(move |request| receiver.route(&request))
+    }
+
     /// Answers each request with `handler`, on its connection's thread.
     ///
     /// The request's extensions hold the peer's [`SocketAddr`]. The server sets `Content-Length` and `Connection`,
@@ -177,7 +185,7 @@ impl ServerBuilder {
                 "set max_connections and each time-out above zero",
             ));
         }
-        let service = Arc::new(Service { handler: Box::new(handler), body_limit });
+        let service = Arc::new(Service::new(Box::new(handler), body_limit));
         let crowd = Arc::new(Crowd::new(max_connections, max_buffered_bytes));
         let acceptor = thread::Builder::new()
             .name("sealpost-accept".into())
