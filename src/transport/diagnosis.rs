@@ -48,6 +48,11 @@ impl fmt::Display for Diagnosis {
 }
 
 impl Endpoint {
+    /// Refuses what [`Store::add_endpoint`](crate::Store::add_endpoint) would, without storing or sending anything.
+    pub fn check(&self) -> crate::Result<()> {
+        super::check(self)
+    }
+
     /// Sends one real `sealpost.test` event, even in shadow mode, and says which step failed. Nothing is stored.
     #[must_use]
     pub fn test(&self) -> Diagnosis {

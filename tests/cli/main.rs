@@ -3,9 +3,15 @@
 
 #[path = "../support/binary.rs"]
 mod binary;
+#[path = "../support/mod.rs"]
+mod support;
 
 mod config;
+mod demo;
 mod emit;
+mod endpoint;
+mod hooks;
 mod init;
 mod listen;
 mod manual;
+mod serve;

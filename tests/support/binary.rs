@@ -12,19 +12,9 @@ use sealpost::rusqlite::Connection;
 use sealpost::rusqlite::types::FromSql;
 use tempfile::TempDir;
 
-/// Every command finds it in `$SECRET`.
-pub const SECRET: &str = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
-const PATIENCE: Duration = Duration::from_secs(120);
+pub use crate::support::SECRET;
 
-/// Waits for something that only another process can bring about.
-#[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let started = Instant::now();
-    while !holds() {
-        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
-        thread::sleep(Duration::from_millis(10));
-    }
-}
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A working directory, with a space in its name.
 pub struct Folder(TempDir);
@@ -66,7 +56,7 @@ impl Folder {
         self.connect().query_row(sql, [], |row| row.get(0)).unwrap()
     }
 
-    /// Any program, to be run here with none of the developer's own settings.
+    /// Any program, to be run here with [`SECRET`] in `$SECRET` and none of the developer's own settings.
     pub fn program(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(self.0.path()).env("SECRET", SECRET).env("SEALPOST_ACTOR", "tester").stdin(Stdio::null());
@@ -228,3 +218,12 @@ impl Lines {
         self.seen.iter().flat_map(|line| [line, "\n"]).collect()
     }
 }
+
+/// The config of an endpoint `erp` that signs with [`SECRET`]. More of its settings may follow.
+pub fn erp(url: &str) -> String {
+    format!("[endpoints.erp]\nurl = \"{url}\"\nsecret = \"env:SECRET\"\n")
+}
+
+/// The config of a server on any free port, with a source `stripe` whose secret is [`SECRET`]. More may follow.
+pub const STRIPE: &str =
+    "[server]\nlisten = \"127.0.0.1:0\"\n[sources.stripe]\nprovider = \"stripe\"\nsecret = \"env:SECRET\"\n";

@@ -31,7 +31,7 @@ struct Cli {
 
 fn main() -> ExitCode {
     let Cli { command, context } = Cli::parse();
-    logs::start("warn");
+    logs::start(command.log_level());
     let outcome = command.run(&context);
     match outcome.and(output::finish()) {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,7 +1,9 @@
 use std::path::{self, PathBuf};
+use std::time::Duration;
 
-use sealpost::{Store, Verifier};
+use sealpost::{Inbox, InboxBuilder, Store, Verifier};
 use serde_json::json;
+use tracing::warn;
 
 use crate::config::Config;
 use crate::context::Context;
@@ -16,7 +18,8 @@ pub struct Args {}
 pub fn run(_: Args, context: &Context) -> Result {
     let wrote_config = write_config(context)?;
     let config = context.config()?;
-    let store = apply(&config)?;
+    let (store, inbox) = apply(&config)?;
+    inbox.shutdown(Duration::from_secs(60))?;
     let (path, database) = (context.config_path().to_string_lossy(), store.path().to_string_lossy());
     context.report(&json!({ "config": path, "wrote_config": wrote_config, "database": database }), |_| {
         say!("{} {path}", if wrote_config { "wrote" } else { "read" });
@@ -44,10 +47,11 @@ pub fn write_config(context: &Context) -> Result<bool> {
 }
 
 /// Opens or creates the database, and stores the config's settings in it.
-pub fn apply(config: &Config) -> Result<Store> {
-    for source in config.sources.values() {
-        Verifier::new(source)?;
-    }
+pub fn apply(config: &Config) -> Result<(Store, Inbox)> {
+    // Before the first change, so that a bad config is not half applied.
+    config.endpoints.values().try_for_each(|endpoint| endpoint.check())?;
+    config.sources.values().try_for_each(|source| Verifier::new(source).map(drop))?;
+
     let store = Store::open(&config.database)?;
     if let Some(bytes) = config.outbox.payload_limit {
         store.set_payload_limit(bytes)?;
@@ -55,5 +59,26 @@ pub fn apply(config: &Config) -> Result<Store> {
     if let Some(fields) = &config.outbox.denied_fields {
         store.set_denied_fields(fields)?;
     }
-    Ok(store)
+    for endpoint in config.endpoints.values() {
+        store.add_endpoint(endpoint.clone())?;
+    }
+    let inbox = config.sources.values().cloned().fold(Inbox::builder(&store), InboxBuilder::source).start()?;
+    warn_of_loose_ends(config, &store)?;
+    Ok((store, inbox))
+}
+
+fn warn_of_loose_ends(config: &Config, store: &Store) -> Result {
+    for endpoint in store.endpoints()? {
+        let name = endpoint.name();
+        if !config.endpoints.contains_key(name) {
+            warn!(
+                "endpoint {name} is in the file but not in the config, so it keeps its backlog and still gets events; \
+                 to end that, run `sealpost endpoint remove {name}`"
+            );
+        }
+    }
+    if config.server.is_none() && !config.sources.is_empty() {
+        warn!("the config has sources but no [server], so no webhook can arrive");
+    }
+    Ok(())
 }

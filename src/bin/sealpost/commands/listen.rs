@@ -2,15 +2,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use sealpost::http::{Request, Response, StatusCode};
+use sealpost::http::{Request, Response, StatusCode, Uri};
 use sealpost::{Message, Secret, Server, Source, Verifier};
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use crate::config::syntax;
 use crate::context::Context;
 use crate::failure::Result;
 use crate::output;
 use crate::signals::Stop;
+
+const LARGEST_BODY: usize = 64 << 20;
 
 /// Run a throwaway receiver that verifies and prints what arrives
 ///
@@ -20,7 +23,8 @@ pub struct Args {
     /// An address and a port, or a port alone
     #[arg(default_value = "127.0.0.1:9000")]
     address: String,
-    /// The secret to verify with: env:NAME, file:PATH or the value [default: a new one]
+    /// The secret to verify with: env:NAME, file:PATH or the value [default: that of the config's endpoint with
+    /// this port, or else a new one]
     #[arg(long)]
     secret: Option<String>,
     /// Answer verified requests with this status, to see what a failure does
@@ -33,14 +37,14 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result {
     let stop = Stop::on_signal()?;
-    let secret = args.secret.clone().map_or_else(Secret::generate, Ok)?;
-    let verifier = Verifier::new(&Source::standard("listen", &secret).max_bytes(LARGEST_BODY))?;
     let address = args.address.parse::<u16>().map_or(args.address, |port| format!("127.0.0.1:{port}"));
     let server = Server::bind(address)?.body_limit(|_| LARGEST_BODY);
     let url = format!("http://{}/hooks", server.address());
-    if args.secret.is_none() {
-        output::note(format_args!("to send here: sealpost endpoint add local {url} --secret {secret}"));
-    }
+    let secret = match args.secret {
+        Some(secret) => secret.into(),
+        None => configured_secret(context, server.address().port())?.map_or_else(|| new_secret(&url), Ok)?,
+    };
+    let verifier = Verifier::new(&Source::standard("listen", secret).max_bytes(LARGEST_BODY))?;
     output::note(format_args!("listening on {url}"));
 
     let verified = Arc::new(AtomicU64::new(0));
@@ -52,7 +56,29 @@ pub fn run(args: Args, context: &Context) -> Result {
     Ok(server.shutdown(Duration::from_secs(2))?)
 }
 
-const LARGEST_BODY: usize = 64 << 20;
+/// An `Endpoint` shows its secrets to nobody, so this reads the file itself.
+fn configured_secret(context: &Context, port: u16) -> Result<Option<Secret>> {
+    let path = context.config_path();
+    if !path.exists() && context.config.is_none() {
+        return Ok(None);
+    }
+    let config: toml::Table = syntax::read(path)?;
+    let secret =
+        config.get("endpoints").and_then(toml::Value::as_table).into_iter().flat_map(|all| all.values()).find_map(
+            |endpoint| {
+                let url: Uri = endpoint.get("url")?.as_str()?.parse().ok()?;
+                let secret = endpoint.get("secret").filter(|_| url.port_u16() == Some(port))?;
+                secret.get(0).unwrap_or(secret).as_str()
+            },
+        );
+    Ok(secret.map(|secret| Secret::from(secret).relative_to(path.parent().unwrap_or(path))))
+}
+
+fn new_secret(url: &str) -> Result<Secret> {
+    let secret = Secret::generate()?;
+    output::note(format_args!("to send here: sealpost endpoint add local {url} --secret {secret}"));
+    Ok(secret.into())
+}
 
 struct Receiver {
     verifier: Verifier,

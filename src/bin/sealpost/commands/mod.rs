@@ -1,11 +1,14 @@
 //! One file a command. Each has `Args`, whose doc comment is its help, and `run`.
 
 mod completions;
+mod demo;
 mod emit;
+mod endpoint;
 mod inbox;
 mod init;
 mod listen;
 mod man;
+mod serve;
 
 use crate::context::Context;
 use crate::failure::Result;
@@ -27,12 +30,26 @@ macro_rules! commands {
     };
 }
 
+impl Command {
+    pub fn log_level(&self) -> &'static str {
+        match self {
+            Self::Serve(_) => "info",
+            // Its failures are on purpose.
+            Self::Demo(_) => "error",
+            _ => "warn",
+        }
+    }
+}
+
 // In the order of `--help`.
 commands! {
+    Demo => demo,
     Init => init,
+    Serve => serve,
     Emit => emit,
     Listen => listen,
 
+    Endpoint => endpoint,
     Inbox => inbox,
 
     Completions => completions,

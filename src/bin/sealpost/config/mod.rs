@@ -1,11 +1,11 @@
 //! `sealpost.toml`. A section is a field of [`Config`], and has a commented example in `template.toml`.
 
-mod syntax;
+pub mod syntax;
 
 use std::collections::BTreeMap;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use sealpost::{Endpoint, Source};
 use serde::Deserialize;
@@ -23,9 +23,6 @@ pub struct Config {
     pub endpoints: BTreeMap<String, Endpoint>,
     #[serde(default)]
     pub sources: BTreeMap<String, Source>,
-    /// What relative paths count from.
-    #[serde(skip)]
-    pub folder: PathBuf,
 }
 
 /// Rules that are kept in the file. One that is left out stays as the file has it.
@@ -51,17 +48,15 @@ impl Config {
                 "give a path, such as database = \"shop.db\"",
             ));
         }
-        // Absolute, since paths of secrets are stored in the file and read by programs that run elsewhere.
-        let mut folder = path::absolute(path).map_err(|error| unusable(path, &error))?;
-        folder.pop();
+        let folder = path.parent().unwrap_or(path);
         config.database = folder.join(&config.database);
         for (name, endpoint) in &mut config.endpoints {
-            *endpoint = endpoint.clone().named(name).relative_to(&folder);
+            *endpoint = endpoint.clone().named(name).relative_to(folder);
         }
         for (name, source) in &mut config.sources {
-            *source = source.clone().named(name).relative_to(&folder);
+            *source = source.clone().named(name).relative_to(folder);
         }
-        Ok(Self { folder, ..config })
+        Ok(config)
     }
 
     /// Writes a commented config that only its owner can read. False if there is one already.
@@ -74,11 +69,10 @@ impl Config {
         match options.write(true).create_new(true).open(path).and_then(|mut file| file.write_all(text.as_bytes())) {
             Ok(()) => Ok(true),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
-            Err(error) => Err(unusable(path, &error)),
+            Err(error) => Err(Failure::new(
+                format!("cannot write {}: {error}", path.display()),
+                "check that its folder exists, and that you may write to it",
+            )),
         }
     }
-}
-
-fn unusable(path: &Path, error: &io::Error) -> Failure {
-    Failure::new(format!("{}: {error}", path.display()), "check that its folder exists, and that you may write to it")
 }

@@ -9,19 +9,21 @@ use crate::input;
 
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let text = input::text(path)?;
-    toml::from_str(&text).map_err(|error| explain(path, &text, &error))
+    toml::from_str(&text).map_err(|error| {
+        let number = error.span().map_or(1, |span| input::line_at(text.as_bytes(), span.start));
+        explain(&format!("{}, line {number}", path.display()), text.lines().nth(number - 1).unwrap_or_default(), &error)
+    })
 }
 
-fn explain(path: &Path, text: &str, error: &toml::de::Error) -> Failure {
-    let number = error.span().map_or(1, |span| input::line_at(text.as_bytes(), span.start));
-    let line = text.lines().nth(number - 1).unwrap_or_default();
+/// `line` only guides the advice.
+pub fn explain(place: &str, line: &str, error: &toml::de::Error) -> Failure {
     let message = without_value(error.message());
     let (problem, hint) = match message.split_once("\n  ") {
         Some((problem, hint)) => (problem.to_owned(), hint.to_owned()),
         None => advise(&message, line),
     };
     let key = key_of(line).filter(|_| !problem.starts_with("unknown key")).map(|key| format!("{key}: "));
-    Failure::usage(format!("{}, line {number}: {}{problem}", path.display(), key.unwrap_or_default()), hint)
+    Failure::usage(format!("{place}: {}{problem}", key.unwrap_or_default()), hint)
 }
 
 fn advise(message: &str, line: &str) -> (String, String) {

@@ -1,0 +1,158 @@
+mod shop;
+mod warehouse;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io, thread};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use sealpost::{Secret, Store};
+use serde::Serialize;
+
+use self::shop::Shop;
+use self::warehouse::Warehouse;
+use crate::context::Context;
+use crate::failure::{Failure, Result};
+use crate::output;
+use crate::signals::Stop;
+
+/// The demo gives up when nothing has arrived for this long.
+const STALL: Duration = Duration::from_secs(60);
+const GRACE: Duration = Duration::from_secs(5);
+
+/// Run a shop and a flaky warehouse on this machine, and count what arrived
+///
+/// Some checkouts roll back, some requests fail, and some answers are lost after the warehouse has acted.
+/// The exit code is 1 unless every order has exactly one reservation.
+#[derive(clap::Args)]
+pub struct Args {
+    /// How many checkouts to try
+    #[arg(long, default_value_t = 200, value_name = "NUMBER", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    checkouts: u32,
+    /// Leave shop.db and warehouse.db in this new folder, to look at with other commands
+    #[arg(long, value_name = "FOLDER")]
+    keep: Option<PathBuf>,
+}
+
+/// All but the first are read from the two files.
+#[derive(Serialize)]
+struct Counts {
+    checkouts: u32,
+    orders: usize,
+    attempts: u64,
+    duplicates: u64,
+    reservations: usize,
+    /// Whether each order has exactly one reservation, and there are no others.
+    matching: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    let stop = Stop::on_signal()?;
+    let scratch = tempfile::TempDir::with_prefix("sealpost-demo-").map_err(no_folder)?;
+    let folder = args.keep.as_deref().map_or(Ok(scratch.path()), new_folder)?;
+    let secret = Secret::generate()?;
+    let warehouse = Warehouse::open(&folder.join("warehouse.db"), &secret)?;
+    let shop = Shop::open(&folder.join("shop.db"), &warehouse.url(), &secret)?;
+    output::note(format_args!("A shop is sending its orders to a flaky warehouse at {}", warehouse.url()));
+
+    trade(&shop, args.checkouts, &stop)?;
+    watch(&shop, &warehouse, &stop)?;
+
+    let (orders, reservations) = (shop.orders()?, warehouse.reservations()?);
+    let counts = Counts {
+        checkouts: args.checkouts,
+        orders: orders.len(),
+        attempts: shop.attempts()?,
+        duplicates: warehouse.duplicates()?,
+        reservations: reservations.len(),
+        matching: orders == reservations,
+    };
+    shop.close(GRACE)?;
+    warehouse.close(GRACE)?;
+    context.report(&counts, print);
+    if counts.matching { Ok(()) } else { Err(Failure::findings()) }
+}
+
+fn trade(shop: &Shop, checkouts: u32, stop: &Stop) -> Result {
+    let bar = progress("checkouts", checkouts.into());
+    for customer in (1..=checkouts).take_while(|_| !stop.is_asked()) {
+        shop.checkout(customer)?;
+        bar.inc(1);
+    }
+    finish(&bar);
+    Ok(())
+}
+
+/// Until the shop has every answer and the warehouse has handled every message.
+fn watch(shop: &Shop, warehouse: &Warehouse, stop: &Stop) -> Result {
+    let orders = shop.orders()?.len() as u64;
+    let bar = progress("delivered", orders);
+    let mut quiet = Duration::ZERO;
+    while !stop.is_asked() && quiet < STALL {
+        let delivered = shop.delivered()?;
+        if delivered > bar.position() {
+            quiet = Duration::ZERO;
+        }
+        bar.set_position(delivered);
+        if delivered == orders && warehouse.is_idle()? {
+            break;
+        }
+        let pause = Duration::from_millis(50);
+        thread::sleep(pause);
+        quiet += pause;
+    }
+    finish(&bar);
+    Ok(())
+}
+
+fn progress(label: &'static str, total: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{prefix} {bar:40} {pos}/{len}");
+    ProgressBar::new(total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())).with_prefix(label)
+}
+
+/// Without a terminal there is no bar, so the step gets a line.
+fn finish(bar: &ProgressBar) {
+    bar.finish_and_clear();
+    output::note(format_args!("{} {}/{}", bar.prefix(), bar.position(), bar.length().unwrap_or(0)));
+}
+
+fn print(counts: &Counts) {
+    let rolled_back = (counts.checkouts as usize).saturating_sub(counts.orders);
+    say!();
+    say!(
+        "shop.db       orders               {:>6}   {rolled_back} more checkouts rolled back, and sent nothing",
+        counts.orders
+    );
+    say!("              attempts             {:>6}   some failed, and some answers were lost", counts.attempts);
+    say!("warehouse.db  duplicates absorbed  {:>6}", counts.duplicates);
+    say!("              reservations         {:>6}", counts.reservations);
+    say!();
+    say!(
+        "{}",
+        if counts.matching { "Every order has exactly one reservation." } else { "Orders and reservations differ." }
+    );
+}
+
+/// The demo must never write its orders into someone's real `shop.db`.
+fn new_folder(path: &Path) -> Result<&Path> {
+    fs::create_dir_all(path).map_err(no_folder)?;
+    if fs::read_dir(path).map_err(no_folder)?.next().is_some() {
+        return Err(Failure::usage(format!("{} is not empty", path.display()), "give --keep a new folder"));
+    }
+    Ok(path)
+}
+
+fn no_folder(error: io::Error) -> Failure {
+    Failure::new(
+        format!("the demo has no folder for its files: {error}"),
+        "check TMPDIR, or the folder given to --keep",
+    )
+}
+
+fn numbers(store: &Store, sql: &str) -> sealpost::Result<Vec<u64>> {
+    store.read(|connection| Ok(connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?))
+}
+
+fn number(store: &Store, sql: &str) -> sealpost::Result<u64> {
+    store.read(|connection| Ok(connection.query_row(sql, [], |row| row.get(0))?))
+}

@@ -1,0 +1,74 @@
+//! The sending side: each order commits with its event.
+
+use std::path::Path;
+use std::time::Duration;
+
+use sealpost::{Endpoint, Error, Event, Relay, Result, Store};
+use serde_json::json;
+
+/// How long the shop waits for an answer.
+pub const TIMEOUT: Duration = Duration::from_millis(500);
+/// Every customer with a multiple of this number has their card declined.
+const DECLINED: u32 = 9;
+
+pub struct Shop {
+    store: Store,
+    relay: Relay,
+}
+
+enum Unsold {
+    Declined,
+    Failed(Error),
+}
+
+impl From<Error> for Unsold {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl Shop {
+    pub fn open(path: &Path, warehouse: &str, secret: &str) -> Result<Self> {
+        let schema = "CREATE TABLE orders (id INTEGER PRIMARY KEY, total INTEGER NOT NULL)";
+        let store = Store::builder(path).migrations([schema]).open()?;
+        let endpoint = Endpoint::new("warehouse", warehouse, secret)
+            .types(["order.*"])
+            .timeout(TIMEOUT)
+            .retry([Duration::from_millis(100); 20])
+            .impact("{count} orders have no stock reservation");
+        store.add_endpoint(endpoint)?;
+        Ok(Self { relay: Relay::start(&store)?, store })
+    }
+
+    /// A card is declined only after the order and its event are written, so the rollback has to take both.
+    pub fn checkout(&self, customer: u32) -> Result<()> {
+        let total = 500 + customer * 37 % 9500;
+        let sale = self.store.try_write(|tx| {
+            tx.execute("INSERT INTO orders (id, total) VALUES (?1, ?2)", (customer, total)).map_err(Error::from)?;
+            tx.emit(
+                Event::new("order.created", json!({ "id": customer, "total": total })).aggregate("order", customer),
+            )?;
+            if customer.is_multiple_of(DECLINED) { Err(Unsold::Declined) } else { Ok(()) }
+        });
+        match sale {
+            Ok(()) | Err(Unsold::Declined) => Ok(()),
+            Err(Unsold::Failed(error)) => Err(error),
+        }
+    }
+
+    pub fn orders(&self) -> Result<Vec<u64>> {
+        super::numbers(&self.store, "SELECT id FROM orders ORDER BY id")
+    }
+
+    pub fn delivered(&self) -> Result<u64> {
+        super::number(&self.store, "SELECT count(dispatched_at) FROM sealpost_outbox")
+    }
+
+    pub fn attempts(&self) -> Result<u64> {
+        super::number(&self.store, "SELECT coalesce(sum(attempts), 0) FROM sealpost_deliveries")
+    }
+
+    pub fn close(self, grace: Duration) -> Result<()> {
+        self.relay.shutdown(grace)
+    }
+}

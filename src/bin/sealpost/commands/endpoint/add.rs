@@ -1,0 +1,86 @@
+use sealpost::{Endpoint, Secret};
+use serde_json::json;
+use toml::Table;
+
+use crate::config::syntax;
+use crate::context::Context;
+use crate::failure::{Failure, Result};
+
+/// Add an endpoint, or replace its settings and keep its pause and backlog
+///
+/// It gets the events committed from now on. `sealpost replay` sends it earlier ones.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  sealpost endpoint add erp https://erp.example/hooks --secret env:ERP_SECRET \\\n    \
+    --types 'order.*' --set timeout=30s --set 'retry=[\"5s\", \"5m\"]'"
+)]
+pub struct Args {
+    /// The endpoint's name
+    name: String,
+    /// Where to send its events
+    url: String,
+    /// env:NAME, file:PATH or the value; twice during a rotation [default: a new one, printed once]
+    #[arg(long)]
+    secret: Vec<String>,
+    /// Send no signature, as for someone else's API
+    #[arg(long, conflicts_with = "secret")]
+    unsigned: bool,
+    /// The event types it gets, where * stands for any text [default: all]
+    #[arg(long, value_name = "PATTERNS", value_delimiter = ',')]
+    types: Vec<String>,
+    /// Any other setting, as the config spells it
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    let (store, name) = (context.store()?, &args.name);
+    let exists = store.endpoints()?.iter().any(|endpoint| endpoint.name() == name);
+    let mut settings = args.settings()?;
+    let needs_secret = !settings.contains_key("secret") && settings.get("unsigned") != Some(&true.into());
+    if needs_secret && exists {
+        return Err(Failure::usage(
+            format!("endpoint {name:?} exists, and its receiver would not know a new secret"),
+            "give its settings in full, with --secret or --unsigned",
+        ));
+    }
+    let new_secret = needs_secret.then(Secret::generate).transpose()?;
+    settings.extend(new_secret.iter().map(|secret| ("secret".into(), secret.as_str().into())));
+
+    let endpoint: Endpoint = settings.try_into().map_err(|error| syntax::explain("--set", "", &error))?;
+    store.add_endpoint(endpoint.named(name))?;
+    context.report(&json!({ "endpoint": name, "added": !exists, "secret": new_secret }), |_| {
+        say!("{} {name}", if exists { "updated" } else { "added" });
+        new_secret.iter().for_each(|secret| say!("its receiver verifies with this secret, shown only now: {secret}"));
+    });
+    super::warn_if_configured(name, context);
+    Ok(())
+}
+
+impl Args {
+    fn settings(&self) -> Result<Table> {
+        let lines: String = self.set.iter().map(|setting| as_toml(setting) + "\n").collect();
+        let mut settings: Table = toml::from_str(&lines).map_err(|error| syntax::explain("--set", "", &error))?;
+        settings.insert("url".into(), self.url.as_str().into());
+        if !self.secret.is_empty() {
+            settings.insert("secret".into(), self.secret.clone().into());
+        }
+        if !self.types.is_empty() {
+            settings.insert("types".into(), self.types.iter().map(|pattern| pattern.trim()).collect::<Vec<_>>().into());
+        }
+        if self.unsigned {
+            settings.insert("unsigned".into(), true.into());
+        }
+        Ok(settings)
+    }
+}
+
+/// The shell has taken the quotes off `timeout="30s"`, so what is no TOML value is text.
+fn as_toml(setting: &str) -> String {
+    match setting.split_once('=') {
+        Some((key, value)) if value.trim().parse::<toml::Value>().is_err() => {
+            format!("{key} = {}", toml::Value::from(value.trim()))
+        }
+        _ => setting.to_owned(),
+    }
+}

@@ -1,0 +1,107 @@
+mod add;
+mod list;
+
+use sealpost::Secret;
+use serde_json::json;
+
+use crate::context::{Context, Why};
+use crate::failure::{Failure, Result};
+use crate::output;
+
+/// List, change and test the receivers of events. Changes reach a running relay
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show the endpoints in the file
+    List,
+    Add(add::Args),
+    /// Remove an endpoint. One with undelivered events needs --cancel-backlog
+    Remove {
+        #[command(flatten)]
+        change: Change,
+        /// Give up its undelivered events. They stay in the file, as cancelled
+        #[arg(long)]
+        cancel_backlog: bool,
+    },
+    /// Stop sending to an endpoint. Its events wait in the file
+    Pause(Change),
+    /// Start sending to a paused endpoint again
+    Resume(Change),
+    /// Print a new signing secret, for the endpoint and its receiver to share
+    Secret,
+    /// Send one test request, and say which of DNS, connection, TLS or status failed
+    ///
+    /// An endpoint in the config is tested as it is written there, so an edit can be tried before it is applied.
+    Test {
+        /// The endpoint's name
+        name: String,
+    },
+}
+
+#[derive(clap::Args)]
+struct Change {
+    /// The endpoint's name
+    name: String,
+    #[command(flatten)]
+    why: Why,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    match args.action {
+        Action::List => list::run(context),
+        Action::Add(args) => add::run(args, context),
+        Action::Remove { change, cancel_backlog } => remove(&change, cancel_backlog, context),
+        Action::Pause(change) => set_paused(&change, true, context),
+        Action::Resume(change) => set_paused(&change, false, context),
+        Action::Secret => {
+            let secret = Secret::generate()?;
+            context.report(&json!({ "secret": secret }), |_| say!("{secret}"));
+            Ok(())
+        }
+        Action::Test { name } => test(&name, context),
+    }
+}
+
+fn remove(Change { name, why }: &Change, cancel_backlog: bool, context: &Context) -> Result {
+    let cancelled = context.store()?.remove_endpoint(name, cancel_backlog, &why.actor())?;
+    context.report(&json!({ "endpoint": name, "cancelled": cancelled }), |_| {
+        say!("removed {name}; deliveries cancelled: {cancelled}");
+    });
+    warn_if_configured(name, context);
+    Ok(())
+}
+
+fn set_paused(Change { name, why }: &Change, paused: bool, context: &Context) -> Result {
+    let (store, actor) = (context.store()?, why.actor());
+    let changed = if paused { store.pause_endpoint(name, &actor) } else { store.resume_endpoint(name, &actor) }?;
+    context.report(&json!({ "endpoint": name, "paused": paused, "changed": changed }), |_| match (paused, changed) {
+        (true, true) => say!("paused {name}; its events wait in the file until `sealpost endpoint resume {name}`"),
+        (true, false) => say!("{name} was paused already"),
+        (false, true) => say!("resumed {name}"),
+        (false, false) => say!("{name} was not paused"),
+    });
+    Ok(())
+}
+
+fn test(name: &str, context: &Context) -> Result {
+    let configured = if context.db.is_some() { None } else { context.config()?.endpoints.remove(name) };
+    let endpoint = match configured {
+        Some(endpoint) => endpoint,
+        None => context.store()?.endpoint(name)?,
+    };
+    let diagnosis = endpoint.test();
+    context.report(&diagnosis, |diagnosis| say!("{diagnosis}"));
+    if diagnosis.failed.is_some() { Err(Failure::findings()) } else { Ok(()) }
+}
+
+fn warn_if_configured(name: &str, context: &Context) {
+    if context.db.is_none() && context.config().is_ok_and(|config| config.endpoints.contains_key(name)) {
+        let path = context.config_path().display();
+        output::note(format_args!("warning: {path} also has {name}, and the next init or serve will put that back"));
+    }
+}

@@ -1,0 +1,55 @@
+use std::time::Duration;
+
+use sealpost::{Relay, Server};
+use tracing::{info, warn};
+
+use super::init;
+use crate::context::Context;
+use crate::failure::Result;
+use crate::signals::Stop;
+
+/// What each part gets to finish the work under way. Together they stay inside the unit file's 30 s.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// Run init, then deliver events and receive webhooks until SIGTERM or SIGINT
+///
+/// Any number of these may run on one file. Logs go to standard error; SEALPOST_LOG=debug shows each event.
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args, context: &Context) -> Result {
+    let stop = Stop::on_signal()?;
+    // A path that was typed and is not there is a mistake, not a wish for a new config.
+    if context.config.is_none() && context.db.is_none() && !context.config_path().exists() {
+        init::write_config(context)?;
+        warn!("there was no config, so {} was written; name your endpoints in it", context.config_path().display());
+    }
+    let config = context.config()?;
+    // Ports first, so that a start that fails for one of them has changed nothing.
+    let hooks = config.server.as_ref().map(|server| Server::bind(&server.listen)).transpose()?;
+
+    let (store, inbox) = init::apply(&config)?;
+    let relay = Relay::start(&store)?;
+    let mut servers = Vec::new();
+    if let Some(hooks) = hooks {
+        info!("receiving webhooks at http://{}/hooks/<source>", hooks.address());
+        servers.push(hooks.start_hooks(inbox.receiver())?);
+    }
+    info!(database = %store.path().display(), endpoints = store.endpoints()?.len(), sources = config.sources.len(), "ready");
+
+    stop.wait_unless(|| relay.check().is_err());
+    info!("stopping");
+    let outcome = relay.check();
+    servers.into_iter().for_each(|server| tolerate(server.shutdown(GRACE)));
+    tolerate(inbox.shutdown(GRACE));
+    outcome?;
+    tolerate(relay.shutdown(GRACE));
+    Ok(())
+}
+
+/// Work that is cut off at shutdown is done again, so it is no reason to fail.
+fn tolerate(stopped: sealpost::Result<()>) {
+    if let Err(error) = stopped {
+        warn!("{}", error.to_string().replace("\n  ", "; "));
+    }
+}

@@ -1,0 +1,53 @@
+use crate::binary::{Folder, STRIPE, erp};
+use crate::support::Receiver;
+
+const EVENT: &str = r#"{"id": "evt_1", "type": "payment_intent.succeeded"}"#;
+
+#[test]
+fn inbox_send_finds_the_configs_server_and_a_repeat_adds_no_row() {
+    let folder = Folder::with(STRIPE);
+    let mut serve = folder.serve();
+    let address = serve.url("receiving webhooks").replace("http://", "");
+    folder.configure(&STRIPE.replace("127.0.0.1:0", &address));
+    folder.write("event.json", EVENT);
+    for _ in 0..2 {
+        assert_eq!(folder.run(&["inbox", "send", "stripe", "event.json", "--json"]).json()["status"], 200);
+    }
+    let rows: String =
+        folder.query("SELECT group_concat(concat_ws(' ', id, status, duplicates, body)) FROM sealpost_inbox");
+    assert_eq!(rows, format!("evt_1 pending 1 {EVENT}"));
+
+    folder.run(&["inbox", "send", "paypal", "event.json"]).fails(2, "no source \"paypal\"");
+    serve.stop("TERM").ok();
+    folder.run(&["inbox", "send", "stripe", "event.json"]).fails(1, "cannot post");
+}
+
+#[test]
+fn each_source_has_its_own_size_limit_and_refusals_are_logged() {
+    let roomy = "[sources.roomy]\nprovider = \"stripe\"\nsecret = \"env:SECRET\"\n";
+    let folder = Folder::with(&format!("{STRIPE}max_bytes = 100\n{roomy}"));
+    let mut serve = folder.serve();
+    let url = serve.url("receiving webhooks");
+    folder.write("event.json", format!("{EVENT}{}", " ".repeat(1_500_000)));
+    folder.write("small.json", EVENT);
+    let status = |file: &str, source: &str, secret: &str| {
+        let to = format!("{url}/hooks/{source}");
+        folder.run(&["inbox", "send", "stripe", file, "--secret", secret, "--to", &to]).stdout[..3].to_owned()
+    };
+    assert_eq!(status("event.json", "stripe", "env:SECRET"), "413");
+    assert!(serve.wait_for_log("over the size limit").contains("/hooks/stripe"));
+    assert_eq!(status("small.json", "stripe", "wrong"), "401");
+    assert_eq!(status("small.json", "paypal", "env:SECRET"), "404");
+    assert_eq!(folder.query::<i64>("SELECT count(*) FROM sealpost_inbox"), 0);
+    assert_eq!(status("event.json", "roomy", "env:SECRET"), "200");
+}
+
+#[test]
+fn a_source_forwards_to_an_endpoint_of_the_same_config() {
+    let application = Receiver::ok();
+    let folder = Folder::with(&format!("{}{STRIPE}forward = \"erp\"", erp(&application.url("/stripe"))));
+    let mut serve = folder.serve();
+    let to = serve.url("receiving webhooks") + "/hooks/stripe";
+    folder.pipe(EVENT.as_bytes(), &["inbox", "send", "stripe", "-", "--to", &to]).ok();
+    assert_eq!(application.wait_for(1)[0].text(), EVENT);
+}
