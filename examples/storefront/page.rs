@@ -1,0 +1,90 @@
+//! The shop's one page, which also shows its outbox and inbox.
+
+use askama::Template;
+use sealpost::Result;
+use sealpost::rusqlite::Connection;
+
+use crate::orders::{self, Order, PRODUCTS};
+
+#[derive(Template)]
+#[template(
+    ext = "html",
+    source = r#"<!doctype html>
+<html lang="en">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+{% if is_changing() %}<meta http-equiv="refresh" content="1">{% endif %}
+<title>The tea shop</title>
+<style>
+  :root { color-scheme: light dark }
+  body { font: 1rem/1.5 system-ui, sans-serif; max-width: 42rem; margin: 2rem auto; padding: 0 1rem }
+  table { width: 100%; border-collapse: collapse }
+  td, th { text-align: left; padding: .35rem .75rem .35rem 0; border-bottom: 1px solid #8884 }
+  form { display: inline }
+  button { font: inherit; padding: .25rem .75rem }
+</style>
+<h1>The tea shop</h1>
+{% for (name, price) in PRODUCTS %}
+<form method="post" action="/checkout/{{ name }}"><button>Buy {{ name }}, {{ Self::euros(*price) }}</button></form>
+{% endfor %}
+
+<h2>Orders</h2>
+<table>
+  <tr><th>Order<th>Product<th>Total<th>Payment
+  {% for order in orders %}
+  <tr><td>{{ order.id }}<td>{{ order.product }}<td>{{ Self::euros(*order.total) }}<td>
+    {%- if order.is_paid %}paid
+    {%- else if can_pay %}<form method="post" action="/pay/{{ order.id }}"><button>Pay</button></form>
+    {%- else %}waiting for Stripe{% endif %}
+  {% endfor %}
+</table>
+
+<h2>Outbox</h2>
+<table>
+  <tr><th>Event<th>Order<th>Warehouse
+  {% for (kind, order, is_sent) in outbox %}
+  <tr><td>{{ kind }}<td>{{ order }}<td>{% if is_sent %}delivered{% else %}on its way{% endif %}
+  {% endfor %}
+</table>
+
+<h2>Inbox</h2>
+<table>
+  <tr><th>Message<th>Status<th>Duplicates absorbed
+  {% for (kind, status, duplicates) in inbox %}
+  <tr><td>{{ kind }}<td>{{ status }}<td>{{ duplicates }}
+  {% endfor %}
+</table>
+"#
+)]
+pub struct Page {
+    orders: Vec<Order>,
+    outbox: Vec<(String, String, bool)>,
+    inbox: Vec<(String, String, i64)>,
+    can_pay: bool,
+}
+
+impl Page {
+    pub fn read(connection: &Connection, can_pay: bool) -> Result<Self> {
+        let mut outbox = connection.prepare(
+            "SELECT type, aggregate_id, dispatched_at IS NOT NULL FROM sealpost_outbox ORDER BY created_at DESC LIMIT 20",
+        )?;
+        let mut inbox = connection.prepare(
+            "SELECT type, status || coalesce(': ' || reason, ''), duplicates FROM sealpost_inbox
+             ORDER BY position DESC LIMIT 20",
+        )?;
+        Ok(Self {
+            orders: orders::latest(connection)?,
+            outbox: outbox.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?,
+            inbox: inbox.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?,
+            can_pay,
+        })
+    }
+
+    fn is_changing(&self) -> bool {
+        self.outbox.iter().any(|(.., is_sent)| !is_sent) || self.inbox.iter().any(|(_, status, _)| status == "pending")
+    }
+
+    fn euros(cents: i64) -> String {
+        format!("€{}.{:02}", cents / 100, cents % 100)
+    }
+}
