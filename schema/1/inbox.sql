@@ -142,6 +142,9 @@ BEGIN
             RAISE(ROLLBACK, 'sealpost: this scope and id were seen before, so nothing was saved')
     END;
 
-    INSERT INTO sealpost_keys (kind, scope, key, created_at)
-    VALUES ('once', CAST(NEW.scope AS TEXT), CAST(NEW.id AS TEXT), round((julianday('now') - 2440587.5) * 86400000));
+    INSERT INTO sealpost_keys (kind, scope, key, created_at, mark)
+    VALUES (
+        'once', CAST(NEW.scope AS TEXT), CAST(NEW.id AS TEXT), round((julianday('now') - 2440587.5) * 86400000),
+        (SELECT max(number) FROM sealpost_marks)
+    );
 END;

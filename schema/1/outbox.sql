@@ -145,11 +145,11 @@ BEGIN
         CAST(NEW.payload AS TEXT)
     );
 
-    INSERT INTO sealpost_keys (kind, scope, key, event_id, created_at)
-    SELECT 'emit', '', key, id, created_at FROM sealpost_events
+    INSERT INTO sealpost_keys (kind, scope, key, event_id, created_at, mark)
+    SELECT 'emit', '', key, id, created_at, (SELECT max(number) FROM sealpost_marks) FROM sealpost_events
     WHERE NEW.key IS NOT NULL AND position = last_insert_rowid();
 
-    INSERT INTO sealpost_keys (kind, scope, key, event_id, created_at)
-    SELECT 'id', '', id, id, created_at FROM sealpost_events
+    INSERT INTO sealpost_keys (kind, scope, key, event_id, created_at, mark)
+    SELECT 'id', '', id, id, created_at, (SELECT max(number) FROM sealpost_marks) FROM sealpost_events
     WHERE NEW.id IS NOT NULL AND position = last_insert_rowid();
 END;

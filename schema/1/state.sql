@@ -9,6 +9,11 @@ CREATE TABLE IF NOT EXISTS sealpost_state (
     revision      INTEGER NOT NULL DEFAULT 0,
     -- The latest time at which a delivery was scheduled. A clock that shows less has stepped back.
     clock_seen    INTEGER NOT NULL DEFAULT 0,
+    -- The time of the newest event, and of the newest inbox row, that was pruned. Null until one is.
+    events_pruned_until   INTEGER,
+    messages_pruned_until INTEGER,
+    -- Set only in a backup: when it was taken.
+    backed_up_at  INTEGER,
     payload_limit INTEGER NOT NULL DEFAULT 1048576,
     -- In lower case, without '_', '-' or ' ', each between commas.
     denied_fields TEXT NOT NULL DEFAULT
@@ -35,6 +40,8 @@ CREATE TABLE IF NOT EXISTS sealpost_keys (
     key        TEXT NOT NULL,
     event_id   TEXT,
     created_at INTEGER NOT NULL,
+    -- The last row of sealpost_marks at that time.
+    mark       INTEGER,
     PRIMARY KEY (kind, scope, key)
 ) WITHOUT ROWID;
 

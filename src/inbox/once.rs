@@ -23,7 +23,8 @@ impl Tx<'_> {
             ));
         }
         let mut insert = self.prepare_cached(
-            "INSERT INTO sealpost_keys (kind, scope, key, created_at) VALUES ('once', ?1, ?2, ?3) ON CONFLICT DO NOTHING",
+            "INSERT INTO sealpost_keys (kind, scope, key, created_at, mark)
+             VALUES ('once', ?1, ?2, ?3, (SELECT max(number) FROM sealpost_marks)) ON CONFLICT DO NOTHING",
         )?;
         Ok(insert.execute((scope, id, self.now()))? == 1)
     }

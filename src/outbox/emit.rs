@@ -105,7 +105,8 @@ fn take_key(connection: &Connection, key: &str, id: &str, now: Millis) -> Result
     if first.is_none() {
         connection
             .prepare_cached(
-                "INSERT INTO sealpost_keys (kind, scope, key, event_id, created_at) VALUES ('emit', '', ?1, ?2, ?3)",
+                "INSERT INTO sealpost_keys (kind, scope, key, event_id, created_at, mark)
+                 VALUES ('emit', '', ?1, ?2, ?3, (SELECT max(number) FROM sealpost_marks))",
             )?
             .execute((key, id, now))?;
     }
