@@ -31,6 +31,7 @@ pub use duration::parse_duration;
 pub use error::{Error, Result};
 pub use failure::{HandlerError, Permanent};
 pub use inbox::{Inbox, InboxBuilder, Receiver};
+pub use ops::chores::{Chores, ChoresBuilder};
 pub use outbox::endpoint::{BodyFormat, Endpoint, OnQuarantine};
 pub use outbox::{Event, EventType, emit};
 pub use relay::{Relay, RelayBuilder};

@@ -179,4 +179,31 @@ pub(crate) mod server {
 
 // Operations
 
+/// How often a chore that watches the file looks at it, while that is cheap.
+pub(crate) const CHORE_LOOK: Duration = Duration::from_secs(2);
+/// The wait after a chore has failed, and the longest between two looks.
+pub(crate) const CHORE_RETRY: Duration = Duration::from_secs(60);
+/// A chore that watches the file rests this many times as long as its look took.
+pub(crate) const CHORE_THRIFT: u32 = 500;
+/// Resolved alerts that the file keeps.
+pub(crate) const ALERTS_KEPT: usize = 500;
+/// An alert that was resolved longer ago than this is no news to a callback.
+pub(crate) const ALERT_NEWS: Duration = Duration::from_secs(3600);
+/// Due work that nothing has touched for this long shows that no relay or consumer is running.
+pub(crate) const UNATTENDED: Duration = Duration::from_secs(10);
+/// Events or messages in one page of a search: unless set, and at most.
+pub(crate) const PAGE: usize = 50;
+pub(crate) const LARGEST_PAGE: usize = 1000;
+/// The events, and the messages, that an aggregate's explanation holds.
+pub(crate) const EXPLAINED: usize = 100;
+/// The stuck aggregates that a status lists, and the retries of one endpoint that it picks them from.
+pub(crate) const STUCK_LISTED: usize = 10;
+pub(crate) const STUCK_RETRIES: usize = 10_000;
+/// The unrouted events that a status reads. The log has no index, so any more are only counted.
+pub(crate) const UNROUTED_READ: usize = 50_000;
+/// The kinds of event that get labels of their own in the metrics.
+pub(crate) const METRIC_KINDS: usize = 100;
+/// Rows of history that one transaction rolls up.
+pub(crate) const ROLL_UP_ROWS: usize = 1000;
+
 // Dashboard

@@ -2,6 +2,9 @@
 //!
 //! Each report serializes to the JSON that its command prints with `--json`.
 
+pub(crate) mod alerts;
+pub(crate) mod chores;
 mod time;
 
+pub use alerts::{Alert, AlertRules};
 pub use time::{Time, TimeRange};

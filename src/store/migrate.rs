@@ -17,6 +17,7 @@ pub(crate) const FORMATS: &[&[&str]] = &[&[
     include_str!("../../schema/1/order.sql"),
     include_str!("../../schema/1/repair.sql"),
     include_str!("../../schema/1/keep.sql"),
+    include_str!("../../schema/1/watch.sql"),
     include_str!("../../schema/1/version.sql"),
 ]];
 

@@ -10,16 +10,19 @@ use tempfile::TempDir;
 
 use super::{Emitted, RecordingTransport};
 use crate::inbox::worker::Worker;
+use crate::ops::chores::rota::Rota;
 use crate::relay::engine::{Engine, Transports};
 use crate::relay::line::Grip;
 use crate::{
-    Error, InboxBuilder, ManualClock, Receiver, Result, SampleRequest, Store, StoreBuilder, Transport, limits, pattern,
+    ChoresBuilder, Error, InboxBuilder, ManualClock, Receiver, Result, SampleRequest, Store, StoreBuilder, Transport,
+    limits, pattern,
 };
 
 /// A store in a temporary folder, with a manual clock. Nothing is sent or handled until it is
 /// [run](Self::run_until_idle), and then every endpoint gets a [`RecordingTransport`], whatever its URL.
 pub struct Harness {
     inbox: Option<(Receiver, Worker)>,
+    chores: Option<Rota>,
     /// None until it runs, and again when a transport is added.
     relay: Option<Engine>,
     transports: HashMap<String, RecordingTransport>,
@@ -41,7 +44,7 @@ impl Harness {
         let clock = ManualClock::new(SystemTime::now());
         // The file does not outlive the test, so a sync would only slow it down.
         let store = options(Store::builder(folder.path().join("test.db")).relaxed_durability()).clock(&clock).open()?;
-        Ok(Self { inbox: None, relay: None, transports: HashMap::new(), store, clock, _folder: folder })
+        Ok(Self { inbox: None, chores: None, relay: None, transports: HashMap::new(), store, clock, _folder: folder })
     }
 
     /// The store, for the code under test.
@@ -69,6 +72,12 @@ impl Harness {
     /// Takes the place of [`InboxBuilder::start`]. A second call replaces the first inbox, as a restart would.
     pub fn use_inbox(&mut self, inbox: InboxBuilder) -> Result<Receiver> {
         Ok(self.inbox.insert(inbox.build()?).0.clone())
+    }
+
+    /// Takes the place of [`ChoresBuilder::start`]. A second call replaces the first, as a restart would.
+    pub fn use_chores(&mut self, chores: ChoresBuilder) -> Result<()> {
+        self.chores = Some(chores.build()?);
+        Ok(())
     }
 
     /// Signs a request, at the clock's time unless it has its own, and gives it to the inbox.
@@ -139,7 +148,10 @@ impl Harness {
             Engine::new(&self.store, Transports { named, others: Some(Arc::new(RecordingTransport::default())) })
         });
         relay.run_until_idle()?;
-        self.inbox.as_mut().map_or(Ok(false), |(_, worker)| worker.step())
+        if self.inbox.as_mut().map_or(Ok(false), |(_, worker)| worker.step())? {
+            return Ok(true);
+        }
+        Ok(self.chores.as_mut().filter(|chores| chores.is_due()).map(Rota::step).is_some())
     }
 
     /// A relay's transports are fixed when it starts, so a new endpoint takes a new relay.

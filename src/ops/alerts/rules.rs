@@ -1,0 +1,110 @@
+//! When alerts fire and where they go, as the config spells it and the file stores it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rusqlite::{Connection, OptionalExtension};
+use serde::{Deserialize, Serialize};
+
+use crate::duration::Period;
+use crate::relay::roster;
+use crate::{Error, Result, Store, text};
+
+/// When alerts fire, and which endpoint gets them. It deserializes from the config's `[alerts]` section.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(default, deny_unknown_fields)]
+#[must_use]
+pub struct AlertRules {
+    pub(crate) oldest_age: Period,
+    pub(crate) backlog: u64,
+    pub(crate) wal_bytes: u64,
+    /// By source.
+    pub(crate) silence: BTreeMap<String, Period>,
+    pub(crate) endpoint: Option<String>,
+}
+
+impl Default for AlertRules {
+    fn default() -> Self {
+        Self {
+            oldest_age: Period::seconds(15 * 60),
+            backlog: 1000,
+            wal_bytes: 64 << 20,
+            silence: BTreeMap::new(),
+            endpoint: None,
+        }
+    }
+}
+
+impl AlertRules {
+    /// Fires when an event or a message has waited this long. The default is 15 minutes.
+    pub fn oldest_age(self, age: Duration) -> Self {
+        Self { oldest_age: Period(age), ..self }
+    }
+
+    /// Fires when this many wait at one endpoint or source. The default is 1,000.
+    pub fn backlog(self, backlog: u64) -> Self {
+        Self { backlog, ..self }
+    }
+
+    /// Fires when the WAL is larger than this and cannot be cut back. The default is 64 MiB.
+    pub fn wal_bytes(self, wal_bytes: u64) -> Self {
+        Self { wal_bytes, ..self }
+    }
+
+    /// Fires when this source has sent nothing for so long. By default no source is watched.
+    pub fn silence(mut self, source: impl Into<String>, longest: Duration) -> Self {
+        self.silence.insert(source.into(), Period(longest));
+        self
+    }
+
+    /// Also sends alerts to this endpoint, as events, except those about the endpoint itself.
+    pub fn endpoint(self, name: impl Into<String>) -> Self {
+        Self { endpoint: Some(name.into()), ..self }
+    }
+
+    pub(crate) fn load(connection: &Connection) -> Result<Self> {
+        let mut query = connection.prepare_cached("SELECT settings FROM sealpost_alert_rules")?;
+        let stored: Option<String> = query.query_row([], |row| row.get(0)).optional()?;
+        stored.map_or(Ok(Self::default()), |stored| serde_json::from_str(&stored)).map_err(|error| {
+            Error::invalid(format!("the file's alert rules cannot be read: {error}"), "set them again, as `serve` does")
+        })
+    }
+
+    pub(crate) fn save(&self, store: &Store) -> Result<()> {
+        let is_stored = store.read(|connection| {
+            self.check(connection).map_err(|error| error.within("alerts"))?;
+            Ok(Self::load(connection).is_ok_and(|stored| stored == *self))
+        })?;
+        if !is_stored {
+            let settings = serde_json::json!(self).to_string();
+            store.write(|tx| {
+                Ok(tx.execute("INSERT OR REPLACE INTO sealpost_alert_rules VALUES (1, ?1)", [settings])?)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn check(&self, connection: &Connection) -> Result<()> {
+        let zeros = [
+            ("oldest_age", self.oldest_age.0.is_zero()),
+            ("backlog", self.backlog == 0),
+            ("wal_bytes", self.wal_bytes == 0),
+            ("silence", self.silence.values().any(|longest| longest.0.is_zero())),
+        ];
+        if let Some((key, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
+            return Err(Error::invalid(format!("{key} is zero, so its alert would never end"), "give a larger value"));
+        }
+        for source in self.silence.keys() {
+            if !connection.prepare("SELECT 1 FROM sealpost_sources WHERE name = ?1")?.exists([source])? {
+                return Err(Error::invalid(
+                    format!("silence names {:?}, which is not a source", text::excerpt(source.as_bytes())),
+                    "correct the name, or start the inbox with that source first",
+                ));
+            }
+        }
+        match self.endpoint.as_ref().map(|name| roster::find(connection, name)) {
+            Some(Err(Error::NotFound { problem, hint })) => Err(Error::invalid(problem, hint)),
+            found => found.transpose().map(drop),
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Scheduled work, on one background thread. Each chore is a small file that implements [`Chore`].
+
+mod callback;
+pub(crate) mod rota;
+
+use std::time::Duration;
+use std::{fmt, thread};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+
+use self::rota::Rota;
+use super::alerts::{Alert, AlertRules};
+use crate::{Error, Result, Store};
+
+/// One job that recurs. Any number of processes may run it on one file, and an idle one must write nothing.
+pub(crate) trait Chore: Send {
+    /// For the log, and for the alert that fires while it fails.
+    fn name(&self) -> &'static str;
+
+    /// Runs once, on the caller's thread, so that a setting that cannot work fails the start.
+    fn prepare(&mut self, _store: &Store) -> Result<()> {
+        Ok(())
+    }
+
+    /// Does one short slice of work, and returns the wait until the next: zero if there is more to do at once.
+    fn step(&mut self, store: &Store) -> Result<Duration>;
+}
+
+/// A background thread for scheduled work: alerts, the charts' history and the upkeep of the file.
+///
+/// Any number may run on one file. Dropping the handle stops it without waiting.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let store = sealpost::Store::open(folder.path().join("shop.db"))?;
+/// let chores = sealpost::Chores::builder(&store).on_alert(|alert| eprintln!("{alert}")).start()?;
+/// # chores.shutdown(std::time::Duration::from_secs(60))?;
+/// # Ok::<(), sealpost::Error>(())
+/// ```
+#[derive(Debug)]
+#[must_use = "dropping the chores stops them"]
+pub struct Chores {
+    /// Nothing is sent on either: dropping the sender is the signal.
+    running: Sender<()>,
+    ended: Receiver<()>,
+}
+
+/// Options for starting [`Chores`].
+#[must_use]
+pub struct ChoresBuilder {
+    store: Store,
+    alert_rules: Option<AlertRules>,
+    chores: Vec<Box<dyn Chore>>,
+}
+
+impl Chores {
+    /// Starts the chores with their defaults, and with the alert rules that the file holds.
+    pub fn start(store: &Store) -> Result<Self> {
+        Self::builder(store).start()
+    }
+
+    /// Starts to set up the chores.
+    pub fn builder(store: &Store) -> ChoresBuilder {
+        ChoresBuilder { store: store.clone(), alert_rules: None, chores: Vec::new() }
+    }
+
+    /// Stops, and waits for the slice of work under way. Fails with [`Error::Timeout`] if that takes longer.
+    pub fn shutdown(self, timeout: Duration) -> Result<()> {
+        drop(self.running);
+        match self.ended.recv_timeout(timeout) {
+            Err(RecvTimeoutError::Timeout) => Err(Error::timeout(
+                "a chore did not end in time",
+                "nothing is lost: it is done again at the next start",
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl ChoresBuilder {
+    /// Stores these rules in the file at the start, for every program that watches it.
+    pub fn alerts(mut self, rules: AlertRules) -> Self {
+        self.alert_rules = Some(rules);
+        self
+    }
+
+    /// Calls `callback`, on the chores' thread, once when an alert fires and once when it is resolved.
+    ///
+    /// If several programs have a callback on one file, each call goes to one of them.
+    pub fn on_alert(self, callback: impl FnMut(&Alert) + Send + 'static) -> Self {
+        self.with(callback::Callback(callback))
+    }
+
+    /// Starts the thread. A setting that cannot work is refused by name.
+    pub fn start(self) -> Result<Chores> {
+        let mut rota = self.build()?;
+        let (running, stopped) = crossbeam_channel::bounded(0);
+        let (ending, ended) = crossbeam_channel::bounded(0);
+        let run = move || {
+            while stopped.recv_timeout(rota.step()) == Err(RecvTimeoutError::Timeout) {}
+            // The store first, so that whoever waited finds the file let go.
+            drop(rota);
+            drop(ending);
+        };
+        thread::Builder::new()
+            .name("sealpost-chores".to_owned())
+            .spawn(run)
+            .map_err(|error| Error::io("cannot start the chores' thread", error))?;
+        Ok(Chores { running, ended })
+    }
+
+    /// Adds a chore, in place of any with its name.
+    pub(crate) fn with(mut self, chore: impl Chore + 'static) -> Self {
+        self.chores.retain(|other| other.name() != chore.name());
+        self.chores.push(Box::new(chore));
+        self
+    }
+
+    pub(crate) fn build(mut self) -> Result<Rota> {
+        self.chores.iter_mut().try_for_each(|chore| chore.prepare(&self.store))?;
+        self.alert_rules.map(|rules| rules.save(&self.store)).transpose()?;
+        Ok(Rota::new(self.store, self.chores))
+    }
+}
+
+impl fmt::Debug for ChoresBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ChoresBuilder").field("store", &self.store).finish_non_exhaustive()
+    }
+}
