@@ -10,6 +10,8 @@ mod order;
 mod order_model;
 mod providers;
 mod receive;
+#[cfg(feature = "cli")]
+mod recipes;
 mod relayed;
 mod settings;
 mod shop;
