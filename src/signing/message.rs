@@ -54,7 +54,7 @@ impl Message {
         self.aggregate.as_ref().map(|(kind, id)| (kind.as_str(), id.as_str()))
     }
 
-    /// Its place among the aggregate's messages: a count, or a time in microseconds since 1970.
+    /// Its place among the aggregate's messages: the sender's own number, or its RFC 3339 time in microseconds.
     pub fn sequence(&self) -> Option<i64> {
         self.sequence
     }
