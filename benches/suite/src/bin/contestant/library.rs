@@ -1,0 +1,57 @@
+//! sealpost, through its public API and with its defaults but for the concurrency.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use kit::{Backlog, Contestant, Order};
+use sealpost::{Endpoint, Event, Relay, Store};
+
+pub struct Library {
+    store: Store,
+    relay: Option<Relay>,
+}
+
+impl Contestant for Library {
+    fn open(file: &Path, url: &str, _variant: &str) -> Result<Self> {
+        let store = Store::builder(file).migrations([kit::CREATE_ORDERS]).open()?;
+        store.add_endpoint(Endpoint::new("erp", url, kit::SECRET).types(["order.*"]).concurrency(kit::IN_FLIGHT))?;
+        Ok(Self { store, relay: None })
+    }
+
+    fn commit(&self, order: Order) -> Result<()> {
+        let event = Event::new("order.created", order);
+        self.store.write(|tx| {
+            let id = tx.prepare_cached(kit::INSERT_ORDER)?.insert([])?;
+            // Apart from the aggregates of a backlog, which may be held.
+            tx.emit(event.aggregate("order", -id))
+        })?;
+        Ok(())
+    }
+
+    fn fill(&self, backlog: &Backlog) -> Result<()> {
+        let delay = Duration::from_secs(if backlog.delayed { 86_400 } else { 0 });
+        let mut orders = backlog.orders().peekable();
+        while orders.peek().is_some() {
+            self.store.write(|tx| {
+                orders.by_ref().take(5000).try_for_each(|(order, id)| {
+                    tx.emit(Event::new("order.created", order).aggregate("order", id).delay(delay)).map(drop)
+                })
+            })?;
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self) -> Result<()> {
+        self.relay = Some(Relay::start(&self.store)?);
+        Ok(())
+    }
+}
+
+impl Drop for Library {
+    fn drop(&mut self) {
+        if let Some(Err(error)) = self.relay.take().map(|relay| relay.shutdown(Duration::from_secs(10))) {
+            eprintln!("{error}");
+        }
+    }
+}

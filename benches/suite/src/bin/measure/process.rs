@@ -1,0 +1,114 @@
+//! The programs under test, each in a process of its own, and what Linux reports of them.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{self, Child, ChildStdout, Stdio};
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use kit::{Command, Done};
+
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Who {
+    Sealpost,
+    /// The binary, on a file that the library filled.
+    Serve,
+    Limit,
+    Honker,
+    HonkerBatched,
+    Webhooksmith,
+}
+
+/// It is killed when dropped.
+pub struct Process {
+    child: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+/// A program that was built beside this one.
+pub fn program(name: &str) -> Result<PathBuf> {
+    Ok(env::current_exe()?.with_file_name(name))
+}
+
+impl Process {
+    pub fn start(command: &mut process::Command) -> Result<Self> {
+        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut child = spawned.with_context(|| format!("cannot start {command:?}; use benches/run"))?;
+        Ok(Self { answers: BufReader::new(child.stdout.take().context("no output")?), child })
+    }
+
+    pub fn contestant(who: Who, file: &Path, url: &str) -> Result<Self> {
+        let (name, variant) = match who {
+            Who::Sealpost | Who::Serve => ("contestant", "library"),
+            Who::Limit => ("contestant", "limit"),
+            Who::Honker => ("contestant-honker", "plain"),
+            Who::HonkerBatched => ("contestant-honker", "batched"),
+            Who::Webhooksmith => ("contestant-webhooksmith", "plain"),
+        };
+        let mut contestant = Self::start(process::Command::new(program(name)?).arg(variant).arg(file).arg(url))?;
+        contestant.answer()?;
+        Ok(contestant)
+    }
+
+    /// `sealpost serve` on `file`, with these sections in its config.
+    pub fn serve(file: &Path, sections: &str) -> Result<Self> {
+        let config = file.with_extension("toml");
+        fs::write(&config, format!("database = {file:?}\n{sections}"))?;
+        let mut serve = process::Command::new(program("sealpost")?);
+        Self::start(
+            serve.arg("serve").arg("--config").arg(config).stderr(fs::File::create(file.with_extension("log"))?),
+        )
+    }
+
+    pub fn tell(&mut self, command: &Command) -> Result<()> {
+        Ok(writeln!(self.child.stdin.as_ref().context("no input")?, "{}", serde_json::to_string(command)?)?)
+    }
+
+    pub fn answer(&mut self) -> Result<Done> {
+        let mut line = String::new();
+        self.answers.read_line(&mut line)?;
+        serde_json::from_str(&line).context("a contestant failed")
+    }
+
+    pub fn ask(&mut self, command: &Command) -> Result<Done> {
+        self.tell(command)?;
+        self.answer()
+    }
+
+    /// Lets a contestant write its last outcomes and close its file.
+    pub fn finish(mut self) -> Result<()> {
+        drop(self.child.stdin.take());
+        Ok(self.child.wait().map(drop)?)
+    }
+
+    pub fn peak_mib(&self) -> Result<f64> {
+        Ok(self.figure("status", "VmHWM:")? / 1024.0)
+    }
+
+    /// What it has caused to be written to the disk.
+    pub fn written_bytes(&self) -> Result<f64> {
+        self.figure("io", "write_bytes:")
+    }
+
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id()))?;
+        let nanos = threads.map(|thread| -> Result<f64> {
+            let times = fs::read_to_string(thread?.path().join("schedstat"))?;
+            Ok(times.split(' ').next().context("no time")?.parse()?)
+        });
+        Ok(nanos.sum::<Result<f64>>()? / 1e9)
+    }
+
+    fn figure(&self, file: &str, name: &str) -> Result<f64> {
+        let text = fs::read_to_string(format!("/proc/{}/{file}", self.child.id()))?;
+        let value = text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
+        Ok(value.with_context(|| format!("no {name}"))?.parse()?)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // It may have ended already.
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}

@@ -1,0 +1,170 @@
+//! The loads on which sealpost, the peers and the limit are compared.
+
+use std::process::Command as Program;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use kit::{Backlog, Command, Order, Poster};
+use sealpost::rusqlite::Connection;
+
+use crate::bench::{Bench, free_address, wait_for_port};
+use crate::figures::{Figures, Goal};
+use crate::process::Who::{self, Honker, HonkerBatched, Limit, Sealpost, Serve, Webhooksmith};
+use crate::process::{Process, program};
+
+const RUN: Duration = Duration::from_secs(2);
+
+/// One row of the table, and the rows that are measured with it.
+pub struct Load {
+    pub rows: &'static [&'static str],
+    pub contestants: &'static [Who],
+    pub goals: &'static [Goal],
+    measure: fn(&Bench, Who) -> Result<Vec<f64>>,
+}
+
+const COMMITTERS: &[Who] = &[Sealpost, Limit, Honker, Webhooksmith];
+const ALL: &[Who] = &[Sealpost, Serve, Limit, Honker, HonkerBatched, Webhooksmith];
+const LIBRARIES: &[Who] = &[Sealpost, Limit, Honker, HonkerBatched, Webhooksmith];
+
+pub const LOADS: &[Load] = &[
+    Load {
+        rows: &["commits/s, 1 writer", "p99, ms"],
+        contestants: COMMITTERS,
+        goals: &[Goal::AtLeast(0.8, &[Limit]), Goal::AtLeast(1.4, &[Honker])],
+        measure: |bench, who| commits(bench, who, 1),
+    },
+    Load {
+        rows: &["commits/s, 32 writers", "p99, ms"],
+        contestants: COMMITTERS,
+        goals: &[Goal::AtLeast(8.0, &[Honker])],
+        measure: |bench, who| commits(bench, who, 32),
+    },
+    Load {
+        rows: &["commits/s, 32 writers while delivering", "p99, ms", "backlog after 2 s", "backlog after 6 s"],
+        contestants: LIBRARIES,
+        goals: &[Goal::AtLeast(5.0, &[Honker, HonkerBatched, Webhooksmith])],
+        measure: commits_while_delivering,
+    },
+    Load {
+        rows: &["drain/s, instant receiver"],
+        contestants: ALL,
+        goals: &[Goal::AtLeast(0.55, &[Limit]), Goal::AtLeast(1.4, &[HonkerBatched])],
+        measure: |bench, who| drain(bench, who, if matches!(who, Honker | Webhooksmith) { 2000 } else { 50_000 }, 0),
+    },
+    Load {
+        rows: &["drain/s, 20 ms receiver"],
+        contestants: ALL,
+        goals: &[Goal::AtLeast(0.95, &[Limit])],
+        measure: |bench, who| drain(bench, who, if who == Webhooksmith { 100 } else { 4000 }, 20),
+    },
+    Load { rows: &["drain/s, one aggregate"], contestants: &[Sealpost], goals: &[], measure: hot_aggregate },
+    Load {
+        rows: &["begin to receipt, median ms", "p99, ms"],
+        contestants: LIBRARIES,
+        goals: &[Goal::AtMost(2.0, &[Limit]), Goal::AtMost(1.0, &[Honker, HonkerBatched])],
+        measure: one_at_a_time,
+    },
+    Load {
+        rows: &["inbox requests/s, 32 connections", "p99, ms"],
+        contestants: &[Serve, Limit],
+        goals: &[Goal::AtLeast(2.0, &[Limit])],
+        measure: inbox,
+    },
+];
+
+impl Load {
+    /// The contestants take turns in each round, so that a slow spell of the machine hits all of them.
+    pub fn run(&self, bench: &Bench) -> Result<Figures<(usize, Who)>> {
+        let mut figures = Figures::default();
+        for round in 1..=bench.rounds {
+            eprintln!("{}: round {round} of {}", self.rows[0], bench.rounds);
+            for &who in self.contestants {
+                (self.measure)(bench, who)?
+                    .into_iter()
+                    .enumerate()
+                    .for_each(|(row, value)| figures.add((row, who), value));
+            }
+        }
+        Ok(figures)
+    }
+}
+
+fn commits(bench: &Bench, who: Who, writers: usize) -> Result<Vec<f64>> {
+    let scratch = bench.fresh()?;
+    // The same commits, and a quicker way to check that they all arrive.
+    let mut process = bench.start(if who == Honker { HonkerBatched } else { who }, &scratch)?;
+    let done = process.ask(&Command::Commit { first: 0, writers, time: RUN })?;
+    process.ask(&Command::Deliver)?;
+    bench.receiver.wait_for(done.commits)?;
+    Ok(vec![done.commits as f64 / done.seconds, done.p99_ms])
+}
+
+fn commits_while_delivering(bench: &Bench, who: Who) -> Result<Vec<f64>> {
+    let scratch = bench.fresh()?;
+    let mut process = bench.start(who, &scratch)?;
+    process.ask(&Command::Deliver)?;
+    let (mut commits, mut seconds, mut p99_ms, mut backlogs) = (0, 0.0, 0.0, Vec::new());
+    for time in [RUN, 2 * RUN] {
+        let done = process.ask(&Command::Commit { first: commits, writers: 32, time })?;
+        (commits, seconds, p99_ms) = (commits + done.commits, seconds + done.seconds, done.p99_ms);
+        backlogs.push(commits as f64 - bench.receiver.arrivals().trips_ms.len() as f64);
+    }
+    bench.receiver.wait_for(commits)?;
+    Ok([vec![commits as f64 / seconds, p99_ms], backlogs].concat())
+}
+
+fn drain(bench: &Bench, who: Who, events: u64, delay_ms: u64) -> Result<Vec<f64>> {
+    let scratch = bench.fresh()?;
+    bench.receiver.arrivals().delay = Duration::from_millis(delay_ms);
+    Ok(vec![bench.drain(who, &scratch, &Backlog::of(0..events))?.0])
+}
+
+fn hot_aggregate(bench: &Bench, who: Who) -> Result<Vec<f64>> {
+    Ok(vec![bench.drain(who, &bench.fresh()?, &Backlog { aggregates: 1, ..Backlog::of(0..3000) })?.0])
+}
+
+fn one_at_a_time(bench: &Bench, who: Who) -> Result<Vec<f64>> {
+    let scratch = bench.fresh()?;
+    let mut process = bench.start(who, &scratch)?;
+    process.ask(&Command::Deliver)?;
+    // webhooksmith looks for work twice a second, so its pauses must cover that cycle.
+    let (events, pause) = if who == Webhooksmith { (10, 50_000) } else { (300, 100) };
+    for n in 0..events {
+        thread::sleep(Duration::from_micros(10_000 + n % 10 * pause));
+        process.ask(&Command::Commit { first: n, writers: 1, time: Duration::ZERO })?;
+        bench.receiver.wait_for(n + 1)?;
+    }
+    let trips = bench.receiver.arrivals().trips_ms.clone();
+    Ok(vec![kit::quantile(trips.clone(), 0.5)?, kit::quantile(trips, 0.99)?])
+}
+
+/// Here the limit's place is taken by a receiver that syncs each request.
+fn inbox(bench: &Bench, who: Who) -> Result<Vec<f64>> {
+    let (scratch, address) = (bench.fresh()?, free_address()?);
+    let (_process, table) = if who == Serve {
+        let source = format!("[sources.shop]\nprovider = 'standard'\nsecret = {:?}", kit::SECRET);
+        (Process::serve(&scratch.file, &format!("[server]\nlisten = {address:?}\n{source}"))?, "sealpost_inbox")
+    } else {
+        (
+            Process::start(Program::new(program("contestant")?).arg("plain-inbox").arg(&scratch.file).arg(&address))?,
+            "messages",
+        )
+    };
+    wait_for_port(&address)?;
+    let done = kit::repeat(32, RUN, || {
+        let poster = Poster::new(&format!("http://{address}/hooks/shop"))?;
+        Ok(move |n| {
+            let (id, data) = (format!("{n:036}"), Order::new(n, kit::PAYLOAD_BYTES));
+            let envelope = serde_json::json!({
+                "id": id, "type": "order.created", "version": 1, "origin": "shop", "sequence": 1,
+                "aggregate": { "type": "order", "id": n.to_string() }, "data": data,
+            });
+            poster.post(id, &serde_json::to_vec(&envelope)?)
+        })
+    })?;
+    let stored: u64 =
+        Connection::open(&scratch.file)?.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0))?;
+    ensure!(stored == done.commits, "{stored} of {} requests were stored", done.commits);
+    Ok(vec![done.commits as f64 / done.seconds, done.p99_ms])
+}
