@@ -3,7 +3,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod blame;
+mod clock;
+mod outage;
+mod routing;
+mod shop;
 mod threads;
+mod window;
 
 use std::time::Duration;
 

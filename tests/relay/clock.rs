@@ -1,0 +1,54 @@
+//! Delays, and clocks that step.
+
+use std::time::UNIX_EPOCH;
+
+use crate::about;
+use crate::shop::{DAY, HOUR, MINUTE, SECOND, Shop, erp, status, unreachable};
+
+#[test]
+fn a_delayed_event_waits_and_neither_holds_nor_takes_a_sequence() {
+    let mut shop = Shop::with(erp());
+    shop.commit([about(1), about(1).delay(HOUR), about(1)]);
+    shop.pass(HOUR - SECOND);
+    assert_eq!(shop.sent(), ["1#1", "1#2"]);
+    shop.pass(SECOND);
+    assert_eq!(shop.sent(), ["1#1", "1#2", "1#0"]);
+}
+
+#[test]
+fn retries_probes_and_delays_survive_a_step_back_of_ten_years() {
+    let mut shop = Shop::with(erp().retry([HOUR]));
+    let today = shop.harness.clock().now();
+    shop.harness.clock().set(today + 3652 * DAY);
+    shop.bad_orders_get(|| status(500));
+    shop.commit([about("bad"), about("good"), about("later").delay(2 * HOUR)]);
+    shop.erp.answer(|_| unreachable());
+    shop.commit((0..10).map(about));
+    shop.pass_in_steps(5 * MINUTE, MINUTE);
+
+    shop.harness.clock().set(today);
+    shop.erp.answer(|_| status(200));
+    for (wait, delivered) in [(2 * MINUTE, 11), (HOUR, 12), (HOUR, 13)] {
+        shop.pass_in_steps(wait, MINUTE / 2);
+        assert_eq!(shop.count("delivered"), delivered);
+    }
+}
+
+#[test]
+fn a_spell_in_1970_delivers_orders_and_sends_no_delayed_event_early() {
+    let mut shop = Shop::with(erp());
+    let today = shop.harness.clock().now();
+    shop.commit([about("later").delay(7 * DAY)]);
+    shop.harness.clock().set(UNIX_EPOCH);
+    shop.erp.answer(|_| unreachable());
+    shop.commit([about(1)]);
+    shop.erp.answer(|_| status(200));
+    shop.pass(SECOND);
+    assert_eq!(shop.count("delivered"), 1);
+
+    shop.harness.clock().set(today + HOUR);
+    shop.pass_in_steps(6 * DAY, DAY);
+    assert_eq!(shop.count("delivered"), 1);
+    shop.pass(DAY);
+    assert_eq!(shop.count("delivered"), 2);
+}
