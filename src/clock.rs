@@ -1,5 +1,6 @@
 //! Wall time and elapsed time, from the system or from a test.
 
+use std::fs;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
@@ -55,6 +56,17 @@ impl Clock {
             Self::Manual(clock) => clock.0.lock().elapsed,
         }
     }
+
+    /// A name for the system's present boot and the time since it, on which all processes agree. Linux alone tells.
+    pub(crate) fn uptime(&self) -> Option<(String, Millis)> {
+        if let Self::Manual(clock) = self {
+            let reading = clock.0.lock();
+            return Some((format!("{:016x}", reading.boot), millis(reading.elapsed)));
+        }
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+        let seconds = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+        Some((boot.trim().to_owned(), millis(Duration::try_from_secs_f64(seconds).ok()?)))
+    }
 }
 
 /// A clock that moves only when told to. Clones share one time.
@@ -65,12 +77,13 @@ pub struct ManualClock(Arc<Mutex<Reading>>);
 struct Reading {
     wall: SystemTime,
     elapsed: Duration,
+    boot: u64,
 }
 
 impl ManualClock {
-    /// A clock that stands at `now`.
+    /// A clock that stands at `now`. To a file that is opened with it, the machine has restarted.
     pub fn new(now: SystemTime) -> Self {
-        Self(Arc::new(Mutex::new(Reading { wall: now, elapsed: Duration::ZERO })))
+        Self(Arc::new(Mutex::new(Reading { wall: now, elapsed: Duration::ZERO, boot: fastrand::u64(..) })))
     }
 
     /// The time it shows.

@@ -206,4 +206,21 @@ pub(crate) const METRIC_KINDS: usize = 100;
 /// Rows of history that one transaction rolls up.
 pub(crate) const ROLL_UP_ROWS: usize = 1000;
 
+// Keeping the file
+
+/// How long finished payloads and dedup keys stay, unless set, and the most that may be set.
+pub(crate) const KEEP_PAYLOADS: Duration = Duration::from_secs(30 * 86_400);
+pub(crate) const KEEP_KEYS: Duration = Duration::from_secs(90 * 86_400);
+pub(crate) const LONGEST_RETENTION: Duration = Duration::from_secs(36_525 * 86_400);
+/// The longest gap in a file's times that is believed, unless set. A shop that opens once a week stays under it.
+pub(crate) const LONGEST_SILENCE: Duration = Duration::from_secs(8 * 86_400);
+/// While the clock runs evenly, marks are no closer than this.
+pub(crate) const MARK_INTERVAL: Duration = Duration::from_secs(3600);
+/// What one transaction prunes: events or messages, their bytes, and keys, which each lie on a page of their own.
+pub(crate) const PRUNE_ROWS: usize = 256;
+pub(crate) const PRUNE_BYTES: usize = 1 << 20;
+pub(crate) const PRUNE_KEYS: usize = 128;
+/// How long emptying the WAL holds writers up before it gives them a turn.
+pub(crate) const CHECKPOINT_SLICE: Duration = Duration::from_millis(50);
+
 // Dashboard

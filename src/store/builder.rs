@@ -133,8 +133,8 @@ impl StoreBuilder {
         }
         self.switch_to_wal(&connection)?;
         let guarded = Guarded::new(connection)?;
-        let now = self.clock.now();
-        Migration { path: &self.path, application: &self.migrations, now, origin: random.id(now) }.run(&guarded)?;
+        let origin = random.id(self.clock.now());
+        Migration { path: &self.path, application: &self.migrations, clock: &self.clock, origin }.run(&guarded)?;
         Writer::new(guarded)
     }
 

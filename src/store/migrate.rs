@@ -5,7 +5,8 @@ use std::path::Path;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::guard::{self, Guarded};
-use crate::clock::Millis;
+use super::marks::Mark;
+use crate::clock::Clock;
 use crate::{Error, Result};
 
 /// The SQL that leads to each format from the one before.
@@ -40,7 +41,7 @@ pub(crate) fn format(connection: &Connection, path: &Path) -> Result<usize> {
 pub(super) struct Migration<'a> {
     pub(super) path: &'a Path,
     pub(super) application: &'a [String],
-    pub(super) now: Millis,
+    pub(super) clock: &'a Clock,
     /// For a file that has no origin yet.
     pub(super) origin: String,
 }
@@ -67,6 +68,7 @@ impl Migration<'_> {
     }
 
     fn apply(&self, connection: &Connection) -> Result<()> {
+        let now = self.clock.now();
         // Asked again under the lock, since another process may have been first.
         for sql in FORMATS[format(connection, self.path)?..].iter().copied().flatten() {
             connection.execute_batch(sql)?;
@@ -75,13 +77,14 @@ impl Migration<'_> {
         connection.execute(
             "INSERT INTO sealpost_origins (id, created_at)
              SELECT ?1, ?2 WHERE NOT EXISTS (SELECT 1 FROM sealpost_origins)",
-            (&self.origin, self.now),
+            (&self.origin, now),
         )?;
+        Mark::first(connection, self.clock)?.save(connection)?;
 
         let applied = self.applied(connection)?;
         for (number, sql) in (1_usize..).zip(self.application).skip(applied) {
             connection.execute_batch(sql).map_err(|error| failed(&format!("migration {number}"), error.into()))?;
-            connection.execute("INSERT INTO sealpost_migrations VALUES (?1, ?2)", (number, self.now))?;
+            connection.execute("INSERT INTO sealpost_migrations VALUES (?1, ?2)", (number, now))?;
         }
         if applied < self.application.len() {
             check_foreign_keys(connection)?;

@@ -45,6 +45,16 @@ impl Writer {
         self.waiting.load(Ordering::SeqCst) > 0
     }
 
+    /// Runs `work` while this store's writers wait their turn, so that none of them times out on its lock.
+    pub(super) fn while_idle<T>(&self, work: impl FnOnce() -> T) -> T {
+        let mut turn = self.turn.lock();
+        if let Some(batch) = turn.batch.take() {
+            let outcome = turn.end(None);
+            batch.fate.get_or_init(|| outcome);
+        }
+        work()
+    }
+
     pub(super) fn write<T, E: From<Error>>(
         &self,
         store: &Store,

@@ -1,5 +1,6 @@
 //! One file a command. Each has `Args`, whose doc comment is its help, and `run`.
 
+mod backup;
 mod completions;
 mod demo;
 mod emit;
@@ -8,6 +9,9 @@ mod inbox;
 mod init;
 mod listen;
 mod man;
+mod prune;
+mod restore;
+mod schema;
 mod serve;
 
 use crate::context::Context;
@@ -51,6 +55,11 @@ commands! {
 
     Endpoint => endpoint,
     Inbox => inbox,
+
+    Prune => prune,
+    Backup => backup,
+    Restore => restore,
+    Schema => schema,
 
     Completions => completions,
     Man => man,

@@ -7,6 +7,7 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use sealpost::ops::Retention;
 use sealpost::{Endpoint, Source};
 use serde::Deserialize;
 
@@ -18,6 +19,8 @@ pub struct Config {
     pub database: PathBuf,
     #[serde(default)]
     pub outbox: Outbox,
+    #[serde(default)]
+    pub retention: Retention,
     pub server: Option<Server>,
     #[serde(default)]
     pub endpoints: BTreeMap<String, Endpoint>,
@@ -50,6 +53,8 @@ impl Config {
         }
         let folder = path.parent().unwrap_or(path);
         config.database = folder.join(&config.database);
+        config.retention = config.retention.relative_to(folder);
+        config.retention.check()?;
         for (name, endpoint) in &mut config.endpoints {
             *endpoint = endpoint.clone().named(name).relative_to(folder);
         }

@@ -1,0 +1,17 @@
+use std::path::PathBuf;
+
+use crate::context::Context;
+use crate::failure::Result;
+
+/// Copy the database while it is in use, and check the copy
+#[derive(clap::Args)]
+pub struct Args {
+    /// A new file, or a folder in which the backup is named by the time
+    path: PathBuf,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    let backup = context.store()?.backup(args.path)?;
+    context.report(&backup, |backup| say!("wrote and checked {} ({} bytes)", backup.path.display(), backup.bytes));
+    Ok(())
+}

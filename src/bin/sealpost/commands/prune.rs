@@ -1,0 +1,69 @@
+use std::time::Duration;
+
+use sealpost::ops::{Pruned, Retention};
+use sealpost::parse_duration;
+
+use crate::confirm::Confirm;
+use crate::context::Context;
+use crate::failure::Result;
+use crate::output;
+
+/// A person who names an age is there to see the date. A wrong year is still not believed.
+const SILENCE_BY_HAND: Duration = Duration::from_secs(300 * 86_400);
+
+/// Delete finished events and messages that are past their retention
+///
+/// `sealpost serve` does this every hour. Nothing undelivered, quarantined or pending is deleted.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Prune events and message bodies of this age, such as 7d, in place of the config's. Asks first
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    older_than: Option<Duration>,
+    /// Take the clock and every row's time at face value. Asks first
+    #[arg(long)]
+    trust_clock: bool,
+    #[command(flatten)]
+    confirm: Confirm,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    let retention = retention(&args, context)?;
+    let store = context.store()?;
+    // The config's retention is what `serve` applies unasked, so cron may too.
+    let is_unusual = args.older_than.is_some() || args.trust_clock;
+    if args.confirm.dry_run || (is_unusual && !args.confirm.yes) {
+        let preview = store.preview_prune(&retention)?;
+        if (args.confirm.dry_run || !preview.is_empty()) && !args.confirm.ask(format!("delete {}", counts(&preview)))? {
+            context.report(&preview, warn_of_clock);
+            return Ok(());
+        }
+    }
+    context.report(&store.prune(&retention)?, |pruned| {
+        say!("pruned {}", counts(pruned));
+        warn_of_clock(pruned);
+    });
+    Ok(())
+}
+
+fn retention(args: &Args, context: &Context) -> Result<Retention> {
+    let mut retention = context.config()?.retention;
+    if let Some(age) = args.older_than {
+        retention = retention.payloads(age).longest_silence(SILENCE_BY_HAND);
+    }
+    Ok(if args.trust_clock { retention.trust_clock() } else { retention })
+}
+
+fn counts(pruned: &Pruned) -> String {
+    let Pruned { events, bodies, messages, keys, .. } = pruned;
+    format!("{events} events, {bodies} message bodies and {} dedup keys", messages + keys)
+}
+
+fn warn_of_clock(pruned: &Pruned) {
+    let days = pruned.uncounted_seconds / 86_400;
+    if days > 0 {
+        output::note(format_args!(
+            "the clock moved {days} days with nothing to confirm it, so they add to no row's age"
+        ));
+        output::note("  if it has been right all along, add --trust-clock");
+    }
+}

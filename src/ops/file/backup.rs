@@ -1,0 +1,111 @@
+//! A checked copy of a file that is in use.
+
+use std::io;
+use std::path::{self, Path, PathBuf};
+
+use rusqlite::Connection;
+use rusqlite::backup::StepResult;
+use serde::Serialize;
+use tempfile::TempPath;
+
+use super::{SIDE_FILES, damage, folder_of, sync_folder_of, with_suffix};
+use crate::clock::{self, Millis};
+use crate::ops::Time;
+use crate::{Error, Result, Store};
+
+/// A backup that is on disk and has passed SQLite's integrity check.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Backup {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Its size.
+    pub bytes: u64,
+    /// It holds every commit from before this time.
+    pub taken_at: Time,
+}
+
+impl Store {
+    /// Copies the whole file, the application's tables too, to a new file that only its owner can read.
+    ///
+    /// Writers carry on meanwhile. If `path` is a folder, the copy is named after the file and the time. It gets its
+    /// name only once it is complete and checked, and never replaces another file.
+    pub fn backup(&self, path: impl AsRef<Path>) -> Result<Backup> {
+        self.check_file()?;
+        let now = self.now();
+        let path = self.backup_path(path.as_ref(), now)?;
+        let draft = draft_beside(&path)?;
+        let copy = self.read(|connection| copy(connection, &draft))?;
+        if let Some(damage) = damage(&copy)? {
+            return Err(Error::file(
+                self.path(),
+                format!("is damaged, so no backup was made: {damage}"),
+                "put the last good backup in its place with `sealpost restore`",
+            ));
+        }
+        copy.execute("UPDATE sealpost_state SET backed_up_at = ?1", [now])?;
+        copy.close().map_err(|(_, error)| error)?;
+        let bytes = publish(draft, &path).map_err(|error| unwritable(&path, &error))?;
+        Ok(Backup { path, bytes, taken_at: Time(now) })
+    }
+
+    fn backup_path(&self, given: &Path, now: Millis) -> Result<PathBuf> {
+        let mut path = path::absolute(given).map_err(|error| unwritable(given, &error))?;
+        if path.is_dir() {
+            let stem = self.path().file_stem().unwrap_or_default().to_string_lossy();
+            path.push(format!("{stem}-{}.db", time_in_a_name(now)));
+        }
+        let is_taken = |suffix: &&str| with_suffix(&path, suffix).symlink_metadata().is_ok();
+        let is_side_file = |suffix: &&str| path.to_string_lossy().ends_with(suffix);
+        if let Some(suffix) = [""].into_iter().chain(SIDE_FILES).find(is_taken) {
+            return Err(Error::invalid(
+                format!("{} exists, and a backup replaces nothing", with_suffix(&path, suffix).display()),
+                "give a new name, or a folder to have the backup named by the time",
+            ));
+        }
+        match SIDE_FILES.into_iter().find(is_side_file) {
+            Some(suffix) => Err(Error::invalid(
+                format!("SQLite would take a file that ends in {suffix} for one of its own"),
+                "give a name that ends in .db",
+            )),
+            None => Ok(path),
+        }
+    }
+}
+
+/// An empty file that only its owner can read, and that is removed unless it is published.
+pub(super) fn draft_beside(path: &Path) -> Result<TempPath> {
+    let draft = tempfile::Builder::new().prefix(".sealpost-").suffix(".partial").tempfile_in(folder_of(path));
+    Ok(draft.map_err(|error| unwritable(path, &error))?.into_temp_path())
+}
+
+/// Copies one snapshot into `draft`, and returns that as a database with no WAL. Closing it leaves it on disk.
+pub(super) fn copy(source: &Connection, draft: &Path) -> Result<Connection> {
+    let mut copy = Connection::open(draft)?;
+    copy.pragma_update(None, "fullfsync", true)?;
+    // All pages in one step: between steps, every commit to the source would start the copy again.
+    if !matches!(rusqlite::backup::Backup::new(source, &mut copy)?.step(-1)?, StepResult::Done) {
+        return Err(Error::Busy);
+    }
+    copy.pragma_update(None, "journal_mode", "DELETE")?;
+    Ok(copy)
+}
+
+/// Gives a draft its name, for good, and returns its size.
+pub(super) fn publish(draft: TempPath, path: &Path) -> io::Result<u64> {
+    draft.persist_noclobber(path)?;
+    sync_folder_of(path)?;
+    Ok(path.metadata()?.len())
+}
+
+pub(super) fn time_in_a_name(time: Millis) -> String {
+    clock::rfc3339(time).replace(['-', ':', '.'], "")
+}
+
+pub(super) fn unwritable(path: &Path, error: &io::Error) -> Error {
+    Error::file(
+        path,
+        format!("cannot be written: {}", error.kind()),
+        "check that its folder exists, has room, and that you may write to it",
+    )
+}

@@ -1,0 +1,55 @@
+//! The database as a whole: its schema, backups, health and removal.
+
+pub(super) mod backup;
+pub(super) mod restore;
+pub(super) mod schema;
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rusqlite::{Connection, ErrorCode};
+
+use crate::Result;
+
+/// The files that SQLite keeps beside a database, and applies to whichever database has that name.
+const SIDE_FILES: [&str; 3] = ["-wal", "-shm", "-journal"];
+
+/// What SQLite finds wrong with the file, if anything.
+fn damage(connection: &Connection) -> Result<Option<String>> {
+    let check = |sql: &str| -> rusqlite::Result<Option<String>> {
+        let verdicts = connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()?;
+        Ok(verdicts.into_iter().find(|verdict| verdict != "ok").map(|verdict| verdict.replace('\n', " ")))
+    };
+    let found = check("PRAGMA integrity_check(1)").or_else(|error| match error.sqlite_error_code() {
+        // The application's indexes may need a function or a collation that only the application has.
+        Some(ErrorCode::Unknown) => check(
+            "SELECT integrity_check FROM sqlite_master AS t, pragma_integrity_check(t.name)
+             WHERE t.type = 'table' AND t.name GLOB 'sealpost_*'",
+        ),
+        _ => Err(error),
+    });
+    match found {
+        Err(error) if is_damage(&error) => Ok(Some(error.to_string())),
+        found => Ok(found?),
+    }
+}
+
+fn is_damage(error: &rusqlite::Error) -> bool {
+    matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+}
+
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = OsString::from(path);
+    name.push(suffix);
+    name.into()
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
+}
+
+/// Makes a new name survive a power cut. Windows can do without, and cannot open a folder.
+pub(super) fn sync_folder_of(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { std::fs::File::open(folder_of(path))?.sync_all() } else { Ok(()) }
+}

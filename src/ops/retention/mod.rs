@@ -1,0 +1,147 @@
+//! Deleting what is finished and old.
+
+mod archive;
+mod sweep;
+mod timeline;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use self::sweep::Sweep;
+use crate::duration::Period;
+use crate::{Error, Result, Store, limits};
+
+/// How long finished things are kept. It reads from the config's `[retention]` section.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[must_use]
+pub struct Retention {
+    payloads: Period,
+    keys: Period,
+    longest_silence: Period,
+    archive: Option<PathBuf>,
+    #[serde(skip)]
+    trust_clock: bool,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self {
+            payloads: Period(limits::KEEP_PAYLOADS),
+            keys: Period(limits::KEEP_KEYS),
+            longest_silence: Period(limits::LONGEST_SILENCE),
+            archive: None,
+            trust_clock: false,
+        }
+    }
+}
+
+impl Retention {
+    /// How long finished events and the bodies of handled messages stay. The default is 30 days.
+    pub fn payloads(self, age: Duration) -> Self {
+        Self { payloads: Period(age), ..self }
+    }
+
+    /// How long a repeat is recognised: inbox ids, events' keys and [`once`](crate::Tx::once). The default is 90 days.
+    pub fn keys(self, age: Duration) -> Self {
+        Self { keys: Period(age), ..self }
+    }
+
+    /// The longest time with nothing written that counts as time passed, when the system's uptime cannot confirm it.
+    /// A longer one is taken for a jump of the clock. The default is 8 days.
+    pub fn longest_silence(self, silence: Duration) -> Self {
+        Self { longest_silence: Period(silence), ..self }
+    }
+
+    /// Writes events and messages to JSON Lines files in this folder, and syncs them, before they are deleted.
+    pub fn archive(self, folder: impl Into<PathBuf>) -> Self {
+        Self { archive: Some(folder.into()), ..self }
+    }
+
+    /// Makes a relative archive folder count from `folder`.
+    pub fn relative_to(self, folder: impl AsRef<Path>) -> Self {
+        Self { archive: self.archive.map(|archive| folder.as_ref().join(archive)), ..self }
+    }
+
+    /// Takes the clock and every row's time at face value. What was written while the clock was behind goes early.
+    pub fn trust_clock(self) -> Self {
+        Self { trust_clock: true, ..self }
+    }
+
+    /// Refuses settings that cannot work together.
+    pub fn check(&self) -> Result<()> {
+        if self.keys < self.payloads {
+            return Err(Error::invalid(
+                format!(
+                    "retention: keys ({}) would be kept for less time than payloads ({})",
+                    self.keys, self.payloads
+                ),
+                "keep keys at least as long, or a message that is still in the file could be handled twice",
+            ));
+        }
+        if self.keys.0.max(self.longest_silence.0) > limits::LONGEST_RETENTION {
+            return Err(Error::invalid(
+                "retention: a time is over 100 years",
+                "use \"36500d\" to keep things for good",
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// What a prune deleted, or would delete.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Pruned {
+    /// Events, with their deliveries and attempts.
+    pub events: u64,
+    /// Bodies of inbox messages.
+    pub bodies: u64,
+    /// Rows of inbox messages, by which a repeat is recognised.
+    pub messages: u64,
+    /// Keys of events and of `once`.
+    pub keys: u64,
+    /// The transactions that it takes.
+    pub batches: u64,
+    /// How far the clock has moved since the last prune with nothing to confirm it. That time adds to no row's age.
+    pub uncounted_seconds: u64,
+}
+
+impl Pruned {
+    /// Whether nothing is old enough.
+    pub fn is_empty(&self) -> bool {
+        self.batches == 0
+    }
+}
+
+impl Store {
+    /// Deletes what is finished and older than `retention` allows, in short transactions between other writes.
+    ///
+    /// Nothing unrouted, undelivered, quarantined, unhandled or being replayed is deleted. After a fault of the clock
+    /// it deletes late and not early.
+    pub fn prune(&self, retention: &Retention) -> Result<Pruned> {
+        let mut sweep = Sweep::plan(self, retention)?;
+        sweep.run(&|| true)?;
+        sweep.leave_mark()?;
+        Ok(sweep.pruned)
+    }
+
+    /// What [`prune`](Self::prune) would delete. It changes nothing.
+    pub fn preview_prune(&self, retention: &Retention) -> Result<Pruned> {
+        let mut sweep = Sweep::plan(self, retention)?.count_only();
+        sweep.run(&|| true)?;
+        Ok(sweep.pruned)
+    }
+}
+
+/// A scheduled prune, which stops between batches when told to. On an idle file it writes nothing.
+pub(crate) fn chore(store: &Store, retention: &Retention, keep_going: &dyn Fn() -> bool) -> Result<Pruned> {
+    let mut sweep = Sweep::plan(store, retention)?;
+    if sweep.must_date_new_rows() {
+        sweep.leave_mark()?;
+    }
+    sweep.run(keep_going)?;
+    Ok(sweep.pruned)
+}

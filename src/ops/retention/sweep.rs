@@ -1,0 +1,259 @@
+//! One prune. Readers find each batch, so a write only checks it again and deletes it.
+
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::{Connection, Params, params_from_iter};
+
+use super::archive::{self, Archive};
+use super::timeline::{Cutoff, Timeline};
+use super::{Pruned, Retention};
+use crate::clock::Millis;
+use crate::store::marks::Mark;
+use crate::{Result, Store, Tx, limits};
+
+pub(super) struct Sweep<'a> {
+    store: &'a Store,
+    payloads: Option<Cutoff>,
+    keys: Option<Cutoff>,
+    archive: Option<Archive<'a>>,
+    /// Until it is saved.
+    mark: Option<Mark>,
+    /// The marks before this one date nothing any more.
+    oldest_useful_mark: i64,
+    must_date_new_rows: bool,
+    count_only: bool,
+    pub(super) pruned: Pruned,
+}
+
+#[derive(Clone, Copy)]
+enum Rows {
+    Events,
+    Bodies,
+    Messages,
+}
+
+/// A key's kind, scope and text. Another program may have written bytes that are not UTF-8.
+type Key = [Vec<u8>; 3];
+
+impl<'a> Sweep<'a> {
+    pub(super) fn plan(store: &'a Store, retention: &'a Retention) -> Result<Self> {
+        retention.check()?;
+        store.read(|connection| {
+            let timeline = Timeline::read(connection, store.clock(), retention.longest_silence.0)?;
+            let cutoff = if retention.trust_clock { Timeline::cutoff_at_face_value } else { Timeline::cutoff };
+            let keys = cutoff(&timeline, connection, retention.keys.0)?;
+            let uncounted_seconds = if retention.trust_clock { 0 } else { timeline.uncounted().as_secs() };
+            Ok(Self {
+                store,
+                payloads: cutoff(&timeline, connection, retention.payloads.0)?,
+                oldest_useful_mark: keys.as_ref().filter(|_| !retention.trust_clock).map_or(0, |keys| keys.mark),
+                keys,
+                archive: retention.archive.as_deref().map(Archive::new),
+                must_date_new_rows: timeline.has_new_rows && timeline.is_broken(),
+                mark: timeline.is_mark_due().then_some(timeline.present),
+                count_only: false,
+                pruned: Pruned { uncounted_seconds, ..Pruned::default() },
+            })
+        })
+    }
+
+    pub(super) fn count_only(self) -> Self {
+        Self { count_only: true, ..self }
+    }
+
+    /// Whether rows have come since a restart or a step of the clock, so that a mark is worth a write of its own.
+    pub(super) fn must_date_new_rows(&self) -> bool {
+        self.must_date_new_rows
+    }
+
+    pub(super) fn leave_mark(&mut self) -> Result<()> {
+        let Some(mark) = self.mark.take() else { return Ok(()) };
+        self.store.write_in_background(|tx| {
+            mark.save(tx)?;
+            tx.execute("DELETE FROM sealpost_marks WHERE number < ?1", [self.oldest_useful_mark])?;
+            Ok(())
+        })
+    }
+
+    pub(super) fn run(&mut self, keep_going: &dyn Fn() -> bool) -> Result<()> {
+        for rows in [Rows::Events, Rows::Bodies, Rows::Messages] {
+            let mut after = Some(0);
+            while let Some(position) = after.filter(|_| keep_going()) {
+                after = self.next_rows(rows, position)?;
+            }
+        }
+        let mut after = Some(Key::default());
+        while let Some(key) = after.filter(|_| keep_going()) {
+            after = self.next_keys(&key)?;
+        }
+        Ok(())
+    }
+
+    /// Prunes one batch and returns its last position, or none when there is no more.
+    fn next_rows(&mut self, rows: Rows, after: i64) -> Result<Option<i64>> {
+        let batch = self.store.read(|connection| self.find(connection, rows, &format!("> {after}")))?;
+        let Some(&last) = batch.last() else { return Ok(None) };
+        let count = if self.count_only { batch.len() } else { self.remove(rows, &batch)? };
+        *match rows {
+            Rows::Events => &mut self.pruned.events,
+            Rows::Bodies => &mut self.pruned.bodies,
+            Rows::Messages => &mut self.pruned.messages,
+        } += count as u64;
+        self.pruned.batches += 1;
+        Ok(Some(last))
+    }
+
+    fn remove(&mut self, rows: Rows, batch: &[i64]) -> Result<usize> {
+        if let Some(archive) = &self.archive {
+            let lines = self.store.read(|connection| match rows {
+                Rows::Events => archive::events(connection, &among(batch)),
+                Rows::Bodies => archive::messages(connection, &among(batch)),
+                Rows::Messages => Ok(Vec::new()),
+            })?;
+            archive.append(&lines, self.store.now())?;
+        }
+        self.leave_mark()?;
+        self.store.write_in_background(|tx| {
+            // A replay or a retry may have claimed some since they were read.
+            let still = self.find(tx, rows, &among(batch))?;
+            delete(tx, rows, &among(&still))?;
+            Ok(still.len())
+        })
+    }
+
+    /// A batch of the rows that may go, of those whose position meets the SQL in `positions`.
+    fn find(&self, connection: &Connection, rows: Rows, positions: &str) -> Result<Vec<i64>> {
+        let now = self.store.now();
+        let sql = match (rows, &self.payloads, &self.keys) {
+            (Rows::Events, Some(cutoff), _) => finished_events(cutoff, now),
+            (Rows::Bodies, Some(cutoff), _) => format!(
+                "SELECT position, octet_length(body) FROM sealpost_bodies CROSS JOIN sealpost_messages AS m USING (position)
+                 WHERE {}",
+                is_handled(cutoff, now)
+            ),
+            // A body goes first, by way of the archive.
+            (Rows::Messages, _, Some(cutoff)) => format!(
+                "SELECT position, 0 FROM sealpost_messages AS m NOT INDEXED WHERE {}
+                 AND ({} OR NOT EXISTS (SELECT 1 FROM sealpost_bodies AS b WHERE b.position = m.position))
+                 AND NOT (status = 'skipped' AND EXISTS (SELECT 1 FROM sealpost_messages WHERE queue = m.lane))",
+                is_handled(cutoff, now),
+                self.count_only
+            ),
+            _ => return Ok(Vec::new()),
+        };
+        let mut query = connection.prepare(&format!("{sql} AND position {positions} ORDER BY position"))?;
+        let (mut found, mut batch, mut bytes) = (query.query([])?, Vec::new(), 0);
+        while batch.len() < limits::PRUNE_ROWS
+            && bytes < limits::PRUNE_BYTES
+            && let Some(row) = found.next()?
+        {
+            batch.push(row.get(0)?);
+            bytes += row.get::<_, Option<usize>>(1)?.unwrap_or(0);
+        }
+        Ok(batch)
+    }
+
+    fn next_keys(&mut self, after: &Key) -> Result<Option<Key>> {
+        let Some(cutoff) = &self.keys else { return Ok(None) };
+        let Cutoff { mark, from, until, .. } = cutoff;
+        let is_old = format!(
+            "(coalesce(mark, 0) < {mark} OR (mark = {mark} AND created_at BETWEEN {from} AND {until})) AND NOT {}",
+            cutoff.is_recent("created_at", self.store.now())
+        );
+        let mut batch: Vec<Key> = self.store.read(|connection| {
+            let mut query = connection.prepare(&format!(
+                "SELECT CAST(kind AS BLOB), CAST(scope AS BLOB), CAST(key AS BLOB) FROM sealpost_keys
+                 WHERE (kind, scope, key) > (?1, ?2, ?3) AND {is_old} ORDER BY kind, scope, key LIMIT {}",
+                limits::PRUNE_KEYS
+            ))?;
+            let keys = query.query_map(as_text(after), |row| Ok([row.get(0)?, row.get(1)?, row.get(2)?]))?;
+            Ok(keys.collect::<Result<_, _>>()?)
+        })?;
+        if batch.is_empty() {
+            return Ok(None);
+        }
+        self.pruned.keys += if self.count_only { batch.len() } else { self.remove_keys(&batch, &is_old)? } as u64;
+        self.pruned.batches += 1;
+        Ok(batch.pop())
+    }
+
+    fn remove_keys(&mut self, batch: &[Key], is_old: &str) -> Result<usize> {
+        self.leave_mark()?;
+        self.store.write_in_background(|tx| {
+            let mut delete =
+                tx.prepare(&format!("DELETE FROM sealpost_keys WHERE (kind, scope, key) = (?1, ?2, ?3) AND {is_old}"))?;
+            batch.iter().map(|key| Ok(delete.execute(as_text(key))?)).sum()
+        })
+    }
+}
+
+/// An event and its corrections go together: the original is their evidence, and a replay sends them in its place.
+fn finished_events(cutoff: &Cutoff, now: Millis) -> String {
+    format!(
+        "SELECT position, (SELECT octet_length(payload) FROM sealpost_events AS e WHERE e.position = r.position)
+         FROM sealpost_routed AS r
+         WHERE position <= {last} AND NOT EXISTS (
+             SELECT 1 FROM sealpost_routed AS kin
+             WHERE (kin.position = coalesce(r.original, r.position) OR kin.original = coalesce(r.original, r.position))
+               AND (kin.position > {last} OR {created_lately} OR EXISTS (
+                   SELECT 1 FROM sealpost_deliveries
+                   WHERE event = kin.position AND (state IN ('pending', 'quarantined') OR {finished_lately})
+               ) OR EXISTS (
+                   SELECT 1 FROM sealpost_replays
+                   WHERE state = 'queueing' AND kin.position > reached AND kin.position <= last
+               ))
+         )",
+        last = cutoff.events,
+        created_lately = cutoff.is_recent("kin.created_at", now),
+        finished_lately = cutoff.is_recent("finished_at", now),
+    )
+}
+
+fn is_handled(cutoff: &Cutoff, now: Millis) -> String {
+    format!(
+        "position <= {} AND status IN ('done', 'stale', 'unhandled', 'skipped') AND NOT {} AND NOT {}",
+        cutoff.messages,
+        cutoff.is_recent("received_at", now),
+        cutoff.is_recent("coalesce(handled_at, received_at)", now),
+    )
+}
+
+fn delete(tx: &Tx<'_>, rows: Rows, positions: &str) -> Result<()> {
+    // A time in the future would blind reconciliation until then.
+    let note = |column: &str, table: &str, time: &str| {
+        format!(
+            "UPDATE sealpost_state SET {column} = (
+                 SELECT max(at) FROM (
+                     SELECT {column} AS at UNION ALL SELECT {time} FROM {table} WHERE position {positions}
+                 ) WHERE at <= {now} OR at = {column}
+             );",
+            now = tx.now()
+        )
+    };
+    Ok(tx.execute_batch(&match rows {
+        Rows::Events => format!(
+            "{}
+             DELETE FROM sealpost_attempts WHERE event {positions};
+             DELETE FROM sealpost_deliveries WHERE event {positions};
+             DELETE FROM sealpost_routed WHERE position {positions};
+             DELETE FROM sealpost_events WHERE position {positions};",
+            note("events_pruned_until", "sealpost_routed", "created_at")
+        ),
+        Rows::Bodies => format!("DELETE FROM sealpost_bodies WHERE position {positions}"),
+        // The inbox uses its last positions again, and a new message must not pass for one from before a mark.
+        Rows::Messages => format!(
+            "{}
+             DELETE FROM sealpost_messages WHERE position {positions};
+             UPDATE sealpost_marks SET messages = last
+             FROM (SELECT coalesce(max(position), 0) AS last FROM sealpost_messages) WHERE messages > last;",
+            note("messages_pruned_until", "sealpost_messages", "received_at")
+        ),
+    })?)
+}
+
+fn among(positions: &[i64]) -> String {
+    format!("IN ({})", positions.iter().map(i64::to_string).collect::<Vec<_>>().join(","))
+}
+
+fn as_text(key: &Key) -> impl Params {
+    params_from_iter(key.iter().map(|part| ToSqlOutput::Borrowed(ValueRef::Text(part))))
+}

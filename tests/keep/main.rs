@@ -1,0 +1,16 @@
+//! Retention, backups, erasure and capture, on real files.
+
+#[cfg(feature = "cli")]
+#[path = "../support/binary.rs"]
+mod binary;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod archive;
+mod backup;
+mod clocks;
+#[cfg(feature = "cli")]
+mod commands;
+mod prune;
+mod schema;
+mod shop;
