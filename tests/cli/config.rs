@@ -56,6 +56,10 @@ fn slips_of_the_keyboard_get_their_own_advice() {
         ("database\u{a0}= \"shop.db\"".as_bytes(), "no-break space"),
         (b"database = \"shop.db\"\n# caf\xe9", "line 2: the text is not UTF-8"),
         (b"database = \"\"", "does not name a file"),
+        (b"database = \"shop.db\"\r[outbox]\r", "line ends"),
+        (b"```toml\ndatabase = \"shop.db\"\n```", "backticks"),
+        (b"database = \"shop.db\"\n[outbox]\npayload_limit = \"9\"", "line 3: payload_limit: expected a whole number"),
+        (b"database = \"shop.db\"\n[outbox]\ndenied_fields = \"iban\"", "expected a list"),
         (b"", "`database` is missing"),
     ] {
         folder.write("sealpost.toml", text);

@@ -40,7 +40,7 @@ fn a_bad_event_is_refused_by_cause_and_nothing_is_saved() {
     folder.write("latin1.json", b"\"caf\xe9\"");
     for (args, code, cause) in [
         (&["a", "{id: 42}"][..], 1, "not JSON"),
-        (&["a"], 1, "not JSON"),
+        (&["a"], 2, "there is no payload"),
         (&["a", "@over.json"], 1, "over the size limit of 1048576"),
         (&["a", "@latin1.json"], 2, "not UTF-8"),
         (&["a", "@missing.json"], 2, "cannot read missing.json"),

@@ -55,18 +55,18 @@ pub struct Payload {
 impl Payload {
     /// The text without the white space around it. Emitting checks that it is JSON.
     pub fn read(&self) -> Result<String> {
+        let missing =
+            || Failure::usage("there is no payload", "give JSON such as '{\"id\": 42}', or a file that holds it");
         let path = match (self.payload.as_deref(), &self.file) {
             (_, Some(path)) => path,
-            (None, _) if io::stdin().is_terminal() => {
-                return Err(Failure::usage("there is no payload", "give JSON such as '{\"id\": 42}', or --file PATH"));
-            }
+            (None, _) if io::stdin().is_terminal() => return Err(missing()),
             (None | Some("-"), _) => Path::new("-"),
             (Some(argument), _) => match argument.strip_prefix('@') {
                 Some(path) => Path::new(path),
                 None => return Ok(argument.trim().to_owned()),
             },
         };
-        Ok(text(path)?.trim().to_owned())
+        Some(text(path)?.trim().to_owned()).filter(|text| !text.is_empty()).ok_or_else(missing)
     }
 }
 

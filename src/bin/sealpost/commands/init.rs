@@ -63,11 +63,11 @@ pub fn apply(config: &Config) -> Result<(Store, Inbox)> {
         store.add_endpoint(endpoint.clone())?;
     }
     let inbox = config.sources.values().cloned().fold(Inbox::builder(&store), InboxBuilder::source).start()?;
-    warn_of_loose_ends(config, &store)?;
+    warn_of_loose_ends(config, &store, &inbox)?;
     Ok((store, inbox))
 }
 
-fn warn_of_loose_ends(config: &Config, store: &Store) -> Result {
+fn warn_of_loose_ends(config: &Config, store: &Store, inbox: &Inbox) -> Result {
     for endpoint in store.endpoints()? {
         let name = endpoint.name();
         if !config.endpoints.contains_key(name) {
@@ -77,8 +77,11 @@ fn warn_of_loose_ends(config: &Config, store: &Store) -> Result {
             );
         }
     }
-    if config.server.is_none() && !config.sources.is_empty() {
-        warn!("the config has sources but no [server], so no webhook can arrive");
+    // A source that reads a stream has no URL.
+    let has_url =
+        |name: &&String| format!("/hooks/{name}").parse().is_ok_and(|uri| inbox.receiver().body_limit(&uri).is_some());
+    if let (None, Some(name)) = (&config.server, config.sources.keys().find(has_url)) {
+        warn!("the config has no [server], so no webhook can reach source {name}");
     }
     Ok(())
 }

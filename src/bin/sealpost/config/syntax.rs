@@ -31,12 +31,21 @@ fn advise(message: &str, line: &str) -> (String, String) {
         return (format!("unknown key {key}"), known.to_owned());
     }
     if let Some(key) = message.strip_prefix("missing field ") {
-        return (format!("the key {key} is missing"), "add it to this section".to_owned());
+        let hint =
+            if key == "`database`" { "start the file with database = \"shop.db\"" } else { "add it to this section" };
+        return (format!("the key {key} is missing"), hint.to_owned());
+    }
+    if let Some((problem, choices)) = message.split_once("; use ") {
+        return (problem.to_owned(), format!("use {choices}"));
     }
     let hint = if line.contains(['“', '”', '‘', '’']) {
         "replace the curly quotes with straight ones"
     } else if line.contains('\u{a0}') {
         "replace the no-break space with a plain one"
+    } else if line.contains('\r') {
+        "save the file with LF or CRLF line ends"
+    } else if line.starts_with("```") {
+        "remove the lines of backticks that were pasted with the text"
     } else if line.contains('\\') {
         "put a path with backslashes in single quotes, such as 'C:\\shop\\shop.db'"
     } else {
@@ -55,6 +64,12 @@ fn without_value(message: &str) -> String {
     let parts = ["invalid type: ", "invalid value: "].iter().find_map(|start| message.strip_prefix(start));
     match parts.and_then(|parts| parts.rsplit_once(", expected ")) {
         Some((found, expected)) => {
+            let expected = match expected {
+                "usize" | "u16" | "u32" | "u64" => "a whole number from 0, without quotes",
+                "a sequence" => "a list in square brackets",
+                _ if expected == "a map" || expected.starts_with("struct ") => "a table of keys and values",
+                _ => expected,
+            };
             format!("expected {expected}, found {}", found.split(['"', '`']).next().unwrap_or_default().trim())
         }
         None => message.to_owned(),
