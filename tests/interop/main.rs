@@ -5,6 +5,8 @@ mod binary;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod beside_serve;
+mod languages;
 mod sdks;
 mod sql_consumer;
 mod tools;

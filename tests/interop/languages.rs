@@ -1,0 +1,139 @@
+//! The same shop in plain Python, Django and PHP, each beside a real `sealpost serve`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+use std::{env, iter};
+
+use sealpost::{SampleRequest, Source};
+use serde_json::json;
+
+use crate::binary::{Folder, Running, SECRET, STRIPE, erp};
+use crate::support::{Receiver, wait_until};
+use crate::tools::{python, repository};
+
+struct Shop {
+    program: fn() -> Command,
+    serve: Running,
+    erp: Receiver,
+    folder: Folder,
+}
+
+impl Shop {
+    /// `first` runs before sealpost has touched the file.
+    fn open(program: fn() -> Command, first: Option<&str>) -> Self {
+        let (folder, receiver) = (Folder::empty(), Receiver::ok());
+        if let Some(command) = first {
+            start(program(), &folder, [command]).wait().ok();
+        }
+        folder.configure(&format!("{}{STRIPE}retry = [\"1h\"]", erp(&receiver.url("/hooks"))));
+        Self { program, serve: folder.serve(), erp: receiver, folder }
+    }
+
+    fn start<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Running {
+        start((self.program)(), &self.folder, args)
+    }
+
+    fn hear_from_stripe(&mut self, id: &str, event_type: &str, order: u32) {
+        let object = json!({ "id": format!("pi_{id}"), "metadata": { "order_id": order.to_string() } });
+        let event = json!({ "id": id, "type": event_type, "data": { "object": object } });
+        let mut request = SampleRequest::new(&Source::stripe("stripe", SECRET), event.to_string()).sign().unwrap();
+        *request.uri_mut() = (self.serve.url("receiving webhooks") + "/hooks/stripe").parse().unwrap();
+        ureq::Agent::config_builder().proxy(None).build().new_agent().run(request).unwrap();
+    }
+
+    /// The types that the endpoint got for each order, once the outbox is empty.
+    fn delivered(&self) -> BTreeMap<u64, Vec<String>> {
+        let backlog = "SELECT count(*) FROM sealpost_outbox WHERE dispatched_at IS NULL";
+        wait_until("the outbox is empty", || self.folder.query::<i64>(backlog) == 0);
+        let mut orders = BTreeMap::<_, Vec<_>>::new();
+        for event in self.erp.requests().iter().map(|request| request.json()) {
+            orders
+                .entry(event["data"]["id"].as_u64().unwrap())
+                .or_default()
+                .push(event["type"].as_str().unwrap().into());
+        }
+        orders
+    }
+}
+
+fn start<'a>(mut program: Command, folder: &Folder, args: impl IntoIterator<Item = &'a str>) -> Running {
+    let binaries = Path::new(env!("CARGO_BIN_EXE_sealpost")).parent().unwrap();
+    let path = format!("{}:{}", binaries.display(), env::var("PATH").unwrap());
+    Running::start(program.args(args).current_dir(folder.path("")).env("PATH", path))
+}
+
+fn emits_and_consumes(mut shop: Shop) {
+    assert_eq!(shop.start(["checkout", "4200"]).wait().ok(), "1\n");
+    shop.hear_from_stripe("a", "payment_intent.succeeded", 1);
+    shop.hear_from_stripe("a", "payment_intent.succeeded", 1);
+    shop.hear_from_stripe("b", "payment_intent.succeeded", 7);
+    shop.hear_from_stripe("c", "customer.created", 1);
+    for consumer in [shop.start(["consume"]), shop.start(["consume"])] {
+        consumer.wait().ok();
+    }
+    let inbox: String = shop
+        .folder
+        .query("SELECT group_concat(concat_ws(' ', id, status, reason), '\n' ORDER BY id) FROM sealpost_inbox");
+    assert_eq!(inbox, "a done\nb retrying there is no order 7\nc unhandled the shop has no use for this type");
+
+    shop.folder.connect().execute("UPDATE sealpost_state SET denied_fields = ',total,'", []).unwrap();
+    let refused = shop.start(["checkout", "1"]).wait();
+    assert!(refused.code != Some(0) && (refused.stdout + &refused.stderr).contains("deny-list"));
+
+    assert_eq!(
+        shop.folder.query::<String>("SELECT group_concat(concat_ws(' ', id, total, paid)) FROM orders"),
+        "1 4200 1"
+    );
+    assert_eq!(shop.delivered(), [(1, vec!["order.created".into(), "order.paid".into()])].into());
+}
+
+fn django() -> Command {
+    python("examples/django/manage.py")
+}
+
+#[test]
+fn plain_python_emits_and_consumes() {
+    emits_and_consumes(Shop::open(|| python("examples/python/shop.py"), None));
+}
+
+#[test]
+fn php_emits_and_consumes() {
+    let php = || {
+        let mut php = Command::new("php");
+        php.arg(repository("examples/php/main.php"));
+        php
+    };
+    emits_and_consumes(Shop::open(php, None));
+}
+
+#[test]
+fn django_emits_and_consumes_with_the_tables_from_its_own_migration() {
+    let shop = Shop::open(django, Some("migrate"));
+    shop.start(["makemigrations", "--check", "--dry-run"]).wait().ok();
+    emits_and_consumes(shop);
+}
+
+#[test]
+fn six_django_processes_under_load_never_find_the_database_locked() {
+    let mut shop = Shop::open(django, Some("migrate"));
+    let checkouts = |count| iter::once("checkout").chain(iter::repeat_n("100", count));
+    shop.start(checkouts(200)).wait().ok();
+    for order in 1..=200 {
+        shop.hear_from_stripe(&order.to_string(), "payment_intent.succeeded", order);
+    }
+
+    // The consumers read and then write, which is what fails without IMMEDIATE.
+    let mut processes = vec![shop.start(["consume"]), shop.start(["consume"])];
+    processes.extend([(); 4].map(|()| shop.start(checkouts(250))));
+    for process in processes {
+        let ran = process.wait();
+        assert_eq!((ran.code, ran.stderr.as_str()), (Some(0), ""));
+    }
+
+    let delivered = shop.delivered();
+    assert_eq!(delivered.len(), 1200);
+    for (order, types) in delivered {
+        assert_eq!(types, ["order.created", "order.paid"][..if order <= 200 { 2 } else { 1 }], "order {order}");
+    }
+}
