@@ -223,4 +223,19 @@ pub(crate) const PRUNE_KEYS: usize = 128;
 /// How long emptying the WAL holds writers up before it gives them a turn.
 pub(crate) const CHECKPOINT_SLICE: Duration = Duration::from_millis(50);
 
+// Repair
+
+/// Ids that one repair or replay may name.
+pub(crate) const NAMED_IDS: usize = 10_000;
+/// Ids that one entry of the audit log spells out.
+pub(crate) const AUDITED_IDS: usize = 20;
+/// Entries of the audit log that one read returns, unless set.
+pub(crate) const AUDIT_PAGE: usize = 50;
+/// How long a repair works in one transaction.
+pub(crate) const REPAIR_SLICE: Duration = Duration::from_millis(5);
+/// Events that one transaction of a replay queues or calls off.
+pub(crate) const REPLAY_BATCH: usize = 512;
+/// How long a receiver is taken to remember an idempotency key, where its endpoint does not say.
+pub(crate) const KEY_MEMORY: Duration = Duration::from_secs(86_400);
+
 // Dashboard

@@ -11,7 +11,7 @@ CREATE TABLE IF NOT EXISTS sealpost_replays (
     actor      TEXT NOT NULL,
     reason     TEXT NOT NULL,
     created_at INTEGER NOT NULL,
-    -- 'queueing', 'queued' or 'cancelled'.
+    -- 'queueing', 'queued', 'cancelling' or 'cancelled'.
     state      TEXT NOT NULL,
     -- While it is queueing, the positions after `reached` and up to `last` have no deliveries yet: keep those events.
     reached    INTEGER NOT NULL,

@@ -74,6 +74,10 @@ pub struct Why {
 }
 
 impl Why {
+    pub fn is_given(&self) -> bool {
+        self.reason.as_ref().is_some_and(|reason| !reason.trim().is_empty())
+    }
+
     /// The person at the shell, also behind `sudo`.
     pub fn actor(&self) -> Actor {
         let name = ["SEALPOST_ACTOR", "SUDO_USER", "USER", "LOGNAME", "USERNAME"]

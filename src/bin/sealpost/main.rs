@@ -10,6 +10,7 @@ mod context;
 mod failure;
 mod input;
 mod logs;
+mod mending;
 mod signals;
 
 use std::process::ExitCode;

@@ -1,5 +1,6 @@
 //! One file a command. Each has `Args`, whose doc comment is its help, and `run`.
 
+mod audit;
 mod backup;
 mod completions;
 mod demo;
@@ -10,6 +11,8 @@ mod init;
 mod listen;
 mod man;
 mod prune;
+mod quarantine;
+mod replay;
 mod restore;
 mod schema;
 mod serve;
@@ -54,7 +57,10 @@ commands! {
     Listen => listen,
 
     Endpoint => endpoint,
+    Quarantine => quarantine,
+    Replay => replay,
     Inbox => inbox,
+    Audit => audit,
 
     Prune => prune,
     Backup => backup,

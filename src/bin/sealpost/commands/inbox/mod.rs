@@ -1,4 +1,7 @@
+mod repair;
 mod send;
+
+use sealpost::ops::Repair;
 
 use crate::context::Context;
 use crate::failure::Result;
@@ -12,11 +15,17 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
+    /// Handle messages again, with a fresh retry schedule. One that is done is never handled twice
+    Retry(repair::Args),
+    /// Give up on messages, and let the later ones of their aggregates go
+    Skip(repair::Args),
     Send(send::Args),
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
     match args.action {
+        Action::Retry(args) => repair::run(args, ("retry", Repair::retry()), context),
+        Action::Skip(args) => repair::run(args, ("skip", Repair::skip()), context),
         Action::Send(args) => send::run(args, context),
     }
 }

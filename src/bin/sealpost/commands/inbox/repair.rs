@@ -1,0 +1,42 @@
+use sealpost::ops::{MessageSelection, Repair};
+
+use crate::context::Context;
+use crate::failure::Result;
+use crate::mending::{Filter, Job, Mending};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The messages' ids
+    #[arg(value_name = "ID")]
+    ids: Vec<String>,
+    #[command(flatten)]
+    filter: Filter,
+    /// Only from this source
+    #[arg(long, short, value_name = "NAME")]
+    source: Option<String>,
+    /// Those with this status, such as unhandled [default: quarantined]
+    #[arg(long)]
+    status: Option<String>,
+    #[command(flatten)]
+    mending: Mending,
+}
+
+pub fn run(args: Args, (verb, repair): (&'static str, Repair), context: &Context) -> Result {
+    let Args { ids, filter, source, status, mending } = args;
+    let is_filtered = source.is_some() || status.is_some() || filter.is_set()?;
+    let mut selection = MessageSelection::default();
+    (selection.ids, selection.source, selection.status, selection.time) = (ids, source, status, filter.time()?);
+    (selection.event_type, selection.aggregate) = (filter.event_type, filter.aggregate);
+    selection.cause_contains = filter.cause;
+
+    let store = context.store()?;
+    let job = Job {
+        verb,
+        noun: "message",
+        is_by_id: !selection.ids.is_empty(),
+        is_filtered,
+        plan: &|| store.plan_inbox_repair(&selection, &repair),
+        apply: &|| store.repair_inbox(&selection, &repair, &mending.why.actor()),
+    };
+    mending.run(&job, context)
+}

@@ -1,0 +1,126 @@
+mod list;
+
+use sealpost::ops::{Repair, Selection};
+
+use crate::context::Context;
+use crate::failure::Result;
+use crate::input::{self, Payload};
+use crate::mending::{Filter, Job, Mending};
+
+/// List, retry, skip or amend the events that an endpoint would not take
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    List(list::Args),
+    /// Send events again as they are, with a fresh retry schedule. It also brings back skipped ones
+    #[command(after_help = "Example:\n  sealpost quarantine retry --endpoint erp --cause 'unknown SKU' --yes")]
+    Retry {
+        /// The events' ids
+        #[arg(value_name = "ID")]
+        ids: Vec<String>,
+        #[command(flatten)]
+        consent: Consent,
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        mending: Mending,
+    },
+    /// Give up on undelivered events, and let the later ones of their aggregates go
+    Skip {
+        /// The events' ids
+        #[arg(value_name = "ID")]
+        ids: Vec<String>,
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        mending: Mending,
+    },
+    /// Send one endpoint a corrected event in an undelivered one's place. The original stays in the file
+    #[command(after_help = "Examples:\n  sealpost quarantine amend ID --file order.json --reason 'wrong SKU'\n  \
+                            sealpost quarantine amend --cause 'unknown currency' --patch '{\"currency\": \"EUR\"}'")]
+    Amend {
+        /// The event's id
+        id: Option<String>,
+        #[command(flatten)]
+        payload: Payload,
+        /// Change only these fields of each payload, as JSON or @PATH. A null removes a field
+        #[arg(long, value_name = "JSON", conflicts_with_all = ["payload", "file"])]
+        patch: Option<String>,
+        #[command(flatten)]
+        consent: Consent,
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        mending: Mending,
+    },
+}
+
+#[derive(clap::Args)]
+struct Consent {
+    /// Also send what the receiver may have acted on already, and would act on again
+    #[arg(long)]
+    outcome_unknown: bool,
+}
+
+#[derive(clap::Args)]
+struct Which {
+    #[command(flatten)]
+    filter: Filter,
+    /// Only at this endpoint
+    #[arg(long, short, value_name = "NAME")]
+    endpoint: Option<String>,
+    /// Also those still on their way
+    #[arg(long)]
+    pending: bool,
+    /// Also those that were skipped
+    #[arg(long)]
+    skipped: bool,
+}
+
+impl Which {
+    fn selection(&self) -> Result<Selection> {
+        let mut selection = Selection::default();
+        selection.endpoint.clone_from(&self.endpoint);
+        selection.event_type.clone_from(&self.filter.event_type);
+        selection.aggregate.clone_from(&self.filter.aggregate);
+        selection.cause_contains.clone_from(&self.filter.cause);
+        selection.time = self.filter.time()?;
+        (selection.also_pending, selection.also_skipped) = (self.pending, self.skipped);
+        Ok(selection)
+    }
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    let (verb, repair, ids, which, mending) = match args.action {
+        Action::List(args) => return list::run(&args, context),
+        Action::Retry { ids, consent, which, mending } => {
+            ("retry", Repair::retry().even_if_outcome_unknown(consent.outcome_unknown), ids, which, mending)
+        }
+        Action::Skip { ids, which, mending } => ("skip", Repair::skip(), ids, which, mending),
+        Action::Amend { id, payload, patch, consent, which, mending } => {
+            let repair = amendment(&payload, patch)?.even_if_outcome_unknown(consent.outcome_unknown);
+            ("amend", repair, Vec::from_iter(id), which, mending)
+        }
+    };
+    let (store, mut selection) = (context.store()?, which.selection()?);
+    selection.ids = ids;
+    let job = Job {
+        verb,
+        noun: "event",
+        is_by_id: !selection.ids.is_empty(),
+        is_filtered: which.endpoint.is_some() || which.filter.is_set()?,
+        plan: &|| store.plan_repair(&selection, &repair),
+        apply: &|| store.repair(&selection, &repair, &mending.why.actor()),
+    };
+    mending.run(&job, context)
+}
+
+fn amendment(payload: &Payload, patch: Option<String>) -> Result<Repair> {
+    let Some(patch) = patch else { return Ok(Repair::amend(payload.read()?)) };
+    Ok(Repair::patch(patch.strip_prefix('@').map_or_else(|| Ok(patch.clone()), |path| input::text(path.as_ref()))?))
+}

@@ -1,0 +1,118 @@
+//! What `quarantine` and `inbox` share: filters, and the course of a repair from count to report.
+
+use std::time::SystemTime;
+
+use sealpost::ops::{Repaired, TimeRange};
+
+use crate::confirm::Confirm;
+use crate::context::{Context, Why};
+use crate::failure::{Failure, Result};
+use crate::{input, output};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters")]
+pub struct Filter {
+    /// Only this type, where * stands for any text
+    #[arg(long = "type", value_name = "TYPE")]
+    pub event_type: Option<String>,
+    /// Only this aggregate
+    #[arg(long, short, value_name = "TYPE/ID", value_parser = input::aggregate)]
+    pub aggregate: Option<(String, String)>,
+    /// Only those whose cause has this text, such as 422
+    #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub cause: Option<String>,
+    /// Only from this time on, such as 2h or "2026-12-25 10:00" (UTC)
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    /// Only before this time
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+}
+
+impl Filter {
+    pub fn time(&self) -> Result<TimeRange> {
+        Ok(TimeRange::parse(self.since.as_deref(), self.until.as_deref(), SystemTime::now())?)
+    }
+
+    pub fn is_set(&self) -> Result<bool> {
+        let by_time = self.time()? != TimeRange::default();
+        Ok(by_time || self.event_type.is_some() || self.aggregate.is_some() || self.cause.is_some())
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options")]
+pub struct Mending {
+    /// Take all that is quarantined, with no filter
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    pub why: Why,
+    #[command(flatten)]
+    confirm: Confirm,
+}
+
+/// One repair, as a command has set it up.
+pub struct Job<'a> {
+    /// `retry`, `skip` or `amend`.
+    pub verb: &'static str,
+    /// `event` or `message`.
+    pub noun: &'static str,
+    pub is_by_id: bool,
+    pub is_filtered: bool,
+    pub plan: &'a dyn Fn() -> sealpost::Result<Repaired>,
+    pub apply: &'a dyn Fn() -> sealpost::Result<Repaired>,
+}
+
+impl Mending {
+    /// Counts, asks, repairs and reports. Exit code 1 says that something asked for was left as it was.
+    pub fn run(&self, job: &Job<'_>, context: &Context) -> Result {
+        let Job { verb, noun, is_by_id, .. } = *job;
+        if !is_by_id && !job.is_filtered && !self.all {
+            return Err(Failure::usage(
+                format!("say what to {verb}"),
+                "give an id, a filter such as --cause, or --all",
+            ));
+        }
+        let plan = (job.plan)()?;
+        // A retry of what the person has named loses nothing, so it needs no second word.
+        let is_harmless = verb == "retry" && is_by_id && !self.confirm.dry_run;
+        let goes_ahead = plan.count > 0
+            && (is_harmless || self.confirm.ask(format_args!("{verb} {}", counted(plan.count, noun)))?);
+        let report = if goes_ahead { (job.apply)()? } else { plan };
+        context.report(&report, |report| {
+            if goes_ahead {
+                say!("{} {}", past_tense(verb), counted(report.count, noun));
+            } else if report.count == 0 && !is_by_id {
+                say!("nothing matches, so there is nothing to {verb}");
+            }
+            for correction in &report.corrections {
+                say!("{} replaces {} at {}", correction.id, correction.original, correction.endpoint);
+            }
+        });
+        for left in &report.left_out {
+            output::note(format_args!("left out {}, such as {}: {}", left.count, left.example, left.cause));
+            output::note(format_args!("  {}", left.hint));
+        }
+        match report.unchanged.first() {
+            Some(id) => Err(Failure::new(
+                format!("there is nothing to {verb} for {noun} {}", report.unchanged.join(", ")),
+                format!("`sealpost explain {id}` says where it is"),
+            )),
+            None if report.left_out.is_empty() => Ok(()),
+            None => Err(Failure::findings()),
+        }
+    }
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn past_tense(verb: &str) -> &'static str {
+    match verb {
+        "retry" => "retrying",
+        "skip" => "skipped",
+        _ => "amended",
+    }
+}

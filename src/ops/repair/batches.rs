@@ -1,0 +1,94 @@
+//! Applies a repair in short transactions, under one entry of the audit log.
+
+use std::time::Instant;
+
+use rusqlite::Connection;
+
+use super::Repair;
+use crate::store::audit;
+use crate::{Actor, Result, Store, Tx, limits};
+
+/// The audit entry of a repair. Each transaction brings it up to date, so it stays true if the process is killed.
+#[derive(Default)]
+struct Entry {
+    number: Option<i64>,
+    count: u64,
+    first: Vec<String>,
+}
+
+/// Whether a repair with this key has been made.
+pub(super) fn is_repeat(connection: &Connection, repair: &Repair) -> Result<bool> {
+    let sql = "SELECT 1 FROM sealpost_keys WHERE kind = 'repair' AND scope = '' AND key = ?1";
+    Ok(connection.prepare_cached(sql)?.exists([&repair.key])?)
+}
+
+/// Returns how many items were changed. `apply` names each for the audit log, or says that it was left alone.
+pub(super) fn run<T>(
+    store: &Store,
+    (repair, actor, action): (&Repair, &Actor, &str),
+    items: &[T],
+    mut apply: impl FnMut(&Tx<'_>, &T) -> Result<Option<String>>,
+    announce: impl Fn(&Tx<'_>) -> Result<()>,
+) -> Result<u64> {
+    let (mut entry, mut done) = (Entry::default(), 0);
+    while done < items.len() {
+        store.write_in_background(|tx| {
+            if done == 0 && !take_key(tx, repair)? {
+                done = items.len();
+                return Ok(());
+            }
+            let started = Instant::now();
+            for item in &items[done..] {
+                entry.add(apply(tx, item)?);
+                done += 1;
+                if started.elapsed() > limits::REPAIR_SLICE {
+                    break;
+                }
+            }
+            announce(tx)?;
+            entry.save(tx, actor, action)
+        })?;
+    }
+    Ok(entry.count)
+}
+
+fn take_key(tx: &Tx<'_>, repair: &Repair) -> Result<bool> {
+    let Some(key) = &repair.key else { return Ok(true) };
+    let sql = "INSERT OR IGNORE INTO sealpost_keys (kind, scope, key, created_at, mark)
+               SELECT 'repair', '', ?1, ?2, max(number) FROM sealpost_marks";
+    Ok(tx.execute(sql, (key, tx.now()))? > 0)
+}
+
+impl Entry {
+    fn add(&mut self, changed: Option<String>) {
+        self.count += u64::from(changed.is_some());
+        if self.first.len() < limits::AUDITED_IDS {
+            self.first.extend(changed);
+        }
+    }
+
+    fn save(&mut self, tx: &Tx<'_>, actor: &Actor, action: &str) -> Result<()> {
+        let mut subject = self.first.join("; ");
+        if self.count > self.first.len() as u64 {
+            subject = format!("{} in all, among them {subject}", self.count);
+        }
+        match self.number {
+            Some(number) => {
+                tx.prepare_cached("UPDATE sealpost_audit SET subject = ?2 WHERE number = ?1")?
+                    .execute((number, subject))?;
+            }
+            None if self.count > 0 => {
+                audit::record(tx, actor, action, &subject)?;
+                self.number = Some(tx.last_insert_rowid());
+            }
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+/// The reason that is kept with what was repaired, as in "ann skipped it: a test order".
+pub(super) fn signed(actor: &Actor, deed: &str) -> String {
+    let because = actor.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
+    format!("{} {deed}{because}", actor.name)
+}

@@ -1,0 +1,178 @@
+//! Retrying, skipping and amending, for deliveries and for received messages.
+
+mod amend;
+mod batches;
+mod deliveries;
+mod list;
+mod messages;
+mod selection;
+mod target;
+
+use std::fmt;
+
+use serde::Serialize;
+
+pub use self::list::{QuarantineGroup, Quarantined};
+pub use self::messages::MessageSelection;
+pub use self::selection::Selection;
+pub(super) use self::selection::{aggregate_number, check_ids};
+pub(super) use self::target::broken_rule;
+use crate::{Error, Result};
+
+/// What to do with deliveries or messages that are stuck.
+///
+/// ```no_run
+/// use sealpost::ops::{Repair, Selection};
+/// # let store = sealpost::Store::open("shop.db")?;
+///
+/// let mut stuck = Selection::default();
+/// stuck.aggregate = Some(("order".into(), "42".into()));
+/// let ann = sealpost::Actor::new("ann").because("the SKU was renamed");
+/// store.repair(&stuck, &Repair::patch(r#"{"sku": "MUG-2"}"#), &ann)?;
+/// # Ok::<(), sealpost::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Repair {
+    action: Action,
+    outcome_unknown: bool,
+    key: Option<String>,
+}
+
+#[derive(Clone)]
+enum Action {
+    Retry,
+    Skip,
+    Amend(Amendment),
+}
+
+#[derive(Clone)]
+enum Amendment {
+    Payload(String),
+    Patch(String),
+}
+
+impl Repair {
+    /// Tries again, unchanged and with a fresh retry schedule.
+    pub fn retry() -> Self {
+        Self::new(Action::Retry)
+    }
+
+    /// Gives up, and lets the later events of the aggregate go. What is skipped stays in the file, and can be retried.
+    pub fn skip() -> Self {
+        Self::new(Action::Skip)
+    }
+
+    /// Sends one endpoint a new event with this JSON as its payload, in the original's place in the order.
+    /// The original stays in the file, and other endpoints still get it.
+    pub fn amend(payload: impl Into<String>) -> Self {
+        Self::new(Action::Amend(Amendment::Payload(payload.into())))
+    }
+
+    /// Amends each selected event with a JSON merge patch: its fields replace the payload's, and `null` removes one.
+    pub fn patch(patch: impl Into<String>) -> Self {
+        Self::new(Action::Amend(Amendment::Patch(patch.into())))
+    }
+
+    /// Also sends what the receiver may have acted on already, and would not know for a duplicate.
+    pub fn even_if_outcome_unknown(mut self, allowed: bool) -> Self {
+        self.outcome_unknown = allowed;
+        self
+    }
+
+    /// Makes the request safe to repeat: another with this key does nothing. Give each form a random one.
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into());
+        self
+    }
+
+    fn new(action: Action) -> Self {
+        Self { action, outcome_unknown: false, key: None }
+    }
+
+    fn verb(&self) -> &'static str {
+        match self.action {
+            Action::Retry => "retry",
+            Action::Skip => "skip",
+            Action::Amend(_) => "amend",
+        }
+    }
+}
+
+impl fmt::Debug for Repair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Repair").field("action", &self.verb()).finish_non_exhaustive()
+    }
+}
+
+/// What a repair did, or would do.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Repaired {
+    /// How many deliveries or messages.
+    pub count: u64,
+    /// The events that amending made. A plan has none.
+    pub corrections: Vec<Correction>,
+    /// Ids that were named and are not in a state for this repair, as after a first press of the same button.
+    pub unchanged: Vec<String>,
+    /// What matches the filter and cannot be repaired this way.
+    pub left_out: Vec<LeftOut>,
+}
+
+/// An event that took another's place at one endpoint.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Correction {
+    /// The new event's id.
+    pub id: String,
+    /// The id of the event that it replaces.
+    pub original: String,
+    /// The endpoint that gets it.
+    pub endpoint: String,
+}
+
+/// Deliveries or messages that one obstacle keeps from being repaired.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct LeftOut {
+    /// How many.
+    pub count: u64,
+    /// The id of one of them.
+    pub example: String,
+    /// The obstacle.
+    pub cause: String,
+    /// The way round it.
+    pub hint: String,
+}
+
+/// Why one delivery or message cannot be repaired as asked. It quotes no payload.
+struct Obstacle {
+    cause: String,
+    hint: &'static str,
+}
+
+impl Obstacle {
+    fn new(cause: impl Into<String>, hint: &'static str) -> Self {
+        Self { cause: cause.into(), hint }
+    }
+}
+
+impl Repaired {
+    fn leave_out(&mut self, id: &str, Obstacle { cause, hint }: Obstacle) {
+        // By hint, of which there are few: a cause may hold a size or a name.
+        match self.left_out.iter_mut().find(|known| known.hint == hint) {
+            Some(known) => known.count += 1,
+            None => self.left_out.push(LeftOut { count: 1, example: id.to_owned(), cause, hint: hint.to_owned() }),
+        }
+    }
+
+    /// A filter does what it can. A repair of named ids does all or nothing.
+    fn unless_refused(self, repair: &Repair, by_id: bool) -> Result<Self> {
+        match self.left_out.first() {
+            Some(first) if by_id || self.count == 0 => {
+                Err(Error::invalid(format!("cannot {} {}: {}", repair.verb(), first.example, first.cause), &first.hint))
+            }
+            _ => Ok(self),
+        }
+    }
+}

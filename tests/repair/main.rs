@@ -1,0 +1,13 @@
+//! Repair, replay, the audit log and reconciliation: through the library on a manual clock, and through the commands.
+
+#[cfg(all(unix, feature = "cli"))]
+#[path = "../support/binary.rs"]
+mod binary;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod amend;
+mod inbox;
+mod quarantine;
+mod replay;
+mod shop;
