@@ -4,6 +4,8 @@ mod diagnosis;
 mod oauth;
 mod proxy;
 mod recovery;
+#[path = "../../examples/refund.rs"]
+mod refund;
 mod requests;
 mod settings;
 mod shop;
@@ -22,6 +24,11 @@ fn erp(receiver: &Receiver) -> Endpoint {
 
 fn erp_at(listener: &TcpListener) -> Endpoint {
     Endpoint::new("erp", format!("http://{}", listener.local_addr().unwrap()), SECRET)
+}
+
+#[test]
+fn the_refund_example_makes_and_records_one_refund() {
+    refund::main().unwrap();
 }
 
 #[track_caller]

@@ -144,6 +144,10 @@ fn a_setting_that_would_do_nothing_is_refused() {
 #[test]
 fn a_nats_url_names_the_missing_feature() {
     assert_refused([(at("nats://broker.test"), "needs the `nats` feature")]);
+    let folder = tempfile::tempdir().unwrap();
+    let source = sealpost::Source::nats("orders", sealpost::NatsStream::new("nats://broker.test", "EVENTS"));
+    let inbox = sealpost::Inbox::builder(&Store::open(folder.path().join("shop.db")).unwrap()).source(source).start();
+    assert!(inbox.unwrap_err().to_string().contains("source \"orders\": NATS needs the `nats` feature"));
 }
 
 #[cfg(feature = "nats")]
