@@ -7,6 +7,8 @@ mod support;
 
 mod beside_serve;
 mod languages;
+#[cfg(feature = "nats")]
+mod nats;
 mod sdks;
 mod sql_consumer;
 mod tools;
