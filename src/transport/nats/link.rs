@@ -8,6 +8,7 @@ use async_nats::Event;
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::watch;
+use tracing::subscriber::NoSubscriber;
 
 use crate::text::excerpt;
 use crate::transport::{Failure, Stage};
@@ -32,6 +33,8 @@ impl Link {
         let link =
             Self { runtime: runtime.handle().clone(), state: Arc::new(State { ended, complaint: Mutex::default() }) };
         thread::Builder::new().name("sealpost-nats".into()).spawn(move || {
+            // The client's own logs hold payloads, and a line for every failed connection of an outage.
+            let _silence = tracing::subscriber::set_default(NoSubscriber::default());
             drop(runtime.block_on(end.wait_for(|ended| *ended)));
             runtime.shutdown_background();
         })?;
