@@ -21,6 +21,7 @@ struct Refund {
     order: i64,
 }
 
+/// Public so that the tests can run it.
 pub fn main() -> Result<(), Box<dyn Error>> {
     let api = payment_api::start()?;
     let folder = tempfile::tempdir()?;

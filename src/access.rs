@@ -8,7 +8,7 @@ use crate::Secret;
 use crate::secret::StoredSecret;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[serde(rename_all = "snake_case", try_from = "AuthTable")]
 pub(crate) enum Auth {
     Basic {
         user: StoredSecret,
@@ -19,6 +19,37 @@ pub(crate) enum Auth {
     Oauth2(Grant),
     /// The text of a NATS `.creds` file.
     NatsCredentials(StoredSecret),
+}
+
+/// Read as a table first, since a parser's own words for an enum with two keys name neither.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table, such as auth.bearer = \"env:TOKEN\"")]
+struct AuthTable {
+    basic: Option<Basic>,
+    bearer: Option<StoredSecret>,
+    oauth2: Option<Grant>,
+    nats_credentials: Option<StoredSecret>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with user and password")]
+struct Basic {
+    user: StoredSecret,
+    password: Option<StoredSecret>,
+}
+
+impl TryFrom<AuthTable> for Auth {
+    type Error = &'static str;
+
+    fn try_from(table: AuthTable) -> Result<Self, Self::Error> {
+        let basic = table.basic.map(|Basic { user, password }| Self::Basic { user, password });
+        let others = [table.bearer.map(Self::Bearer), table.oauth2.map(Self::Oauth2)];
+        let mut given = others.into_iter().chain([basic, table.nats_credentials.map(Self::NatsCredentials)]).flatten();
+        match (given.next(), given.next()) {
+            (Some(auth), None) => Ok(auth),
+            _ => Err("auth needs exactly one way to sign in\n  keep one of basic, bearer, oauth2 and nats_credentials"),
+        }
+    }
 }
 
 impl Auth {

@@ -61,6 +61,7 @@ fn a_config_with_a_misspelt_or_missing_key_names_it() {
         (json!({ "url": URL, "timout": "1s" }), "unknown field `timout`"),
         (json!({ "url": URL, "tls": { "cert": "a.pem" } }), "unknown field `cert`"),
         (json!({ "url": URL, "auth": { "basic": { "username": "a" } } }), "unknown field `username`"),
+        (json!({ "url": URL, "auth": { "bearer": "a", "basic": { "user": "b" } } }), "exactly one way"),
         (json!({ "url": URL, "rate_limit": 10 }), "\"10/s\""),
         (json!({ "secret": SECRET }), "missing field `url`"),
     ] {
