@@ -185,6 +185,11 @@ pub(crate) const CHORE_LOOK: Duration = Duration::from_secs(2);
 pub(crate) const CHORE_RETRY: Duration = Duration::from_secs(60);
 /// A chore that watches the file rests this many times as long as its look took.
 pub(crate) const CHORE_THRIFT: u32 = 500;
+/// How often the WAL's size is looked at, and how long cutting it back may keep writers waiting for readers to end.
+pub(crate) const WAL_LOOK: Duration = Duration::from_secs(10);
+pub(crate) const WAL_CUT_WAIT: Duration = Duration::from_millis(20);
+/// The places at which `explain` tries to split its subject into a type and an id.
+pub(crate) const SUBJECT_SPLITS: usize = 8;
 /// Resolved alerts that the file keeps.
 pub(crate) const ALERTS_KEPT: usize = 500;
 /// An alert that was resolved longer ago than this is no news to a callback.
@@ -200,7 +205,7 @@ pub(crate) const EXPLAINED: usize = 100;
 pub(crate) const STUCK_LISTED: usize = 10;
 pub(crate) const STUCK_RETRIES: usize = 10_000;
 /// The unrouted events that a status reads. The log has no index, so any more are only counted.
-pub(crate) const UNROUTED_READ: usize = 50_000;
+pub(crate) const UNROUTED_READ: usize = 20_000;
 /// The kinds of event that get labels of their own in the metrics.
 pub(crate) const METRIC_KINDS: usize = 100;
 /// Rows of history that one transaction rolls up.

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Alert, AlertRules, Concern};
 use crate::clock;
-use crate::ops::Time;
+use crate::store::Isolated;
 use crate::{Event, Result, Store, Tx, limits};
 
 const COLUMNS: &str = "kind, subject, message, next, fired_at, resolved_at";
@@ -92,7 +92,7 @@ fn send(tx: &Tx<'_>, alert: &Alert, endpoint: &str) -> Result<()> {
     let event_type = if alert.resolved_at.is_some() { "sealpost.alert.resolved" } else { "sealpost.alert.fired" };
     let event = Event::new(event_type, Notice { text: alert.to_string(), alert }).only_to(endpoint);
     // The file's payload rules may refuse it, which must not cost the alert itself.
-    if let crate::store::Isolated::Failed(error) = tx.isolate(|tx| tx.emit(event))? {
+    if let Isolated::Failed(error) = tx.isolate(|tx| tx.emit(event))? {
         tracing::error!(endpoint, cause = error.one_line(), "an alert cannot be sent");
     }
     Ok(())
@@ -109,7 +109,7 @@ fn alert(row: &Row<'_>) -> rusqlite::Result<Alert> {
         subject: row.get(1)?,
         message: row.get(2)?,
         next: row.get(3)?,
-        fired_at: Some(Time(row.get(4)?)),
-        resolved_at: row.get::<_, Option<_>>(5)?.map(Time),
+        fired_at: row.get(4)?,
+        resolved_at: row.get(5)?,
     })
 }

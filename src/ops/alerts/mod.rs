@@ -2,6 +2,7 @@
 
 pub(crate) mod ledger;
 mod rules;
+pub(crate) mod watch;
 
 use std::fmt;
 

@@ -1,7 +1,12 @@
 //! Scheduled work, on one background thread. Each chore is a small file that implements [`Chore`].
 
 mod callback;
+mod lookout;
+mod roll_up;
 pub(crate) mod rota;
+mod sample;
+mod thrift;
+mod wal;
 
 use std::time::Duration;
 use std::{fmt, thread};
@@ -62,6 +67,10 @@ impl Chores {
     /// Starts to set up the chores.
     pub fn builder(store: &Store) -> ChoresBuilder {
         ChoresBuilder { store: store.clone(), alert_rules: None, chores: Vec::new() }
+            .with(wal::Wal::default())
+            .with(lookout::Lookout::default())
+            .with(sample::Sample::default())
+            .with(roll_up::RollUp)
     }
 
     /// Stops, and waits for the slice of work under way. Fails with [`Error::Timeout`] if that takes longer.

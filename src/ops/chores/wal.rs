@@ -1,0 +1,48 @@
+//! Cuts back a WAL that has grown, and says so when a long reader will not let it go.
+
+use std::time::Duration;
+
+use super::Chore;
+use crate::ops::alerts::{self, AlertRules, Concern};
+use crate::{Result, Store, limits};
+
+const KIND: &str = "wal";
+const SUBJECT: &str = "file";
+
+#[derive(Default)]
+pub(super) struct Wal {
+    /// One refusal may be a backup, or a burst of writes.
+    was_refused: bool,
+}
+
+impl Chore for Wal {
+    fn name(&self) -> &'static str {
+        "wal"
+    }
+
+    fn step(&mut self, store: &Store) -> Result<Duration> {
+        let bytes = store.wal_bytes();
+        let is_refused = bytes > store.read(AlertRules::load)?.wal_bytes && !cut_back(store)?;
+        match (std::mem::replace(&mut self.was_refused, is_refused), is_refused) {
+            (_, false) => alerts::resolve(store, KIND, SUBJECT)?,
+            (false, true) => {}
+            (true, true) => {
+                let message = format!(
+                    "the write-ahead log has grown to {:.1} MiB and cannot shrink: some program keeps a transaction open",
+                    bytes as f64 / f64::from(1 << 20)
+                );
+                alerts::raise(store, &Concern::new(KIND, SUBJECT, message, "sealpost doctor"))?;
+            }
+        }
+        Ok(limits::WAL_LOOK)
+    }
+}
+
+/// Returns whether the WAL is empty now.
+fn cut_back(store: &Store) -> Result<bool> {
+    let connection = store.connect()?;
+    connection.busy_timeout(limits::WAL_CUT_WAIT)?;
+    // The first does the copying while writers go on. The second stops them, so it waits only briefly.
+    connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
+    Ok(!connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))?)
+}

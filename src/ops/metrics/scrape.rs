@@ -1,0 +1,119 @@
+//! The name, help and value of each metric.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
+
+use super::Labels;
+use crate::ops::history::Spread;
+use crate::ops::status::{EndpointState, EndpointStatus, Figures, InboxFigures, Status};
+
+/// Powers of four of a millisecond, which are edges of the history's buckets too. The last is near 19 hours.
+const BUCKETS: u32 = 13;
+
+/// A name, a type, the help, and how to get the value.
+type Metric<T> = (&'static str, MetricType, &'static str, fn(&T) -> f64);
+
+#[rustfmt::skip]
+const WHOLE: &[Metric<Status>] = &[
+    ("outbox_pending", Gauge, "Events on their way, routed or not.", |s| s.outbox.backlog.pending as f64),
+    ("outbox_unrouted", Gauge, "Events that no relay has taken up yet.", |s| s.unrouted as f64),
+    ("outbox_quarantined", Gauge, "Events that wait for a person.", |s| s.outbox.backlog.quarantined as f64),
+    ("outbox_oldest_pending_seconds", Gauge, "How long the oldest has been due.", |s| s.outbox.backlog.oldest_pending_seconds),
+    ("relay_missing", Gauge, "1 if no relay has touched work that is due.", |s| s.needs_relay.into()),
+    ("file_bytes", Gauge, "The size of the database file.", |s| s.file_bytes as f64),
+    ("wal_bytes", Gauge, "The size of its write-ahead log.", |s| s.wal_bytes as f64),
+];
+
+const ENDPOINT: &[Metric<EndpointStatus>] = &[
+    ("endpoint_away", Gauge, "1 while it gets only probes.", |e| (e.state == EndpointState::Away).into()),
+    ("endpoint_paused", Gauge, "1 while it is paused.", |e| (e.state == EndpointState::Paused).into()),
+];
+
+const FLOW: &[Metric<Figures>] = &[
+    ("events_pending", Gauge, "Events on their way.", |f| f.backlog.pending as f64),
+    ("events_delayed", Gauge, "Pending events whose delay is not over.", |f| f.backlog.delayed as f64),
+    ("events_replaying", Gauge, "Events that replays have yet to send.", |f| f.backlog.replaying as f64),
+    ("events_quarantined", Gauge, "Events that wait for a person.", |f| f.backlog.quarantined as f64),
+    ("events_oldest_pending_seconds", Gauge, "How long the oldest has been due.", |f| f.backlog.oldest_pending_seconds),
+    ("events_delivered", Counter, "Deliveries, without replays.", |f| f.delivered as f64),
+    ("events_failed_attempts", Counter, "Attempts that led to a retry or to quarantine.", |f| f.failed_attempts as f64),
+    ("events_quarantines", Counter, "Times that an event was quarantined.", |f| f.quarantines as f64),
+    ("events_unwanted", Counter, "Events that no endpoint took.", |f| f.unwanted as f64),
+];
+
+const SOURCE: &[Metric<InboxFigures>] = &[
+    ("inbox_pending", Gauge, "Messages not yet handled.", |f| f.pending as f64),
+    ("inbox_quarantined", Gauge, "Messages that wait for a person.", |f| f.quarantined as f64),
+    ("inbox_unhandled", Gauge, "Messages whose type has no handler.", |f| f.unhandled as f64),
+    ("inbox_oldest_pending_seconds", Gauge, "How long ago the oldest came.", |f| f.oldest_pending_seconds),
+    ("inbox_duplicates", Counter, "Copies that were dropped.", |f| f.duplicates as f64),
+    ("inbox_last_received_timestamp_seconds", Gauge, "When the last verified request came, or 0.", |f| {
+        f.last_received_at.map_or(0.0, |at| at.0 as f64 / 1000.0)
+    }),
+];
+
+const ALERT: &[Metric<()>] = &[("alert_open", Gauge, "1 for each of sealpost's own alerts that is open.", |()| 1.0)];
+
+#[derive(Debug)]
+pub(super) struct Scrape {
+    pub(super) status: Status,
+    pub(super) flows: BTreeMap<Labels, Figures>,
+    /// By endpoint.
+    pub(super) times: BTreeMap<String, Spread>,
+}
+
+impl Collector for Scrape {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let Status { endpoints, sources, alerts, .. } = &self.status;
+        let encoder = &mut encoder;
+        for (name, kind, help, value) in WHOLE {
+            encoder.encode_descriptor(name, help, None, *kind)?.encode_gauge(&value(&self.status))?;
+        }
+        families(encoder, ENDPOINT, endpoints.iter().map(|e| (vec![("endpoint", e.name.clone())], e)))?;
+        families(encoder, FLOW, self.flows.iter().map(|(labels, figures)| (labels.clone(), figures)))?;
+        families(encoder, SOURCE, sources.iter().map(|s| (vec![("source", s.name.clone())], &s.figures)))?;
+        let open = alerts.iter().map(|a| (vec![("kind", a.kind.clone()), ("subject", a.subject.clone())], &()));
+        families(encoder, ALERT, open)?;
+        self.histograms(encoder)
+    }
+}
+
+impl Scrape {
+    fn histograms(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        let help = "The time from commit to delivery. The sum is at most a fifth too high.";
+        let mut family = encoder.encode_descriptor("delivery_seconds", help, None, Histogram)?;
+        for (endpoint, spread) in &self.times {
+            let mut buckets: Vec<_> = (1..=BUCKETS).map(|power| (f64::from(4_u32.pow(power)) / 1000.0, 0)).collect();
+            for (seconds, count) in spread.times() {
+                buckets.iter_mut().filter(|(edge, _)| seconds <= *edge).take(1).for_each(|(_, sum)| *sum += count);
+            }
+            let sum = spread.times().map(|(seconds, count)| seconds * count as f64).fold(0.0, |sum, part| sum + part);
+            let labels = [("endpoint", endpoint)];
+            family.encode_family(&labels)?.encode_histogram::<NoLabelSet>(sum, spread.delivered(), &buckets, None)?;
+        }
+        Ok(())
+    }
+}
+
+fn families<'a, T: 'a>(
+    encoder: &mut DescriptorEncoder<'_>,
+    metrics: &[Metric<T>],
+    series: impl Iterator<Item = (Labels, &'a T)>,
+) -> fmt::Result {
+    let series: Vec<_> = series.collect();
+    for (name, kind, help, value) in metrics {
+        let mut family = encoder.encode_descriptor(name, help, None, *kind)?;
+        for (labels, subject) in &series {
+            let mut metric = family.encode_family(labels)?;
+            match kind {
+                Counter => metric.encode_counter::<NoLabelSet, _, f64>(&value(subject), None)?,
+                _ => metric.encode_gauge(&value(subject))?,
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! The state of the whole file, from one snapshot.
+
+pub(crate) mod backlog;
+mod endpoints;
+pub(crate) mod flows;
+pub(crate) mod sources;
+mod stuck;
+
+use std::collections::BTreeMap;
+use std::{fs, slice};
+
+use serde::Serialize;
+
+pub use self::backlog::Backlog;
+use self::backlog::Survey;
+pub use self::endpoints::{EndpointState, EndpointStatus};
+pub use self::flows::Figures;
+use self::flows::Share;
+pub use self::sources::{InboxFigures, SourceStatus};
+pub use self::stuck::Stuck;
+use super::Time;
+use super::alerts::{Alert, watch};
+use super::report::site::Log;
+use super::report::{Reporter, Reveal};
+use crate::{Error, Result, Store};
+
+/// What waits, what has happened and what needs a person. It holds no payload and no part of a response's body.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// When it was taken.
+    pub at: Time,
+    /// The open alerts with their present figures, and those that would fire if chores were running.
+    pub alerts: Vec<Alert>,
+    /// Whether work has been due for over 10 s that no relay has touched.
+    pub needs_relay: bool,
+    /// Events that no relay has taken up yet. They are among `outbox.pending`.
+    pub unrouted: u64,
+    /// The outbox as a whole.
+    pub outbox: Figures,
+    /// The inbox as a whole.
+    pub inbox: InboxFigures,
+    /// In the order of their names.
+    pub endpoints: Vec<EndpointStatus>,
+    /// In the order of their names.
+    pub sources: Vec<SourceStatus>,
+    /// The outbox by event type.
+    pub types: BTreeMap<String, Figures>,
+    /// The outbox by aggregate type.
+    pub aggregate_types: BTreeMap<String, Figures>,
+    /// The ten that have been stuck longest, the oldest first.
+    pub stuck: Vec<Stuck>,
+    /// The size of the database file.
+    pub file_bytes: u64,
+    /// The size of its write-ahead log.
+    pub wal_bytes: u64,
+}
+
+impl Store {
+    /// The state of the outbox and the inbox. It only reads, and needs no running relay.
+    pub fn status(&self) -> Result<Status> {
+        self.read(|connection| Ok(self.status_in(&Reporter::new(connection, self.now(), Reveal::Nothing)?)?.0))
+    }
+
+    /// Fails if the file is gone or cannot be read, or if new events have not been routed for over 10 s.
+    ///
+    /// It suits a liveness probe: an endpoint's outage does not fail it, since a restart would not help.
+    pub fn check_health(&self) -> Result<()> {
+        self.check_file()?;
+        if self.read(Log::read)?.is_unattended(self.now()) {
+            return Err(Error::timeout("new events are not being routed", "start a relay, and check for a full disk"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn status_in(&self, reporter: &Reporter<'_>) -> Result<(Status, Vec<Share>)> {
+        let Reporter { connection, now, .. } = *reporter;
+        let survey = Survey::take(reporter)?;
+        let shares = flows::shares(connection, &survey, now)?;
+        let mut outbox = Figures::default();
+        shares.iter().for_each(|share| outbox.add(&share.figures));
+        outbox.backlog = survey.total;
+        let mut sources = sources::open(connection, now)?;
+        sources.iter_mut().try_for_each(|source| sources::count_finished(connection, source))?;
+        let status = Status {
+            at: Time(now),
+            alerts: watch::present(reporter, &survey, &sources)?,
+            needs_relay: endpoints::lack_a_relay(reporter)?,
+            unrouted: reporter.log.unrouted(),
+            outbox,
+            inbox: sources.iter().fold(InboxFigures::default(), |sum, source| sum.add(&source.figures)),
+            endpoints: endpoints::all(reporter, flows::group(&shares, |share| &share.endpoints)),
+            sources,
+            types: flows::group(&shares, |share| slice::from_ref(&share.event_type)),
+            aggregate_types: flows::group(&shares, |share| slice::from_ref(&share.aggregate_type)),
+            stuck: stuck::longest(reporter, &survey)?,
+            file_bytes: fs::metadata(self.path()).map_or(0, |file| file.len()),
+            wal_bytes: self.wal_bytes(),
+        };
+        Ok((status, shares))
+    }
+
+    pub(crate) fn wal_bytes(&self) -> u64 {
+        // SQLite puts it beside the file that a link leads to.
+        let mut path = fs::canonicalize(self.path()).unwrap_or_else(|_| self.path().to_owned()).into_os_string();
+        path.push("-wal");
+        fs::metadata(path).map_or(0, |file| file.len())
+    }
+}
