@@ -20,7 +20,9 @@ fn changes_reach_a_running_relay() {
 
     folder.run(&["endpoint", "pause", "erp", "--reason", "moving house"]).ok();
     folder.run(&["emit", "order.created", "{}"]).ok();
-    wait_until("it is routed", || folder.query::<i64>("SELECT count(*) FROM sealpost_deliveries") == 2);
+    let listed = || folder.run(&["endpoint", "list", "--json"]).json()[0].take();
+    wait_until("only the second is pending", || listed()["pending"] == 1);
+    assert_eq!(listed()["state"], "paused");
     assert_eq!(add("/new").ok(), "updated erp\n");
     assert_eq!(folder.run(&["endpoint", "resume", "erp", "--json"]).json()["changed"], true);
     assert_eq!(receiver.wait_for(2)[1].path, "/new");

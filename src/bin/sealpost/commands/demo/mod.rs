@@ -152,7 +152,3 @@ fn no_folder(error: io::Error) -> Failure {
 fn numbers(store: &Store, sql: &str) -> sealpost::Result<Vec<u64>> {
     store.read(|connection| Ok(connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?))
 }
-
-fn number(store: &Store, sql: &str) -> sealpost::Result<u64> {
-    store.read(|connection| Ok(connection.query_row(sql, [], |row| row.get(0))?))
-}

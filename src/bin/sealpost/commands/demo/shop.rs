@@ -61,11 +61,11 @@ impl Shop {
     }
 
     pub fn delivered(&self) -> Result<u64> {
-        super::number(&self.store, "SELECT count(dispatched_at) FROM sealpost_outbox")
+        Ok(self.store.status()?.outbox.delivered)
     }
 
     pub fn attempts(&self) -> Result<u64> {
-        super::number(&self.store, "SELECT coalesce(sum(attempts), 0) FROM sealpost_deliveries")
+        self.store.status().map(|status| status.outbox.delivered + status.outbox.failed_attempts)
     }
 
     pub fn close(self, grace: Duration) -> Result<()> {

@@ -46,11 +46,11 @@ impl Warehouse {
     }
 
     pub fn duplicates(&self) -> Result<u64> {
-        super::number(&self.store, "SELECT coalesce(sum(duplicates), 0) FROM sealpost_inbox")
+        Ok(self.store.status()?.inbox.duplicates)
     }
 
     pub fn is_idle(&self) -> Result<bool> {
-        Ok(super::number(&self.store, "SELECT count(*) FROM sealpost_inbox WHERE status <> 'done'")? == 0)
+        Ok(self.store.status()?.inbox.pending == 0)
     }
 
     pub fn close(self, grace: Duration) -> Result<()> {

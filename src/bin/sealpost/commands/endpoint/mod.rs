@@ -17,7 +17,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Show the endpoints in the file
+    /// Show the endpoints in the file, with their state and backlog
     List,
     Add(add::Args),
     /// Remove an endpoint. One with undelivered events needs --cancel-backlog
