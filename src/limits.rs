@@ -243,4 +243,17 @@ pub(crate) const REPLAY_BATCH: usize = 512;
 /// How long a receiver is taken to remember an idempotency key, where its endpoint does not say.
 pub(crate) const KEY_MEMORY: Duration = Duration::from_secs(86_400);
 
+// Reconciliation
+
+/// How often a check runs, and how long its queries may take, unless set.
+pub(crate) const CHECK_INTERVAL: Duration = Duration::from_secs(3600);
+pub(crate) const CHECK_TIME: Duration = Duration::from_secs(60);
+/// The findings of one check that the file keeps.
+pub(crate) const KEPT_FINDINGS: usize = 1000;
+/// Checks start this long after the newest thing pruned, since a row may be stamped a little later than its event.
+pub(crate) const PRUNING_MARGIN: Duration = Duration::from_secs(60);
+/// A provider's export, and the rows in which its heading is looked for.
+pub(crate) const EXPORT_BYTES: u64 = 256 << 20;
+pub(crate) const EXPORT_TITLE_ROWS: usize = 50;
+
 // Dashboard

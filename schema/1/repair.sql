@@ -27,14 +27,15 @@ CREATE INDEX IF NOT EXISTS sealpost_deliveries_replayed ON sealpost_deliveries (
 -- The last run of each reconciliation check.
 CREATE TABLE IF NOT EXISTS sealpost_checks (
     name          TEXT PRIMARY KEY,
-    -- What it looks for, in words that follow a count.
+    -- What it looks for, in words.
     looks_for     TEXT NOT NULL,
     ran_at        INTEGER NOT NULL,
     -- It looked at nothing older.
     since         INTEGER,
-    -- How many it found, and a JSON array of the first ones' ids.
+    examined      INTEGER NOT NULL,
     found         INTEGER NOT NULL,
-    ids           TEXT NOT NULL,
+    -- The first ones, as a JSON array of [id, aggregate, time].
+    findings      TEXT NOT NULL,
     -- Why it could not run.
     error         TEXT,
     -- The first of the runs in a row that found something or could not run.

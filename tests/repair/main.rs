@@ -7,7 +7,11 @@ mod binary;
 mod support;
 
 mod amend;
+#[cfg(all(unix, feature = "cli"))]
+mod commands;
+mod exports;
 mod inbox;
 mod quarantine;
+mod reconcile;
 mod replay;
 mod shop;

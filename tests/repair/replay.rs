@@ -3,8 +3,8 @@
 use std::thread;
 use std::time::Duration;
 
-use sealpost::ops::{Repair, Replay, ReplayState, Selection, TimeRange};
-use sealpost::{Actor, BodyFormat, Endpoint, Event};
+use sealpost::ops::{Repair, Replay, ReplayState, Retention, Selection, TimeRange};
+use sealpost::{Actor, BodyFormat, Chores, Endpoint, Event};
 use serde_json::json;
 
 use crate::shop::{HOUR, Shop, ann, erp, event, name_of, refused, renamed};
@@ -152,6 +152,22 @@ fn a_replay_that_was_cut_short_is_finished_once_by_any_number_of_callers() {
         }
     });
     assert_eq!(shop.sent("erp"), whole_history());
+}
+
+#[test]
+fn the_chores_finish_a_replay_and_pruning_waits_for_it() {
+    let mut shop = long_history();
+    let prune = |shop: &Shop| shop.store.prune(&Retention::default().trust_clock()).unwrap().events;
+    shop.harness.clock().advance(40 * 24 * HOUR);
+    let number = shop.store.start_replay(&ever("erp"), &ann()).unwrap().number;
+    shop.store.continue_replay(number, |_| false).unwrap();
+    assert_eq!(prune(&shop), 0);
+    shop.harness.use_chores(Chores::builder(&shop.store)).unwrap();
+    assert_eq!(shop.sent("erp"), whole_history());
+
+    shop.harness.clock().advance(40 * 24 * HOUR);
+    assert_eq!(prune(&shop), 1200);
+    assert!(shop.store.plan_replay(&ever("erp")).unwrap().warnings[0].contains("pruned"));
 }
 
 #[test]

@@ -71,6 +71,7 @@ impl Chores {
             .with(lookout::Lookout::default())
             .with(sample::Sample::default())
             .with(roll_up::RollUp)
+            .with(super::replay::Replays)
     }
 
     /// Stops, and waits for the slice of work under way. Fails with [`Error::Timeout`] if that takes longer.

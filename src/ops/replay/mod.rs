@@ -1,6 +1,7 @@
 //! Sending an endpoint events again, or those from before it was added.
 
 mod bound;
+mod chore;
 mod plan;
 mod progress;
 mod queue;
@@ -9,7 +10,9 @@ use rusqlite::{Connection, OptionalExtension};
 use serde_json::json;
 
 use self::bound::Bound;
+pub(super) use self::chore::Replays;
 pub use self::plan::{NotReplayed, ReplayPlan};
+pub(super) use self::progress::json_column;
 pub use self::progress::{ReplayProgress, ReplayState};
 use super::TimeRange;
 use crate::store::audit;
@@ -119,15 +122,6 @@ impl Store {
             self.write(|tx| queue::begin_cancelling(tx, number, actor))?;
         }
         self.continue_replay(number, |_| true)
-    }
-
-    /// One transaction of a replay that nobody has finished queueing or cancelling. Returns whether there was one.
-    pub(crate) fn tend_replays(&self) -> Result<bool> {
-        let sql = "SELECT min(number) FROM sealpost_replays WHERE state IN ('queueing', 'cancelling')";
-        match self.read(|connection| Ok(connection.prepare_cached(sql)?.query_row([], |row| row.get(0))?))? {
-            Some(number) => queue::step(self, number).and(Ok(true)),
-            None => Ok(false),
-        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Counting a replay before it starts.
 
+use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::Replay;
@@ -77,8 +78,18 @@ impl Store {
             Ok(slots.len() == limits::REPLAY_BATCH)
         })? {}
         plan.warnings.extend(judge_age(&plan, &endpoint, replay.past_window, self.now())?);
+        plan.warnings
+            .extend(self.read(|connection| pruning_warning(connection, bound.since))?.filter(|_| bound.ids.is_empty()));
         Ok(plan)
     }
+}
+
+fn pruning_warning(connection: &Connection, since: Option<Millis>) -> Result<Option<String>> {
+    let sql = "SELECT events_pruned_until FROM sealpost_state";
+    let pruned: Option<Millis> = connection.prepare_cached(sql)?.query_row([], |row| row.get(0))?;
+    Ok(pruned
+        .filter(|until| since.is_none_or(|since| since <= *until))
+        .map(|until| format!("finished events up to {} have been pruned, and cannot be sent", Time(until))))
 }
 
 /// Receivers forget idempotency keys. Where we know when, going further back needs consent; elsewhere it earns a warning.

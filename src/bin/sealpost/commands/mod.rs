@@ -12,6 +12,7 @@ mod listen;
 mod man;
 mod prune;
 mod quarantine;
+mod reconcile;
 mod replay;
 mod restore;
 mod schema;
@@ -60,6 +61,7 @@ commands! {
     Quarantine => quarantine,
     Replay => replay,
     Inbox => inbox,
+    Reconcile => reconcile,
     Audit => audit,
 
     Prune => prune,

@@ -7,7 +7,7 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use sealpost::ops::Retention;
+use sealpost::ops::{Check, Retention};
 use sealpost::{Endpoint, Source};
 use serde::Deserialize;
 
@@ -26,6 +26,8 @@ pub struct Config {
     pub endpoints: BTreeMap<String, Endpoint>,
     #[serde(default)]
     pub sources: BTreeMap<String, Source>,
+    #[serde(default)]
+    pub checks: BTreeMap<String, Check>,
 }
 
 /// Rules that are kept in the file. One that is left out stays as the file has it.
@@ -60,6 +62,9 @@ impl Config {
         }
         for (name, source) in &mut config.sources {
             *source = source.clone().named(name).relative_to(folder);
+        }
+        for (name, check) in &mut config.checks {
+            *check = check.clone().named(name).relative_to(folder);
         }
         Ok(config)
     }

@@ -1,0 +1,56 @@
+//! Checks on a schedule.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::time::Duration;
+
+use super::{Check, CheckReport, results, validate_all};
+use crate::ops::chores::Chore;
+use crate::{ChoresBuilder, Result, Store, limits};
+
+struct Scheduled {
+    checks: Vec<Check>,
+    /// For each check, in elapsed time.
+    due: Vec<Duration>,
+}
+
+impl ChoresBuilder {
+    /// Runs these checks at the start and then [`every`](Check::every) so often, in place of any given before.
+    ///
+    /// A check that finds something, or cannot run, has an alert open until a run finds nothing.
+    pub fn checks(self, checks: impl IntoIterator<Item = Check>) -> Self {
+        let checks = Vec::from_iter(checks);
+        self.with(Scheduled { due: vec![Duration::ZERO; checks.len()], checks })
+    }
+}
+
+impl Chore for Scheduled {
+    fn name(&self) -> &'static str {
+        "reconcile"
+    }
+
+    /// Wrong SQL does not stop the start: the application's tables may come later, and deliveries matter more.
+    fn prepare(&mut self, _: &Store) -> Result<()> {
+        validate_all(&self.checks)
+    }
+
+    fn step(&mut self, store: &Store) -> Result<Duration> {
+        let clock = store.clock();
+        let next = self.checks.iter().zip(&mut self.due).min_by_key(|(_, due)| **due);
+        if let Some((check, due)) = next.filter(|(_, due)| **due <= clock.elapsed()) {
+            results::keep(store, &mut run(store, check))?;
+            *due = clock.elapsed() + check.every.0;
+        }
+        Ok(self.due.iter().min().map_or(limits::LONGEST_WAIT, |due| due.saturating_sub(clock.elapsed())))
+    }
+}
+
+/// One check's failure must not keep the others from their turn.
+fn run(store: &Store, check: &Check) -> CheckReport {
+    let error = match panic::catch_unwind(AssertUnwindSafe(|| store.run_check(check))) {
+        Ok(Ok(report)) => return report,
+        Ok(Err(error @ crate::Error::Invalid { .. })) => error.one_line(),
+        Ok(Err(error)) => format!("{}: {}", check.label(), error.one_line()),
+        Err(_) => format!("{} panicked", check.label()),
+    };
+    CheckReport { error: Some(error), ..CheckReport::empty(check, store.now()) }
+}

@@ -1,0 +1,82 @@
+//! Reconciliation: finding what should have happened and did not.
+
+mod check;
+mod chore;
+mod config;
+mod export;
+mod moment;
+mod results;
+mod search;
+
+use std::collections::BTreeSet;
+use std::thread;
+
+use crossbeam_channel::RecvTimeoutError;
+use rusqlite::{Connection, ErrorCode};
+
+pub use self::check::Check;
+pub use self::results::{CheckReport, Finding};
+use self::search::Search;
+use crate::duration::Period;
+use crate::{Error, Result, Store, limits};
+
+impl Store {
+    /// Runs one check on a read-only snapshot, and keeps no record of it.
+    pub fn run_check(&self, check: &Check) -> Result<CheckReport> {
+        check.validate()?;
+        let outcome = self
+            .read(|connection| within(check.timeout, connection, || Search::new(connection, check, self.now())?.run()));
+        outcome.map_err(|error| error.within(check.label()))
+    }
+
+    /// Runs checks, keeps what they found for [`check_reports`](Self::check_reports), and fires or resolves their
+    /// alerts. If one of them cannot run, nothing is kept.
+    pub fn reconcile(&self, checks: &[Check]) -> Result<Vec<CheckReport>> {
+        validate_all(checks)?;
+        let mut reports: Vec<_> = checks.iter().map(|check| self.run_check(check)).collect::<Result<_>>()?;
+        reports.iter_mut().try_for_each(|report| results::keep(self, report))?;
+        Ok(reports)
+    }
+}
+
+fn validate_all(checks: &[Check]) -> Result<()> {
+    let mut names = BTreeSet::new();
+    checks.iter().try_for_each(|check| {
+        if !names.insert(&check.name) {
+            return Err(Error::invalid(format!("{} is given twice", check.label()), "give each check its own name"));
+        }
+        check.validate()
+    })
+}
+
+/// A query that never ends would pin the WAL and hold up the other chores.
+fn within<T>(timeout: Period, connection: &Connection, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (handle, (working, ended)) = (connection.get_interrupt_handle(), crossbeam_channel::bounded::<()>(0));
+    let outcome = thread::scope(|scope| {
+        let watch = move || {
+            let mut wait = timeout.0;
+            // An interrupt that falls between two statements is lost, so it is repeated.
+            while ended.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
+                handle.interrupt();
+                wait = limits::POLL_BUSY;
+            }
+        };
+        let _working = working;
+        thread::Builder::new().spawn_scoped(scope, watch).map_err(|error| Error::io("cannot start a thread", error))?;
+        work()
+    });
+    outcome.map_err(|error| match error {
+        Error::Sqlite(cause) if cause.sqlite_error_code() == Some(ErrorCode::OperationInterrupted) => Error::invalid(
+            format!("it did not end within {timeout}"),
+            "narrow its query, give it a look_back, or raise its timeout",
+        ),
+        Error::Sqlite(cause) if is_about_the_query(&cause) => {
+            Error::invalid(format!("its SQL fails: {cause}"), "correct the query; nothing was changed")
+        }
+        other => other,
+    })
+}
+
+fn is_about_the_query(cause: &rusqlite::Error) -> bool {
+    matches!(cause.sqlite_error_code(), None | Some(ErrorCode::Unknown | ErrorCode::ReadOnly))
+}
