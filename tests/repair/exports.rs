@@ -30,6 +30,7 @@ fn every_usual_way_to_save_it_gives_the_same_ids() {
         b"sep=;\nAmount;Event ID\n1,50;evt_1\n2,50;evt_2\n;\n",
         b"Events, December\n\nname\tID\nJos\xe9\tevt_1\nname\tID\nAnn\t=\"evt_2\"\n",
         b"# exported\nid|amount\nevt_1|1\n'evt_2|2\nTotal|3\n",
+        b"```csv\nid\nevt_1\nevt_2\n```\n",
         b"id,event_id\n7,evt_1\n8,evt_2\n",
     ] {
         assert_eq!(missing(export, |check| check).unwrap(), "evt_2", "{}", export.escape_ascii());

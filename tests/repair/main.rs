@@ -11,6 +11,7 @@ mod amend;
 mod commands;
 mod exports;
 mod inbox;
+mod model;
 mod quarantine;
 mod reconcile;
 mod replay;

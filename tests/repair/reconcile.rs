@@ -29,7 +29,7 @@ fn add_order(shop: &Shop, id: &str) {
 /// The aggregates' ids.
 fn found(shop: &Shop, check: &Check) -> String {
     let findings = shop.store.run_check(check).unwrap().findings;
-    findings.iter().map(|finding| &finding.aggregate.as_ref().unwrap()["order/".len()..]).collect::<Vec<_>>().join(" ")
+    findings.iter().map(|finding| finding.aggregate.clone().unwrap().id).collect::<Vec<_>>().join(" ")
 }
 
 fn alerts(shop: &Shop) -> Vec<(String, bool)> {

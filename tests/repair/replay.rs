@@ -214,6 +214,13 @@ fn reaching_back_over_a_day_earns_a_warning() {
 }
 
 #[test]
+fn a_paused_endpoint_earns_a_warning() {
+    let shop = delivered(erp(), "a1");
+    shop.store.pause_endpoint("erp", &ann()).unwrap();
+    assert!(shop.store.plan_replay(&ever("erp")).unwrap().warnings[0].contains("paused"));
+}
+
+#[test]
 fn going_past_the_idempotency_window_needs_consent() {
     let mut shop = delivered(erp().idempotency_window(HOUR), "a1");
     shop.harness.clock().advance(HOUR);

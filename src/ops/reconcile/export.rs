@@ -115,7 +115,9 @@ impl Export {
     fn id_in(&self, row: &ByteRecord, layout: &Layout, line: u64) -> Result<Option<String>> {
         let (id, first) = (cell(row, layout.id), cell(row, 0));
         let is_heading = layout.skipped > 0 && fold(&id) == fold(&cell(&layout.heading, layout.id));
-        if id.is_empty() || is_heading || first.starts_with("# ") || matches!(&*fold(&first), "total" | "totals") {
+        let is_remark =
+            first.starts_with("# ") || first.starts_with("```") || matches!(&*fold(&first), "total" | "totals");
+        if id.is_empty() || is_heading || is_remark {
             return Ok(None);
         }
         let has_more_cells = row.iter().skip(layout.heading.len().max(1)).any(|cell| !cell.trim_ascii().is_empty());

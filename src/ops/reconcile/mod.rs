@@ -5,7 +5,9 @@ mod chore;
 mod config;
 mod export;
 mod moment;
+mod received;
 mod results;
+mod rows;
 mod search;
 
 use std::collections::BTreeSet;

@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::Check;
 use crate::clock::Millis;
-use crate::ops::Time;
 use crate::ops::alerts::{Concern, ledger};
 use crate::ops::replay::json_column;
+use crate::ops::{Aggregate, Time};
 use crate::store::audit;
 use crate::{Actor, Error, Result, Store, Tx, limits};
 
@@ -43,10 +43,23 @@ pub struct CheckReport {
 pub struct Finding {
     /// The id of the row, of the event, or in the export.
     pub id: String,
-    /// Its aggregate, as `order/42`.
-    pub aggregate: Option<String>,
+    /// What it is about.
+    pub aggregate: Option<Aggregate>,
     /// Its time.
     pub at: Option<Time>,
+}
+
+type Stored = (String, Option<(String, String)>, Option<Millis>);
+
+impl Finding {
+    fn to_stored(&self) -> Stored {
+        let Self { id, aggregate, at } = self.clone();
+        (id, aggregate.map(|about| (about.aggregate_type, about.id)), at.map(|at| at.0))
+    }
+
+    fn from_stored((id, aggregate, at): Stored) -> Self {
+        Self { id, aggregate: aggregate.map(|(aggregate_type, id)| Aggregate { aggregate_type, id }), at: at.map(Time) }
+    }
 }
 
 impl CheckReport {
@@ -76,8 +89,6 @@ impl Store {
                  FROM sealpost_checks ORDER BY name",
             )?;
             let reports = query.query_map([], |row| {
-                let findings: Vec<(_, _, Option<Millis>)> = json_column(row, 6)?;
-                let finding = |(id, aggregate, at): (_, _, Option<Millis>)| Finding { id, aggregate, at: at.map(Time) };
                 Ok(CheckReport {
                     name: row.get(0)?,
                     looks_for: row.get(1)?,
@@ -85,7 +96,7 @@ impl Store {
                     since: row.get::<_, Option<_>>(3)?.map(Time),
                     examined: row.get(4)?,
                     found: row.get(5)?,
-                    findings: findings.into_iter().map(finding).collect(),
+                    findings: json_column::<Vec<Stored>>(row, 6)?.into_iter().map(Finding::from_stored).collect(),
                     error: row.get(7)?,
                     failing_since: row.get::<_, Option<_>>(8)?.map(Time),
                 })
@@ -120,8 +131,7 @@ pub(super) fn keep(store: &Store, report: &mut CheckReport) -> Result<()> {
 }
 
 fn save(tx: &Tx<'_>, report: &CheckReport, is_failing: bool) -> Result<Option<Millis>> {
-    let kept = report.findings.iter().take(limits::KEPT_FINDINGS);
-    let findings: Vec<_> = kept.map(|finding| (&finding.id, &finding.aggregate, finding.at.map(|at| at.0))).collect();
+    let findings: Vec<_> = report.findings.iter().take(limits::KEPT_FINDINGS).map(Finding::to_stored).collect();
     Ok(tx.query_row(
         "INSERT OR REPLACE INTO sealpost_checks
              (name, looks_for, ran_at, since, examined, found, findings, error, failing_since)

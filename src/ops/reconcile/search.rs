@@ -2,18 +2,19 @@
 
 use std::collections::HashSet;
 
-use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OptionalExtension, Row, Statement};
+use rusqlite::{Connection, Row, Statement};
 
 use super::check::{Check, Kind};
 use super::export::Export;
-use super::{CheckReport, Finding, moment};
+use super::received::Received;
+use super::rows::{any_type, select, time, value};
+use super::{CheckReport, Finding};
 use crate::clock::{self, Millis};
 use crate::duration::Period;
-use crate::ops::Time;
+use crate::ops::{Aggregate, Time};
 use crate::relay::render::label;
 use crate::relay::roster;
-use crate::{Error, Result, limits, pattern, text};
+use crate::{Error, Result, limits, pattern};
 
 const UNROUTED: &str = "sealpost_events WHERE position > (SELECT routed FROM sealpost_state)";
 
@@ -26,10 +27,10 @@ pub(super) struct Search<'a> {
     findings: Vec<Finding>,
 }
 
-struct Event {
-    id: String,
-    aggregate: Option<(String, String)>,
-    created_at: Millis,
+pub(super) struct Event {
+    pub(super) id: String,
+    pub(super) aggregate: Option<Aggregate>,
+    pub(super) created_at: Millis,
 }
 
 impl<'a> Search<'a> {
@@ -83,8 +84,9 @@ impl<'a> Search<'a> {
         })
     }
 
-    fn find(&mut self, id: String, aggregate: Option<String>, at: Option<Millis>) {
-        if ![Some(&id), aggregate.as_ref()].into_iter().flatten().any(|name| self.check.ignore.contains(name)) {
+    fn find(&mut self, id: String, aggregate: Option<Aggregate>, at: Option<Millis>) {
+        let ignore = &self.check.ignore;
+        if !ignore.contains(&id) && aggregate.as_ref().is_none_or(|about| !ignore.contains(&about.to_string())) {
             self.findings.push(Finding { id, aggregate, at: at.map(Time) });
         }
     }
@@ -137,7 +139,9 @@ impl<'a> Search<'a> {
             if at.is_none_or(|at| at >= self.since) {
                 self.examined += 1;
                 if !is_fine(&id, at)? {
-                    self.find(id.clone(), aggregate_type.map(|kind| format!("{kind}/{id}")), at);
+                    let aggregate =
+                        aggregate_type.map(|kind| Aggregate { aggregate_type: kind.to_owned(), id: id.clone() });
+                    self.find(id, aggregate, at);
                 }
             }
         }
@@ -149,7 +153,7 @@ impl<'a> Search<'a> {
         let had: HashSet<_> =
             rows.query_map([], |row| value(row, 0))?.filter_map(Result::transpose).collect::<Result<_, _>>()?;
         self.events_without(event_type, within, |event| {
-            Ok(had.contains(&event.id) || event.aggregate.as_ref().is_some_and(|(_, id)| had.contains(id)))
+            Ok(had.contains(&event.id) || event.aggregate.as_ref().is_some_and(|about| had.contains(&about.id)))
         })
     }
 
@@ -225,89 +229,14 @@ impl<'a> Search<'a> {
     }
 
     fn find_event(&mut self, event: Event) {
-        self.find(event.id, event.aggregate.map(|(kind, id)| format!("{kind}/{id}")), Some(event.created_at));
+        self.find(event.id, event.aggregate, Some(event.created_at));
     }
 }
 
 impl Event {
     fn from_row(row: &Row<'_>) -> Result<Self> {
-        Ok(Self { id: row.get(0)?, aggregate: label(row, 1)?.zip(label(row, 2)?), created_at: row.get(3)? })
+        Ok(Self { id: row.get(0)?, aggregate: Aggregate::at(row, 1)?, created_at: row.get(3)? })
     }
-}
-
-/// The messages of one source and type.
-struct Received<'a> {
-    query: Statement<'a>,
-    source: &'a str,
-    message_type: &'a str,
-}
-
-impl<'a> Received<'a> {
-    fn new(connection: &'a Connection, source: &'a str, message_type: &'a str) -> Result<Self> {
-        // An endpoint that keeps replies is a source too, from its first reply on.
-        let known =
-            "SELECT 1 FROM sealpost_sources WHERE name = ?1 UNION SELECT 1 FROM sealpost_endpoints WHERE name = ?1";
-        if connection.query_row(known, [source], |_| Ok(())).optional()?.is_none() {
-            return Err(Error::invalid(
-                format!("there is no source {source:?}"),
-                "`sealpost status` lists the sources",
-            ));
-        }
-        let query = connection.prepare(
-            "SELECT type FROM sealpost_messages WHERE source = ?1 AND id = ?2
-             UNION ALL
-             SELECT type FROM sealpost_messages INDEXED BY sealpost_messages_by_aggregate
-             WHERE aggregate_id = ?4 AND source = ?1 AND (?3 IS NULL OR aggregate_type = ?3) AND received_at >= ?5",
-        )?;
-        Ok(Self { query, source, message_type })
-    }
-
-    fn has(&mut self, id: &str) -> Result<bool> {
-        any_type(&mut self.query, (self.source, id, None::<&str>, id, Millis::MIN), self.message_type)
-    }
-
-    fn answers(&mut self, event: &Event) -> Result<bool> {
-        let (kind, id) = event.aggregate.as_ref().map(|(kind, id)| (kind, id)).unzip();
-        any_type(&mut self.query, (self.source, &event.id, kind, id, event.created_at), self.message_type)
-    }
-}
-
-fn any_type(types: &mut Statement<'_>, values: impl rusqlite::Params, wanted: &str) -> Result<bool> {
-    for found in types.query_map(values, |row| label(row, 0))? {
-        if pattern::matches(wanted, &found?.unwrap_or_default()) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-/// The connection is read-only as well; this gives the clearer message.
-fn select<'c>(connection: &'c Connection, sql: &str) -> Result<Statement<'c>> {
-    let statement = connection.prepare(sql)?;
-    if !statement.readonly() || statement.column_count() == 0 {
-        return Err(Error::invalid("rows is not a SELECT, and checks only read", "write one query that selects ids"));
-    }
-    Ok(statement)
-}
-
-/// As text, so that `42` and `'42'` are one id.
-fn value(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<String>> {
-    match row.get_ref(column)? {
-        ValueRef::Integer(number) => Ok(Some(number.to_string())),
-        ValueRef::Real(number) => Ok(Some(number.to_string())),
-        _ => label(row, column),
-    }
-}
-
-fn time(row: &Row<'_>, id: &str) -> Result<Option<Millis>> {
-    let read = |written: String| {
-        // The value is not shown: the wrong column may be a customer's.
-        moment::read(&written).ok_or_else(|| {
-            let problem = format!("the second column of row {:?} is not a time", text::excerpt(id.as_bytes()));
-            Error::invalid(problem, format!("select {}", moment::FORMATS))
-        })
-    };
-    value(row, 1)?.map(read).transpose()
 }
 
 fn as_setting(error: Error) -> Error {

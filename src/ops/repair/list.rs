@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use serde::Serialize;
 
 use super::selection::{Selection, check_ids};
-use crate::ops::Time;
+use crate::ops::{Aggregate, Time};
 use crate::relay::deliveries::Key;
 use crate::relay::render::label;
 use crate::relay::schedule::OUTCOME_UNKNOWN;
@@ -22,8 +22,8 @@ pub struct Quarantined {
     /// The event's type.
     #[serde(rename = "type")]
     pub event_type: String,
-    /// The aggregate, as `order/42`.
-    pub aggregate: Option<String>,
+    /// What it is about.
+    pub aggregate: Option<Aggregate>,
     /// The endpoint's name.
     pub endpoint: String,
     /// The replay that it is part of.
@@ -110,7 +110,7 @@ impl Store {
 
 fn describe(connection: &Connection, key: Key) -> Result<Quarantined> {
     let mut query = connection.prepare_cached(
-        "SELECT e.id, e.type, e.aggregate_type || '/' || e.aggregate_id, p.name, nullif(d.replay, 0), d.state,
+        "SELECT e.id, e.type, e.aggregate_type, e.aggregate_id, p.name, nullif(d.replay, 0), d.state,
                 coalesce(d.finished_at, d.since), d.reason, d.attempts,
                 (SELECT iif(status IS NULL, NULL, nullif(excerpt, '')) FROM sealpost_attempts
                  WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 ORDER BY attempt DESC LIMIT 1),
@@ -123,20 +123,20 @@ fn describe(connection: &Connection, key: Key) -> Result<Quarantined> {
          WHERE d.event = ?1 AND d.endpoint = ?2 AND d.replay = ?3",
     )?;
     Ok(query.query_row((key.event, key.endpoint, key.replay), |row| {
-        let cause: Option<String> = row.get(7)?;
+        let cause: Option<String> = row.get(8)?;
         Ok(Quarantined {
             id: row.get(0)?,
             event_type: label(row, 1)?.unwrap_or_default(),
-            aggregate: label(row, 2)?,
-            endpoint: row.get(3)?,
-            replay: row.get(4)?,
-            state: row.get(5)?,
-            since: Time(row.get(6)?),
+            aggregate: Aggregate::at(row, 2)?,
+            endpoint: row.get(4)?,
+            replay: row.get(5)?,
+            state: row.get(6)?,
+            since: Time(row.get(7)?),
             outcome_unknown: cause.as_ref().is_some_and(|cause| cause.starts_with(OUTCOME_UNKNOWN)),
             cause,
-            attempts: row.get(8)?,
-            response: row.get(9)?,
-            holds: row.get(10)?,
+            attempts: row.get(9)?,
+            response: row.get(10)?,
+            holds: row.get(11)?,
         })
     })?)
 }

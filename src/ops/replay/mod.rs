@@ -14,7 +14,7 @@ pub(super) use self::chore::Replays;
 pub use self::plan::{NotReplayed, ReplayPlan};
 pub(super) use self::progress::json_column;
 pub use self::progress::{ReplayProgress, ReplayState};
-use super::TimeRange;
+use super::{TimeRange, words};
 use crate::store::audit;
 use crate::{Actor, Error, Result, Store, Tx};
 
@@ -161,7 +161,8 @@ fn record(tx: &Tx<'_>, replay: &Replay, plan: &ReplayPlan, actor: &Actor) -> Res
         |row| row.get(0),
     )?;
     let forced = if replay.past_window { ", past the idempotency window if need be" } else { "" };
-    let subject = format!("replay {number} to {}: {} events, {}{forced}", replay.endpoint, plan.events, replay.bound);
+    let events = words::count(plan.events, "event");
+    let subject = format!("replay {number} to {}: {events} {}{forced}", replay.endpoint, replay.bound);
     audit::record(tx, actor, "replay", &subject)?;
     Ok(number)
 }

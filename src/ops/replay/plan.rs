@@ -80,8 +80,15 @@ impl Store {
         plan.warnings.extend(judge_age(&plan, &endpoint, replay.past_window, self.now())?);
         plan.warnings
             .extend(self.read(|connection| pruning_warning(connection, bound.since))?.filter(|_| bound.ids.is_empty()));
+        plan.warnings.extend(self.read(|connection| pause_warning(connection, number))?);
         Ok(plan)
     }
+}
+
+fn pause_warning(connection: &Connection, endpoint: i64) -> Result<Option<String>> {
+    let sql = "SELECT 1 FROM sealpost_endpoints WHERE number = ?1 AND paused_at IS NOT NULL";
+    let is_paused = connection.prepare_cached(sql)?.exists([endpoint])?;
+    Ok(is_paused.then(|| "the endpoint is paused, so the replay waits until it is resumed".to_owned()))
 }
 
 fn pruning_warning(connection: &Connection, since: Option<Millis>) -> Result<Option<String>> {

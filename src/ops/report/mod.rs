@@ -36,7 +36,7 @@ pub struct Aggregate {
 
 impl Aggregate {
     /// From a column with the type and the one after it.
-    fn at(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<Self>> {
+    pub(super) fn at(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<Self>> {
         Ok(label(row, column)?.zip(label(row, column + 1)?).map(|(aggregate_type, id)| Self { aggregate_type, id }))
     }
 }

@@ -97,7 +97,8 @@ fn show(report: &CheckReport) {
         None => say!("{name}: {looks_for}: {found} (looked at {examined}{since})"),
     }
     for finding in &report.findings {
-        let details = [Some(finding.id.clone()), finding.aggregate.clone(), finding.at.map(|at| at.to_string())];
+        let aggregate = finding.aggregate.as_ref().map(ToString::to_string);
+        let details = [Some(finding.id.clone()), aggregate, finding.at.map(|at| at.to_string())];
         say!("  {}", details.into_iter().flatten().collect::<Vec<_>>().join("  "));
     }
     if *found > report.findings.len() as u64 {

@@ -41,7 +41,7 @@ fn show(events: &[Quarantined]) {
         [
             event.id.clone(),
             event.event_type.clone(),
-            event.aggregate.clone().unwrap_or_default(),
+            event.aggregate.as_ref().map(ToString::to_string).unwrap_or_default(),
             event.endpoint.clone(),
             event.since.to_string(),
             event.holds.to_string(),
