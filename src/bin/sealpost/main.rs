@@ -8,6 +8,7 @@ mod config;
 mod confirm;
 mod context;
 mod failure;
+mod finding;
 mod input;
 mod logs;
 mod mending;

@@ -1,11 +1,14 @@
 //! One file a command. Each has `Args`, whose doc comment is its help, and `run`.
 
+mod alerts;
 mod audit;
 mod backup;
 mod completions;
 mod demo;
 mod emit;
 mod endpoint;
+mod events;
+mod explain;
 mod inbox;
 mod init;
 mod listen;
@@ -17,6 +20,8 @@ mod replay;
 mod restore;
 mod schema;
 mod serve;
+mod status;
+mod tail;
 
 use crate::context::Context;
 use crate::failure::Result;
@@ -56,6 +61,12 @@ commands! {
     Serve => serve,
     Emit => emit,
     Listen => listen,
+
+    Status => status,
+    Explain => explain,
+    Events => events,
+    Tail => tail,
+    Alerts => alerts,
 
     Endpoint => endpoint,
     Quarantine => quarantine,

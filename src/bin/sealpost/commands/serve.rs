@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use sealpost::{Relay, Server};
+use sealpost::{Chores, ChoresBuilder, Relay, Server};
 use tracing::{info, warn};
 
 use super::init;
@@ -29,6 +29,8 @@ pub fn run(_: Args, context: &Context) -> Result {
     let hooks = config.server.as_ref().map(|server| Server::bind(&server.listen)).transpose()?;
 
     let (store, inbox) = init::apply(&config)?;
+    let chores = Chores::builder(&store);
+    let chores = config.alerts.iter().cloned().fold(chores, ChoresBuilder::alerts).start()?;
     let relay = Relay::start(&store)?;
     let mut servers = Vec::new();
     if let Some(hooks) = hooks {
@@ -42,6 +44,7 @@ pub fn run(_: Args, context: &Context) -> Result {
     let outcome = relay.check();
     servers.into_iter().for_each(|server| tolerate(server.shutdown(GRACE)));
     tolerate(inbox.shutdown(GRACE));
+    tolerate(chores.shutdown(GRACE));
     outcome?;
     tolerate(relay.shutdown(GRACE));
     Ok(())

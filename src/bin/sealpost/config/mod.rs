@@ -7,7 +7,7 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use sealpost::ops::{Check, Retention};
+use sealpost::ops::{AlertRules, Check, Retention};
 use sealpost::{Endpoint, Source};
 use serde::Deserialize;
 
@@ -21,6 +21,8 @@ pub struct Config {
     pub outbox: Outbox,
     #[serde(default)]
     pub retention: Retention,
+    /// Kept in the file. Without the section they stay as the file has them.
+    pub alerts: Option<AlertRules>,
     pub server: Option<Server>,
     #[serde(default)]
     pub endpoints: BTreeMap<String, Endpoint>,

@@ -1,5 +1,7 @@
+mod list;
 mod repair;
 mod send;
+mod show;
 
 use sealpost::ops::Repair;
 
@@ -15,6 +17,8 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
+    List(list::Args),
+    Show(show::Args),
     /// Handle messages again, with a fresh retry schedule. One that is done is never handled twice
     Retry(repair::Args),
     /// Give up on messages, and let the later ones of their aggregates go
@@ -24,6 +28,8 @@ enum Action {
 
 pub fn run(args: Args, context: &Context) -> Result {
     match args.action {
+        Action::List(args) => list::run(args, context),
+        Action::Show(args) => show::run(args, context),
         Action::Retry(args) => repair::run(args, ("retry", Repair::retry()), context),
         Action::Skip(args) => repair::run(args, ("skip", Repair::skip()), context),
         Action::Send(args) => send::run(args, context),

@@ -1,0 +1,33 @@
+use sealpost::ops::EventState;
+
+use crate::context::Context;
+use crate::failure::Result;
+use crate::finding::{self, About, Paging};
+
+/// Search the events, newest first
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  sealpost events --type 'order.*' --state pending --since 2h")]
+pub struct Args {
+    /// Only those that are pending, quarantined, delivered, skipped, amended, cancelled, shadowed or unwanted
+    #[arg(long, short)]
+    state: Option<String>,
+    /// Only those for this endpoint
+    #[arg(long, short, value_name = "NAME")]
+    endpoint: Option<String>,
+    /// Only those with this correlation id
+    #[arg(long, value_name = "ID")]
+    correlation_id: Option<String>,
+    #[command(flatten)]
+    about: About,
+    #[command(flatten)]
+    paging: Paging,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    let mut search = args.about.events()?;
+    search.state = args.state.as_deref().map(str::parse::<EventState>).transpose()?;
+    (search.endpoint, search.correlation_id) = (args.endpoint, args.correlation_id);
+    (search.limit, search.before) = (args.paging.limit, args.paging.before);
+    finding::list(&context.store()?.events(&search)?, context);
+    Ok(())
+}

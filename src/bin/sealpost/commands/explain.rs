@@ -1,0 +1,114 @@
+use sealpost::ops::{
+    Aggregate, Body, DeliveryReport, EventReport, Explanation, FailedAttempts, MessageReport, Time, in_words,
+};
+
+use crate::context::Context;
+use crate::failure::Result;
+use crate::finding::Shown;
+
+/// Say what happened to an event, a message or an aggregate, what holds it and which command helps
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  sealpost explain order/42\n  sealpost explain stripe/evt_1NG8Du2eZvKYlo2C")]
+pub struct Args {
+    /// An event's id, a message's id or SOURCE/ID, or an aggregate as TYPE/ID
+    #[arg(value_name = "ID")]
+    subject: String,
+    #[command(flatten)]
+    shown: Shown,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    context.report(&context.store()?.explain(&args.subject, args.shown.reveal())?, print);
+    Ok(())
+}
+
+enum Entry<'a> {
+    Sent(&'a EventReport),
+    Received(&'a MessageReport),
+}
+
+/// One timeline of what was sent and received. Events stay in commit order, whatever the clock did.
+pub fn print(explanation: &Explanation) {
+    if explanation.has_more {
+        say!("older ones are left out: `sealpost events` and `sealpost inbox list` take --aggregate");
+    }
+    let mut messages = explanation.messages.iter().peekable();
+    let mut timeline = Vec::new();
+    for event in &explanation.events {
+        while let Some(message) = messages.next_if(|message| message.received_at <= event.created_at) {
+            timeline.push(Entry::Received(message));
+        }
+        timeline.push(Entry::Sent(event));
+    }
+    for (index, entry) in timeline.into_iter().chain(messages.map(Entry::Received)).enumerate() {
+        if index > 0 {
+            say!();
+        }
+        match entry {
+            Entry::Sent(event) => sent(event, explanation.at),
+            Entry::Received(message) => received(message, explanation.at),
+        }
+    }
+}
+
+fn sent(event: &EventReport, now: Time) {
+    let about = about(event.aggregate.as_ref(), event.sequence);
+    say!("{}  {}{about}  committed {} ago", event.event_type, event.id, in_words(event.created_at.age(now)));
+    event.corrects.iter().for_each(|original| say!("  corrects {original}"));
+    event.correlation_id.iter().for_each(|id| say!("  correlation id {id}"));
+    if event.deliveries.is_empty() {
+        say!("  {}", event.summary);
+        advise("", event.next.as_deref());
+    }
+    let width = event.deliveries.iter().map(|delivery| name(delivery).len()).max().unwrap_or(0);
+    let indent = " ".repeat(width + 2);
+    for delivery in &event.deliveries {
+        say!("  {:width$}  {}", name(delivery), delivery.summary);
+        for failure @ FailedAttempts { count, first_at, last_at, .. } in &delivery.failures {
+            let when =
+                if *count == 1 { first_at.to_string() } else { format!("{count} times, {first_at} to {last_at}") };
+            say!("  {indent}tried {when}: {}", failure.answer());
+        }
+        advise(&indent, delivery.next.as_deref());
+    }
+    content(event.payload.as_ref(), event.erased.then_some("its payload was erased"));
+}
+
+fn received(message: &MessageReport, now: Time) {
+    let MessageReport { event_type, id, source, duplicates, .. } = message;
+    let about = about(message.aggregate.as_ref(), message.sequence);
+    say!("{event_type}  {id}{about}  received from {source} {} ago", in_words(message.received_at.age(now)));
+    say!("  {}", message.summary);
+    if *duplicates > 0 {
+        say!("  duplicates dropped: {duplicates}");
+    }
+    advise("", message.next.as_deref());
+    content(message.body.as_ref(), message.body_is_gone.then_some("its body was pruned or erased"));
+}
+
+fn about(aggregate: Option<&Aggregate>, sequence: Option<impl std::fmt::Display>) -> String {
+    let place = sequence.map(|sequence| format!(" #{sequence}")).unwrap_or_default();
+    aggregate.map(|aggregate| format!("  {aggregate}{place}")).unwrap_or_default()
+}
+
+fn name(delivery: &DeliveryReport) -> String {
+    delivery
+        .replay
+        .map_or_else(|| delivery.endpoint.clone(), |replay| format!("{} (replay {replay})", delivery.endpoint))
+}
+
+/// The other ways go in a shell's comment, so that the whole line can be pasted.
+pub fn advise(indent: &str, next: Option<&str>) {
+    match next {
+        Some(next) if next.starts_with("sealpost quarantine retry") => {
+            say!("  {indent}next: {next}   # or amend, or skip");
+        }
+        Some(next) => say!("  {indent}next: {next}"),
+        None => {}
+    }
+}
+
+fn content(body: Option<&Body>, gone: Option<&str>) {
+    gone.iter().for_each(|gone| say!("  {gone}"));
+    body.iter().for_each(|body| body.to_string().lines().for_each(|line| say!("  | {line}")));
+}

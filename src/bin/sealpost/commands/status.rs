@@ -1,0 +1,163 @@
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use sealpost::ops::{EndpointStatus, Figures, SourceStatus, Status, Stuck, in_words};
+
+use super::explain::advise;
+use crate::context::Context;
+use crate::failure::Result;
+use crate::finding::or_dash;
+use crate::output;
+
+/// Rows of a table by type. `--json` has all.
+const ROWS: usize = 20;
+
+/// Show what waits, what is stuck and how fast events leave
+///
+/// It only reads, and works with or without a running relay.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print the text of /metrics instead, as for node_exporter's textfile collector
+    #[arg(long)]
+    metrics: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    let store = context.store()?;
+    if args.metrics {
+        store.metrics()?.lines().for_each(output::line);
+    } else {
+        context.report(&store.status()?, print);
+    }
+    Ok(())
+}
+
+fn print(status: &Status) {
+    if status.needs_relay {
+        say!("ALERT  events are due, and no relay is running");
+        advise("     ", Some("sealpost serve"));
+    }
+    for alert in &status.alerts {
+        say!("ALERT  {alert}");
+        advise("     ", Some(&alert.next));
+    }
+    if status.alerts.is_empty() && !status.needs_relay {
+        say!("no alerts");
+    }
+    say!();
+    totals(status);
+    endpoints(status);
+    by_name("TYPE", &status.types);
+    by_name("AGGREGATE TYPE", &status.aggregate_types);
+    sources(status);
+    if !status.stuck.is_empty() {
+        say!();
+        say!("stuck longest:");
+    }
+    for Stuck { aggregate, endpoint, event, event_type, since, holds, summary, next, .. } in &status.stuck {
+        let about = aggregate.as_ref().map_or_else(|| event.clone(), ToString::to_string);
+        let holds = if *holds > 0 { format!(", with {holds} more behind it") } else { String::new() };
+        say!("  {about}  {event_type} to {endpoint}, for {}{holds}", in_words(since.age(status.at)));
+        say!("    {summary}");
+        advise("  ", next.as_deref());
+    }
+}
+
+fn totals(Status { outbox, inbox, unrouted, .. }: &Status) {
+    let backlog = &outbox.backlog;
+    let outgoing = [
+        (*unrouted, "of them not routed yet"),
+        (backlog.delayed, "of them delayed"),
+        (backlog.quarantined, "quarantined"),
+        (backlog.replaying, "to replay"),
+        (outbox.delivered, "delivered so far"),
+        (outbox.unwanted, "that no endpoint wanted"),
+    ];
+    total("outbox", backlog.pending, backlog.oldest_pending_seconds, &outgoing);
+    let incoming = [
+        (inbox.quarantined, "quarantined"),
+        (inbox.unhandled, "unhandled"),
+        (inbox.done, "done"),
+        (inbox.duplicates, "duplicates dropped"),
+    ];
+    total("inbox", inbox.pending, inbox.oldest_pending_seconds, &incoming);
+}
+
+fn total(name: &str, pending: u64, oldest: f64, others: &[(u64, &str)]) {
+    let oldest = (oldest > 0.0).then(|| format!(" (the oldest for {})", seconds(oldest)));
+    let others = others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}"));
+    say!("{name:6}  {pending} pending{}", oldest.into_iter().chain(others).collect::<String>());
+}
+
+fn endpoints(status: &Status) {
+    if status.endpoints.is_empty() {
+        return say!("there are no endpoints: add one to the config, or with `sealpost endpoint add`");
+    }
+    let row = |endpoint: &EndpointStatus| row(&endpoint.name, &endpoint.figures, endpoint.state.to_string());
+    figures(["ENDPOINT", "STATE"], status.endpoints.iter().map(row));
+    for EndpointStatus { name, state, since, cause, .. } in &status.endpoints {
+        if let Some(since) = since {
+            let cause = cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
+            say!("  {name} has been {state} for {}{cause}", in_words(since.age(status.at)));
+        }
+    }
+}
+
+/// Those with most at stake come first, so that a cut drops the quiet ones.
+fn by_name(heading: &str, groups: &BTreeMap<String, Figures>) {
+    let mut groups: Vec<_> = groups.iter().collect();
+    groups.sort_by_key(|(_, group)| {
+        Reverse((group.backlog.quarantined, group.backlog.pending, group.delivered_last_hour))
+    });
+    if !groups.is_empty() {
+        let rows = groups.iter().take(ROWS).map(|(name, group)| row(name, group, group.unwanted.to_string()));
+        figures([heading, "UNWANTED"], rows);
+    }
+    if groups.len() > ROWS {
+        say!("  and {} more, which --json lists", groups.len() - ROWS);
+    }
+}
+
+fn figures([first, last]: [&str; 2], rows: impl Iterator<Item = [String; 9]>) {
+    say!();
+    output::table([first, "PENDING", "OLDEST", "QUARANTINED", "DELIVERED/H", "FAILED/H", "P50", "P99", last], rows);
+}
+
+fn row(name: &str, figures: &Figures, last: String) -> [String; 9] {
+    let (backlog, times) = (&figures.backlog, figures.delivery_seconds);
+    [
+        name.to_owned(),
+        backlog.pending.to_string(),
+        seconds(backlog.oldest_pending_seconds),
+        backlog.quarantined.to_string(),
+        figures.delivered_last_hour.to_string(),
+        figures.failed_last_hour.to_string(),
+        or_dash(times.map(|times| seconds(times.p50))),
+        or_dash(times.map(|times| seconds(times.p99))),
+        last,
+    ]
+}
+
+fn sources(status: &Status) {
+    let row = |SourceStatus { name, figures, .. }: &SourceStatus| {
+        [
+            name.clone(),
+            figures.pending.to_string(),
+            seconds(figures.oldest_pending_seconds),
+            figures.quarantined.to_string(),
+            figures.unhandled.to_string(),
+            figures.duplicates.to_string(),
+            figures.last_received_at.map_or("never".to_owned(), |at| format!("{} ago", in_words(at.age(status.at)))),
+        ]
+    };
+    if !status.sources.is_empty() {
+        say!();
+        let heading = ["SOURCE", "PENDING", "OLDEST", "QUARANTINED", "UNHANDLED", "DUPLICATES", "LAST HEARD"];
+        output::table(heading, status.sources.iter().map(row));
+    }
+}
+
+fn seconds(seconds: f64) -> String {
+    or_dash(Duration::try_from_secs_f64(seconds).ok().filter(|span| !span.is_zero()).map(in_words))
+}
