@@ -225,6 +225,14 @@ pub(crate) const MARK_INTERVAL: Duration = Duration::from_secs(3600);
 pub(crate) const PRUNE_ROWS: usize = 256;
 pub(crate) const PRUNE_BYTES: usize = 1 << 20;
 pub(crate) const PRUNE_KEYS: usize = 128;
+/// How often the chores prune.
+pub(crate) const PRUNE_INTERVAL: Duration = Duration::from_secs(3600);
+/// The columns of a capture. An older SQLite, in another program, takes 127 arguments to a function.
+pub(crate) const CAPTURE_COLUMNS: usize = 63;
+/// How long the alert that a capture's triggers were put back stays open.
+pub(crate) const CAPTURE_ALERT: Duration = Duration::from_secs(86_400);
+/// `doctor` wants at least this much free disk.
+pub(crate) const FREE_DISK_BYTES: u64 = 100 << 20;
 /// How long emptying the WAL holds writers up before it gives them a turn.
 pub(crate) const CHECKPOINT_SLICE: Duration = Duration::from_millis(50);
 

@@ -4,8 +4,10 @@
 
 pub(crate) mod alerts;
 mod audit;
+mod capture;
 pub(crate) mod chores;
 mod explain;
+mod erase;
 mod file;
 mod history;
 mod metrics;
@@ -22,11 +24,15 @@ mod words;
 pub use alerts::{Alert, AlertRules};
 pub use audit::{AuditEntry, AuditFilter};
 pub use explain::Explanation;
+pub use capture::{Capture, Captured};
+pub use erase::{Erased, Erasure};
 pub use file::backup::Backup;
+pub use file::doctor::{Checkup, Severity};
 pub use file::restore::Restored;
 pub use file::schema::schema;
 pub use history::{History, HistoryPoint, HistorySpan, Percentiles};
 pub use reconcile::{Check, CheckReport, Finding};
+pub use file::uninstall::Uninstalled;
 pub use repair::{Correction, LeftOut, MessageSelection, QuarantineGroup, Quarantined, Repair, Repaired, Selection};
 pub use replay::{NotReplayed, Replay, ReplayPlan, ReplayProgress, ReplayState};
 pub use report::{Aggregate, Body, DeliveryReport, EventReport, EventState, FailedAttempts, MessageReport, Reveal};

@@ -70,7 +70,7 @@ impl PayloadRules {
 }
 
 /// `card_number`, `cardNumber` and `Card-Number` are one name.
-fn fold(field: &str) -> String {
+pub(crate) fn fold(field: &str) -> String {
     let mut folded = String::with_capacity(field.len() + 2);
     folded.extend(field.chars().filter(|c| !"_- ".contains(*c)).map(|c| c.to_ascii_lowercase()));
     folded

@@ -87,6 +87,11 @@ fn deliver(tx: &Tx<'_>, job: &Taken, attempt: &Attempt, tally: &mut Tally) -> Re
 
 /// In the transaction that marks the event delivered, so that there is never one without the other.
 fn keep_reply(tx: &Tx<'_>, endpoint: &Endpoint, job: &Taken, response: &http::Response<Vec<u8>>) -> Result<()> {
+    // It was erased while the request was in flight, and the reply may quote it.
+    let is_erased = "SELECT 1 FROM sealpost_events WHERE position = ?1 AND payload IS NULL";
+    if tx.prepare_cached(is_erased)?.exists([job.key.event])? {
+        return Ok(());
+    }
     let event = &job.event;
     let reply = Reply {
         endpoint: &endpoint.name,

@@ -30,7 +30,7 @@ fn archived(shop: &Shop) -> Vec<Value> {
 #[test]
 fn the_archive_keeps_exact_bytes_and_outcomes() {
     let (shop, retention) = old_shop();
-    shop.store.preview_prune(&retention).unwrap();
+    shop.store.plan_prune(&retention).unwrap();
     assert!(!shop.path("archive").exists());
     shop.store.prune(&retention).unwrap();
     let [event, message] = &archived(&shop)[..] else { panic!("not two lines") };

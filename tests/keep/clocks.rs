@@ -118,7 +118,7 @@ fn a_long_silence_counts_only_when_the_operator_says_so() {
     let shop = Shop::new();
     shop.trade("a");
     let shop = shop.switch_off_for(DAY * 100);
-    let preview = |retention| shop.store.preview_prune(&retention).unwrap();
+    let preview = |retention| shop.store.plan_prune(&retention).unwrap();
     let doubting = preview(Retention::default());
     assert_eq!((doubting.events, doubting.uncounted_seconds), (0, 100 * 86_400));
     for trusting in [Retention::default().trust_clock(), Retention::default().longest_silence(DAY * 101)] {

@@ -1,6 +1,7 @@
 //! The commands, run as a person or cron would.
 
 use crate::binary::Folder;
+use crate::support::wait_until;
 
 /// A shop with one event that is routed and that no endpoint wants.
 fn with_a_finished_event(sections: &str) -> Folder {
@@ -64,4 +65,54 @@ fn the_schema_needs_no_config_and_runs_as_one_script() {
     folder.connect().execute_batch(&folder.run(&["schema"]).ok()).unwrap();
     folder.run(&["emit", "a.b", "{}", "--db", "shop.db"]).ok();
     assert_eq!(folder.run(&["schema", "--json"]).json(), serde_json::json!(sealpost::ops::schema()));
+}
+
+#[test]
+fn an_erasure_leaves_no_bytes_while_serve_has_the_file_open() {
+    let folder = Folder::with("");
+    let serve = folder.serve();
+    folder.run(&["emit", "order.created", r#"{"name":"Kestrel Quill"}"#, "--aggregate", "order/42"]).ok();
+    wait_until("it is routed", || folder.query("SELECT routed = 1 FROM sealpost_state"));
+    let on_disk = || {
+        let text = |name| String::from_utf8_lossy(&std::fs::read(folder.path(name)).unwrap()).into_owned();
+        ["shop.db", "shop.db-wal", "shop.db-shm"].map(text).concat().contains("Kestrel")
+    };
+    folder.run(&["erase", "order/42"]).fails(2, "no terminal");
+    assert_eq!(folder.run(&["erase", "order/42", "--dry-run", "--json"]).json()["events"], 1);
+    assert!(on_disk());
+    folder.run(&["erase", "order/42", "--yes", "--reason", "request 113"]).ok();
+    assert!(!on_disk());
+    assert_eq!(folder.query::<String>("SELECT subject || reason FROM sealpost_audit"), "aggregate order/42request 113");
+
+    folder.run(&["emit", "order.paid", "{}"]).ok();
+    wait_until("serve still routes", || folder.query("SELECT routed = 2 FROM sealpost_state"));
+    serve.stop("TERM").ok();
+}
+
+#[test]
+fn a_capture_is_added_doctored_and_uninstalled_by_command() {
+    let folder = Folder::with("");
+    folder.connect().execute_batch("CREATE TABLE orders (id INTEGER PRIMARY KEY, total, status, note)").unwrap();
+    folder.run(&["capture", "add", "orders", "--columns", "total, status", "--as", "order"]).ok();
+    assert_eq!(folder.run(&["capture", "list", "--json"]).json()[0]["columns"], serde_json::json!(["total", "status"]));
+    assert_eq!(folder.run(&["doctor", "--json"]).json()["ok"], true);
+
+    folder.connect().execute_batch(crate::capture::REBUILD).unwrap();
+    let doctor = folder.run(&["doctor"]);
+    assert!(doctor.code == Some(1) && doctor.stdout.contains("capture resume"), "{doctor:#?}");
+    folder.run(&["capture", "resume", "orders"]).ok();
+    folder.run(&["capture", "remove", "orders", "--dry-run"]).ok();
+    folder.connect().execute_batch("INSERT INTO orders (total) VALUES (1)").unwrap();
+
+    folder.run(&["uninstall", "--yes"]).fails(2, "1 undelivered events");
+    folder.run(&["uninstall", "--discard-backlog", "--dry-run"]).ok();
+    folder.run(&["uninstall", "--discard-backlog", "--yes"]).ok();
+    assert_eq!(folder.query::<String>("SELECT group_concat(name) FROM sqlite_master"), "orders");
+}
+
+#[test]
+fn serve_prunes_by_the_config() {
+    let folder = with_a_finished_event("[retention]\npayloads = \"0s\"");
+    let _serve = folder.serve();
+    wait_until("the event is pruned", || events(&folder) == 0);
 }

@@ -8,9 +8,13 @@ mod support;
 
 mod archive;
 mod backup;
+mod capture;
+mod chores;
 mod clocks;
 #[cfg(feature = "cli")]
 mod commands;
+mod doctor;
+mod erase;
 mod prune;
 mod schema;
 mod shop;

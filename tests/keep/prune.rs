@@ -1,10 +1,10 @@
 use std::time::Duration;
 
-use sealpost::ops::Retention;
+use sealpost::ops::{Repair, Replay, Retention};
 use sealpost::{Endpoint, Event, Outcome};
 use serde_json::json;
 
-use crate::shop::{DAY, HOUR, Shop, order, receive, rows, value};
+use crate::shop::{DAY, HOUR, Shop, operator, order, receive, rows, selecting, value};
 
 #[test]
 fn payloads_go_after_30_days_and_keys_after_90() {
@@ -13,7 +13,7 @@ fn payloads_go_after_30_days_and_keys_after_90() {
     for (wait, left) in [(DAY * 30 - HOUR, [1, 1, 1, 2]), (HOUR, [0, 0, 1, 2]), (DAY * 59, [0, 0, 1, 2]), (DAY, [0; 4])]
     {
         shop.clock.advance(wait);
-        let preview = shop.store.preview_prune(&Retention::default()).unwrap();
+        let preview = shop.store.plan_prune(&Retention::default()).unwrap();
         assert_eq!(shop.prune(), preview);
         assert_eq!(shop.left(), left);
     }
@@ -125,4 +125,33 @@ fn the_file_records_how_far_back_it_is_pruned() {
 fn keys_shorter_than_payloads_are_refused() {
     let error = Shop::new().store.prune(&Retention::default().keys(DAY * 29)).unwrap_err();
     assert!(error.to_string().contains("less time than payloads"), "{error}");
+}
+
+#[test]
+fn an_original_and_its_correction_stay_until_both_are_finished() {
+    let shop = Shop::new();
+    shop.store.add_endpoint(Endpoint::custom("erp")).unwrap();
+    let selection = selecting(shop.emit([order(1)]));
+    shop.store.repair(&selection, &Repair::patch(r#"{"fixed":true}"#), &operator()).unwrap();
+    shop.clock.advance(DAY * 40);
+    assert!(shop.prune().is_empty());
+    shop.deliver(|_| Outcome::Delivered);
+    shop.clock.advance(DAY * 31);
+    assert_eq!(shop.prune().events, 2);
+}
+
+#[test]
+fn a_replay_keeps_its_events_while_it_is_queued_and_until_they_are_sent() {
+    let shop = Shop::new();
+    shop.store.add_endpoint(Endpoint::custom("erp")).unwrap();
+    let ids = shop.emit([order(1), order(2)]);
+    shop.deliver(|_| Outcome::Delivered);
+    shop.clock.advance(DAY * 40);
+    let replay = shop.store.start_replay(&Replay::to("erp").ids(ids), &operator()).unwrap();
+    assert!(shop.prune().is_empty());
+    shop.store.continue_replay(replay.number, |_| true).unwrap();
+    assert!(shop.prune().is_empty());
+    shop.deliver(|_| Outcome::Delivered);
+    shop.clock.advance(DAY * 31);
+    assert_eq!(shop.prune().events, 2);
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use sealpost::ops::{Pruned, Retention};
+use sealpost::ops::{Pruned, Retention, Selection};
 use sealpost::rusqlite::types::FromSql;
 use sealpost::testing::RecordingTransport;
 use sealpost::{Actor, Delivery, Endpoint, Event, Inbox, ManualClock, Outcome, Relay, SampleRequest, Source, Store};
@@ -34,6 +34,12 @@ pub fn rows(store: &Store, table: &str) -> i64 {
 
 pub fn order(id: impl ToString) -> Event {
     Event::new("order.created", json!({ "order": id.to_string() })).aggregate("order", id.to_string())
+}
+
+pub fn selecting(ids: Vec<String>) -> Selection {
+    let mut selection = Selection::default();
+    selection.ids = ids;
+    selection
 }
 
 pub fn erp() -> Source {

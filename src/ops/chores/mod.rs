@@ -15,6 +15,8 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use self::rota::Rota;
 use super::alerts::{Alert, AlertRules};
+use super::capture::watch::CaptureWatch;
+use super::retention::chore::Pruning;
 use crate::{Error, Result, Store};
 
 /// One job that recurs. Any number of processes may run it on one file, and an idle one must write nothing.
@@ -72,6 +74,8 @@ impl Chores {
             .with(sample::Sample::default())
             .with(roll_up::RollUp)
             .with(super::replay::Replays)
+            .with(CaptureWatch::default())
+            .with(Pruning::default())
     }
 
     /// Stops, and waits for the slice of work under way. Fails with [`Error::Timeout`] if that takes longer.

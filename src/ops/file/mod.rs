@@ -1,8 +1,10 @@
 //! The database as a whole: its schema, backups, health and removal.
 
 pub(super) mod backup;
+pub(super) mod doctor;
 pub(super) mod restore;
 pub(super) mod schema;
+pub(super) mod uninstall;
 
 use std::ffi::OsString;
 use std::io;
@@ -52,4 +54,16 @@ fn folder_of(path: &Path) -> &Path {
 /// Makes a new name survive a power cut. Windows can do without, and cannot open a folder.
 pub(super) fn sync_folder_of(path: &Path) -> io::Result<()> {
     if cfg!(unix) { std::fs::File::open(folder_of(path))?.sync_all() } else { Ok(()) }
+}
+
+/// A name, quoted for SQL.
+pub(super) fn identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// How many events have not reached all of their endpoints, the unrouted ones included.
+fn undelivered(connection: &Connection) -> Result<u64> {
+    let sql = "SELECT (SELECT count(DISTINCT event) FROM sealpost_deliveries WHERE state IN ('pending', 'quarantined'))
+        + (SELECT count(*) FROM sealpost_events WHERE position > coalesce((SELECT routed FROM sealpost_state), 0))";
+    Ok(connection.query_row(sql, [], |row| row.get(0))?)
 }

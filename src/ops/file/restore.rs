@@ -9,7 +9,7 @@ use serde::Serialize;
 use tempfile::TempPath;
 
 use super::backup::{copy, draft_beside, publish, time_in_a_name, unwritable};
-use super::{SIDE_FILES, damage, is_damage, with_suffix};
+use super::{SIDE_FILES, damage, is_damage, undelivered, with_suffix};
 use crate::clock::Clock;
 use crate::ops::Time;
 use crate::relay::route;
@@ -50,7 +50,7 @@ impl Store {
     }
 
     /// Makes the checks of [`restore`](Self::restore), and says what it would do.
-    pub fn preview_restore(database: impl AsRef<Path>, backup: impl AsRef<Path>) -> Result<Restored> {
+    pub fn plan_restore(database: impl AsRef<Path>, backup: impl AsRef<Path>) -> Result<Restored> {
         Ok(inspect(database.as_ref(), backup.as_ref())?.1)
     }
 }
@@ -79,16 +79,14 @@ fn inspect(database: &Path, backup: &Path) -> Result<(Connection, Restored)> {
 
 fn describe(backup: &Connection, database: PathBuf) -> Result<Restored> {
     // A copy made by another tool does not say when, but is no older than its last row.
-    let (since, undelivered) = backup.query_row(
+    let since = backup.query_row(
         "SELECT coalesce((SELECT backed_up_at FROM sealpost_state), max(
                     coalesce((SELECT max(received_at) FROM sealpost_sources), 0),
                     coalesce((SELECT created_at FROM sealpost_events ORDER BY position DESC LIMIT 1), 0),
                     coalesce((SELECT max(created_at) FROM sealpost_origins), 0)
-                )),
-                (SELECT count(DISTINCT event) FROM sealpost_deliveries WHERE state IN ('pending', 'quarantined'))
-                + (SELECT count(*) FROM sealpost_events WHERE position > (SELECT routed FROM sealpost_state))",
+                ))",
         [],
-        |row| row.try_into(),
+        |row| row.get(0),
     )?;
     let mut sources = backup.prepare("SELECT name FROM sealpost_sources WHERE provider <> 'reply' ORDER BY name")?;
     let now = Clock::system().now();
@@ -98,7 +96,7 @@ fn describe(backup: &Connection, database: PathBuf) -> Result<Restored> {
         resend_since: Time(since),
         resend_until: Time(now),
         sources: sources.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?,
-        undelivered,
+        undelivered: undelivered(backup)?,
     })
 }
 

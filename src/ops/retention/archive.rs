@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rusqlite::types::ValueRef;
@@ -13,12 +13,12 @@ use crate::clock::{self, Millis};
 use crate::ops::file::sync_folder_of;
 use crate::{Error, Result};
 
-pub(super) struct Archive<'a> {
-    folder: &'a Path,
+pub(super) struct Archive {
+    folder: PathBuf,
 }
 
-impl<'a> Archive<'a> {
-    pub(super) fn new(folder: &'a Path) -> Self {
+impl Archive {
+    pub(super) fn new(folder: PathBuf) -> Self {
         Self { folder }
     }
 
@@ -38,8 +38,8 @@ impl<'a> Archive<'a> {
     fn write(&self, path: &Path, lines: &[u8]) -> io::Result<()> {
         // Not its parents: one that is missing may be a disk that is not mounted.
         if !self.folder.is_dir() {
-            fs::create_dir(self.folder)?;
-            sync_folder_of(self.folder)?;
+            fs::create_dir(&self.folder)?;
+            sync_folder_of(&self.folder)?;
         }
         let mut options = OpenOptions::new();
         #[cfg(unix)]

@@ -1,8 +1,10 @@
 //! Deleting what is finished and old.
 
 mod archive;
+pub(super) mod chore;
+mod rows;
 mod sweep;
-mod timeline;
+pub(super) mod timeline;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -123,25 +125,15 @@ impl Store {
     /// it deletes late and not early.
     pub fn prune(&self, retention: &Retention) -> Result<Pruned> {
         let mut sweep = Sweep::plan(self, retention)?;
-        sweep.run(&|| true)?;
+        while sweep.step()? {}
         sweep.leave_mark()?;
         Ok(sweep.pruned)
     }
 
     /// What [`prune`](Self::prune) would delete. It changes nothing.
-    pub fn preview_prune(&self, retention: &Retention) -> Result<Pruned> {
+    pub fn plan_prune(&self, retention: &Retention) -> Result<Pruned> {
         let mut sweep = Sweep::plan(self, retention)?.count_only();
-        sweep.run(&|| true)?;
+        while sweep.step()? {}
         Ok(sweep.pruned)
     }
-}
-
-/// A scheduled prune, which stops between batches when told to. On an idle file it writes nothing.
-pub(crate) fn chore(store: &Store, retention: &Retention, keep_going: &dyn Fn() -> bool) -> Result<Pruned> {
-    let mut sweep = Sweep::plan(store, retention)?;
-    if sweep.must_date_new_rows() {
-        sweep.leave_mark()?;
-    }
-    sweep.run(keep_going)?;
-    Ok(sweep.pruned)
 }

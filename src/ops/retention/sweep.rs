@@ -4,17 +4,19 @@ use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, Params, params_from_iter};
 
 use super::archive::{self, Archive};
+use super::rows::{self, Rows};
 use super::timeline::{Cutoff, Timeline};
 use super::{Pruned, Retention};
-use crate::clock::Millis;
 use crate::store::marks::Mark;
-use crate::{Result, Store, Tx, limits};
+use crate::{Result, Store, limits};
 
-pub(super) struct Sweep<'a> {
-    store: &'a Store,
+pub(super) struct Sweep {
+    store: Store,
+    /// None once all is done.
+    next: Option<Place>,
     payloads: Option<Cutoff>,
     keys: Option<Cutoff>,
-    archive: Option<Archive<'a>>,
+    archive: Option<Archive>,
     /// Until it is saved.
     mark: Option<Mark>,
     /// The marks before this one date nothing any more.
@@ -24,18 +26,17 @@ pub(super) struct Sweep<'a> {
     pub(super) pruned: Pruned,
 }
 
-#[derive(Clone, Copy)]
-enum Rows {
-    Events,
-    Bodies,
-    Messages,
-}
-
 /// A key's kind, scope and text. Another program may have written bytes that are not UTF-8.
 type Key = [Vec<u8>; 3];
 
-impl<'a> Sweep<'a> {
-    pub(super) fn plan(store: &'a Store, retention: &'a Retention) -> Result<Self> {
+/// Where the next batch starts.
+enum Place {
+    Rows(Rows, i64),
+    Keys(Key),
+}
+
+impl Sweep {
+    pub(super) fn plan(store: &Store, retention: &Retention) -> Result<Self> {
         retention.check()?;
         store.read(|connection| {
             let timeline = Timeline::read(connection, store.clock(), retention.longest_silence.0)?;
@@ -43,11 +44,12 @@ impl<'a> Sweep<'a> {
             let keys = cutoff(&timeline, connection, retention.keys.0)?;
             let uncounted_seconds = if retention.trust_clock { 0 } else { timeline.uncounted().as_secs() };
             Ok(Self {
-                store,
+                store: store.clone(),
+                next: Some(Place::Rows(Rows::Events, 0)),
                 payloads: cutoff(&timeline, connection, retention.payloads.0)?,
                 oldest_useful_mark: keys.as_ref().filter(|_| !retention.trust_clock).map_or(0, |keys| keys.mark),
                 keys,
-                archive: retention.archive.as_deref().map(Archive::new),
+                archive: retention.archive.clone().map(Archive::new),
                 must_date_new_rows: timeline.has_new_rows && timeline.is_broken(),
                 mark: timeline.is_mark_due().then_some(timeline.present),
                 count_only: false,
@@ -74,18 +76,19 @@ impl<'a> Sweep<'a> {
         })
     }
 
-    pub(super) fn run(&mut self, keep_going: &dyn Fn() -> bool) -> Result<()> {
-        for rows in [Rows::Events, Rows::Bodies, Rows::Messages] {
-            let mut after = Some(0);
-            while let Some(position) = after.filter(|_| keep_going()) {
-                after = self.next_rows(rows, position)?;
-            }
-        }
-        let mut after = Some(Key::default());
-        while let Some(key) = after.filter(|_| keep_going()) {
-            after = self.next_keys(&key)?;
-        }
-        Ok(())
+    /// Prunes at most one batch, and returns whether there may be more.
+    pub(super) fn step(&mut self) -> Result<bool> {
+        self.next = match self.next.take() {
+            Some(Place::Rows(rows, after)) => Some(match (self.next_rows(rows, after)?, rows) {
+                (Some(last), _) => Place::Rows(rows, last),
+                (None, Rows::Events) => Place::Rows(Rows::Bodies, 0),
+                (None, Rows::Bodies) => Place::Rows(Rows::Messages, 0),
+                (None, Rows::Messages) => Place::Keys(Key::default()),
+            }),
+            Some(Place::Keys(after)) => self.next_keys(&after)?.map(Place::Keys),
+            None => None,
+        };
+        Ok(self.next.is_some())
     }
 
     /// Prunes one batch and returns its last position, or none when there is no more.
@@ -115,7 +118,7 @@ impl<'a> Sweep<'a> {
         self.store.write_in_background(|tx| {
             // A replay or a retry may have claimed some since they were read.
             let still = self.find(tx, rows, &among(batch))?;
-            delete(tx, rows, &among(&still))?;
+            rows::delete(tx, rows, &among(&still))?;
             Ok(still.len())
         })
     }
@@ -124,20 +127,9 @@ impl<'a> Sweep<'a> {
     fn find(&self, connection: &Connection, rows: Rows, positions: &str) -> Result<Vec<i64>> {
         let now = self.store.now();
         let sql = match (rows, &self.payloads, &self.keys) {
-            (Rows::Events, Some(cutoff), _) => finished_events(cutoff, now),
-            (Rows::Bodies, Some(cutoff), _) => format!(
-                "SELECT position, octet_length(body) FROM sealpost_bodies CROSS JOIN sealpost_messages AS m USING (position)
-                 WHERE {}",
-                is_handled(cutoff, now)
-            ),
-            // A body goes first, by way of the archive.
-            (Rows::Messages, _, Some(cutoff)) => format!(
-                "SELECT position, 0 FROM sealpost_messages AS m NOT INDEXED WHERE {}
-                 AND ({} OR NOT EXISTS (SELECT 1 FROM sealpost_bodies AS b WHERE b.position = m.position))
-                 AND NOT (status = 'skipped' AND EXISTS (SELECT 1 FROM sealpost_messages WHERE queue = m.lane))",
-                is_handled(cutoff, now),
-                self.count_only
-            ),
+            (Rows::Events, Some(cutoff), _) => rows::finished_events(cutoff, now),
+            (Rows::Bodies, Some(cutoff), _) => rows::handled_bodies(cutoff, now),
+            (Rows::Messages, _, Some(cutoff)) => rows::handled_messages(cutoff, now, self.count_only),
             _ => return Ok(Vec::new()),
         };
         let mut query = connection.prepare(&format!("{sql} AND position {positions} ORDER BY position"))?;
@@ -184,70 +176,6 @@ impl<'a> Sweep<'a> {
             batch.iter().map(|key| Ok(delete.execute(as_text(key))?)).sum()
         })
     }
-}
-
-/// An event and its corrections go together: the original is their evidence, and a replay sends them in its place.
-fn finished_events(cutoff: &Cutoff, now: Millis) -> String {
-    format!(
-        "SELECT position, (SELECT octet_length(payload) FROM sealpost_events AS e WHERE e.position = r.position)
-         FROM sealpost_routed AS r
-         WHERE position <= {last} AND NOT EXISTS (
-             SELECT 1 FROM sealpost_routed AS kin
-             WHERE (kin.position = coalesce(r.original, r.position) OR kin.original = coalesce(r.original, r.position))
-               AND (kin.position > {last} OR {created_lately} OR EXISTS (
-                   SELECT 1 FROM sealpost_deliveries
-                   WHERE event = kin.position AND (state IN ('pending', 'quarantined') OR {finished_lately})
-               ) OR EXISTS (
-                   SELECT 1 FROM sealpost_replays
-                   WHERE state = 'queueing' AND kin.position > reached AND kin.position <= last
-               ))
-         )",
-        last = cutoff.events,
-        created_lately = cutoff.is_recent("kin.created_at", now),
-        finished_lately = cutoff.is_recent("finished_at", now),
-    )
-}
-
-fn is_handled(cutoff: &Cutoff, now: Millis) -> String {
-    format!(
-        "position <= {} AND status IN ('done', 'stale', 'unhandled', 'skipped') AND NOT {} AND NOT {}",
-        cutoff.messages,
-        cutoff.is_recent("received_at", now),
-        cutoff.is_recent("coalesce(handled_at, received_at)", now),
-    )
-}
-
-fn delete(tx: &Tx<'_>, rows: Rows, positions: &str) -> Result<()> {
-    // A time in the future would blind reconciliation until then.
-    let note = |column: &str, table: &str, time: &str| {
-        format!(
-            "UPDATE sealpost_state SET {column} = (
-                 SELECT max(at) FROM (
-                     SELECT {column} AS at UNION ALL SELECT {time} FROM {table} WHERE position {positions}
-                 ) WHERE at <= {now} OR at = {column}
-             );",
-            now = tx.now()
-        )
-    };
-    Ok(tx.execute_batch(&match rows {
-        Rows::Events => format!(
-            "{}
-             DELETE FROM sealpost_attempts WHERE event {positions};
-             DELETE FROM sealpost_deliveries WHERE event {positions};
-             DELETE FROM sealpost_routed WHERE position {positions};
-             DELETE FROM sealpost_events WHERE position {positions};",
-            note("events_pruned_until", "sealpost_routed", "created_at")
-        ),
-        Rows::Bodies => format!("DELETE FROM sealpost_bodies WHERE position {positions}"),
-        // The inbox uses its last positions again, and a new message must not pass for one from before a mark.
-        Rows::Messages => format!(
-            "{}
-             DELETE FROM sealpost_messages WHERE position {positions};
-             UPDATE sealpost_marks SET messages = last
-             FROM (SELECT coalesce(max(position), 0) AS last FROM sealpost_messages) WHERE messages > last;",
-            note("messages_pruned_until", "sealpost_messages", "received_at")
-        ),
-    })?)
 }
 
 fn among(positions: &[i64]) -> String {

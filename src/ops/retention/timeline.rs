@@ -15,7 +15,7 @@ use crate::{Result, limits};
 
 const HOUR: Millis = 3_600_000;
 
-pub(super) struct Timeline {
+pub(crate) struct Timeline {
     /// Oldest first.
     saved: Vec<Mark>,
     pub(super) present: Mark,
@@ -37,7 +37,7 @@ pub(super) struct Cutoff {
 }
 
 impl Timeline {
-    pub(super) fn read(connection: &Connection, clock: &Clock, longest_silence: Duration) -> Result<Self> {
+    pub(crate) fn read(connection: &Connection, clock: &Clock, longest_silence: Duration) -> Result<Self> {
         let saved = Mark::all(connection)?;
         let mut present = Mark::first(connection, clock)?;
         let Some(last) = saved.last() else { return Ok(Self { saved, present, has_new_rows: true }) };
@@ -60,7 +60,7 @@ impl Timeline {
     }
 
     /// How far the clock has moved on since the last mark, beyond what counts.
-    pub(super) fn uncounted(&self) -> Duration {
+    pub(crate) fn uncounted(&self) -> Duration {
         let uncounted = clock::duration(self.present.at - self.last().at - (self.present.lived - self.last().lived));
         if uncounted > limits::CLOCK_STEP { uncounted } else { Duration::ZERO }
     }
@@ -98,7 +98,7 @@ impl Timeline {
         cutoff.extend(connection, &self.present, now).map(Some)
     }
 
-    fn last(&self) -> &Mark {
+    pub(crate) fn last(&self) -> &Mark {
         self.saved.last().unwrap_or(&self.present)
     }
 }

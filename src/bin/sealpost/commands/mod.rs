@@ -3,12 +3,15 @@
 mod alerts;
 mod audit;
 mod backup;
+mod capture;
 mod completions;
 mod demo;
+mod doctor;
 mod emit;
 mod endpoint;
 mod events;
 mod explain;
+mod erase;
 mod inbox;
 mod init;
 mod listen;
@@ -22,6 +25,7 @@ mod schema;
 mod serve;
 mod status;
 mod tail;
+mod uninstall;
 
 use crate::context::Context;
 use crate::failure::Result;
@@ -75,10 +79,14 @@ commands! {
     Reconcile => reconcile,
     Audit => audit,
 
+    Doctor => doctor,
     Prune => prune,
+    Erase => erase,
     Backup => backup,
     Restore => restore,
+    Capture => capture,
     Schema => schema,
+    Uninstall => uninstall,
 
     Completions => completions,
     Man => man,

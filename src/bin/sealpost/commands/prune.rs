@@ -32,7 +32,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     // The config's retention is what `serve` applies unasked, so cron may too.
     let is_unusual = args.older_than.is_some() || args.trust_clock;
     if args.confirm.dry_run || (is_unusual && !args.confirm.yes) {
-        let preview = store.preview_prune(&retention)?;
+        let preview = store.plan_prune(&retention)?;
         if (args.confirm.dry_run || !preview.is_empty()) && !args.confirm.ask(format!("delete {}", counts(&preview)))? {
             context.report(&preview, warn_of_clock);
             return Ok(());

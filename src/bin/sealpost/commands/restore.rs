@@ -21,7 +21,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result {
     let database = context.database()?;
-    let plan = Store::preview_restore(&database, &args.path)?;
+    let plan = Store::plan_restore(&database, &args.path)?;
     let go_ahead = args.confirm.ask(format_args!("take {} back to {}", plan.database.display(), plan.resend_since))?;
     let restored = if go_ahead { Store::restore(&database, &args.path, &args.why.actor())? } else { plan };
     context.report(&restored, |restored| {

@@ -1,0 +1,91 @@
+use sealpost::ops::{Capture, Captured};
+use serde_json::json;
+
+use crate::confirm::Confirm;
+use crate::context::{Context, Why};
+use crate::failure::Result;
+use crate::output;
+
+/// Turn the changes to a table into events, with no change to the application
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Emit NAME.created, NAME.updated and NAME.deleted for a table, or change its capture
+    #[command(after_help = "Example:\n  sealpost capture add orders --columns id,total,status --as order")]
+    Add {
+        #[command(flatten)]
+        on: On,
+        /// The only columns that reach the payload
+        #[arg(long, required = true, value_delimiter = ',', value_name = "A,B")]
+        columns: Vec<String>,
+        /// The aggregate type, and the start of the event types [default: the table's name]
+        #[arg(long = "as", value_name = "NAME")]
+        name: Option<String>,
+        /// The columns that make the aggregate's id [default: the primary key]
+        #[arg(long, value_delimiter = ',', value_name = "A,B")]
+        key: Vec<String>,
+    },
+    /// Show each capture, and whether it works
+    List,
+    /// Stop capturing for now, as for a bulk import. Changes made meanwhile never become events
+    Suspend(On),
+    /// Capture again, or put back the triggers that a migration has dropped
+    Resume(On),
+    /// Stop capturing for good
+    Remove {
+        #[command(flatten)]
+        on: On,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
+}
+
+#[derive(clap::Args)]
+struct On {
+    /// One of the application's tables
+    table: String,
+    #[command(flatten)]
+    why: Why,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    let store = context.store()?;
+    let show = |capture: Captured| context.report(&capture, |capture| table(std::slice::from_ref(capture)));
+    match args.action {
+        Action::Add { on, columns, name, key } => {
+            let capture = name.into_iter().fold(Capture::new(on.table, columns).key(key), Capture::named);
+            show(store.add_capture(&capture, &on.why.actor())?);
+        }
+        Action::List => context.report(&store.captures()?, |captures| table(captures)),
+        Action::Suspend(on) => show(store.suspend_capture(&on.table, &on.why.actor())?),
+        Action::Resume(on) => show(store.resume_capture(&on.table, &on.why.actor())?),
+        Action::Remove { on, confirm } => {
+            let table = store.capture(&on.table)?.table;
+            let removed = confirm.ask(format_args!("stop the events of table {table}"))?;
+            if removed {
+                store.remove_capture(&table, &on.why.actor())?;
+            }
+            context.report(&json!({ "table": table, "removed": removed }), |_| {
+                say!("{table} is {} captured", if removed { "no longer" } else { "still" });
+            });
+        }
+    }
+    Ok(())
+}
+
+fn table(captures: &[Captured]) {
+    if captures.is_empty() {
+        return say!("no table is captured; start with `sealpost capture add TABLE --columns A,B`");
+    }
+    let row = |capture: &Captured| {
+        let suspended = capture.suspended_at.map(|since| format!("suspended since {since}"));
+        let state = capture.problem.clone().or(suspended).unwrap_or_else(|| "capturing".to_owned());
+        [capture.table.clone(), format!("{}.*", capture.name), capture.key.join(","), capture.columns.join(","), state]
+    };
+    output::table(["table", "events", "key", "columns", "state"], captures.iter().map(row));
+}

@@ -1,0 +1,28 @@
+use crate::confirm::Confirm;
+use crate::context::Context;
+use crate::failure::Result;
+
+/// Drop sealpost's tables, views and triggers, and leave the application's
+///
+/// Stop `sealpost serve` first, and any code that emits: its writes would fail.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Give up on undelivered events and pending messages, instead of refusing
+    #[arg(long)]
+    discard_backlog: bool,
+    #[command(flatten)]
+    confirm: Confirm,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    let store = context.store()?;
+    let (plan, path) = (store.plan_uninstall(args.discard_backlog)?, store.path().display().to_string());
+    let action =
+        format!("drop sealpost's tables from {path}, with {} events and {} messages", plan.events, plan.messages);
+    if args.confirm.ask(action)? {
+        context.report(&store.uninstall(args.discard_backlog)?, |_| say!("{path} has only the application's tables"));
+    } else {
+        context.report(&plan, |_| {});
+    }
+    Ok(())
+}

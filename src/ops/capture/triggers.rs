@@ -1,0 +1,141 @@
+//! The triggers of a capture. They run in the application's own SQLite, and must never fail its write or its migration.
+
+use rusqlite::Connection;
+
+use super::definition::{Definition, Table};
+use crate::ops::file::identifier;
+use crate::outbox::rules;
+use crate::{Result, limits};
+
+/// Makes the file's triggers the ones that the capture needs. Returns whether they were not.
+pub(super) fn install(connection: &Connection, capture: &Definition) -> Result<bool> {
+    let Some(wanted) = replacements(connection, capture)? else { return Ok(false) };
+    remove(connection, capture)?;
+    wanted.iter().try_for_each(|trigger| connection.execute_batch(trigger))?;
+    Ok(true)
+}
+
+pub(super) fn are_stale(connection: &Connection, capture: &Definition) -> Result<bool> {
+    Ok(replacements(connection, capture)?.is_some())
+}
+
+pub(super) fn remove(connection: &Connection, capture: &Definition) -> Result<()> {
+    for action in ["delete", "insert", "update"] {
+        connection.execute_batch(&format!("DROP TRIGGER IF EXISTS {}{action}", prefix(capture)))?;
+    }
+    Ok(())
+}
+
+fn prefix(capture: &Definition) -> String {
+    format!("sealpost_capture_{}_", capture.number)
+}
+
+/// The triggers to put in place of the file's, unless those are right or none better can be made.
+fn replacements(connection: &Connection, capture: &Definition) -> Result<Option<Vec<String>>> {
+    let wanted = match Table::find(connection, &capture.table)? {
+        _ if capture.suspended_at.is_some() => Vec::new(),
+        Some(table) if capture.key.iter().all(|column| table.column(column).is_some()) => {
+            let columns = capture.columns.iter().filter(|column| table.column(column).is_some()).collect();
+            Triggers { capture, columns }.all()
+        }
+        // Triggers follow a rename, and go on working.
+        _ => return Ok(None),
+    };
+    let present: Vec<String> = connection
+        .prepare("SELECT sql FROM sqlite_master WHERE type = 'trigger' AND name GLOB ?1 || '*' ORDER BY name")?
+        .query_map([prefix(capture)], |row| row.get(0))?
+        .collect::<Result<_, _>>()?;
+    Ok((present != wanted).then_some(wanted))
+}
+
+struct Triggers<'a> {
+    capture: &'a Definition,
+    /// Those that the table still has.
+    columns: Vec<&'a String>,
+}
+
+impl Triggers<'_> {
+    /// In the order of their names.
+    fn all(&self) -> Vec<String> {
+        let moved = format!("{} IS NOT {}", self.key("NEW"), self.key("OLD"));
+        let differs = |column: &&String| format!(" OR NEW.{0} IS NOT OLD.{0} COLLATE BINARY", identifier(column));
+        let changed = format!("NOT ({moved}) AND (0{})", self.columns.iter().map(differs).collect::<String>());
+        // A row whose key changes leaves one aggregate and starts another.
+        let update = [("deleted", "OLD", &moved), ("created", "NEW", &moved), ("updated", "NEW", &changed)]
+            .map(|(what, row, when)| self.emit(what, row, when));
+        [
+            ("delete", self.emit("deleted", "OLD", "1")),
+            ("insert", self.emit("created", "NEW", "1")),
+            ("update", update.concat()),
+        ]
+        .map(|(action, body)| {
+            let (prefix, table) = (prefix(self.capture), identifier(&self.capture.table));
+            format!("CREATE TRIGGER {prefix}{action} AFTER {action} ON {table}\nBEGIN\n{body}END")
+        })
+        .into()
+    }
+
+    /// SQLite refuses to drop a column that a trigger names. So each use is in a subquery, inside which `NEW.x` is
+    /// the row's column while there is one, and after that the null of the outer query's `NEW`.
+    ///
+    /// `OFFSET` keeps SQLite from working the payload out again for each mention.
+    fn emit(&self, what: &str, row: &str, when: &str) -> String {
+        let fields = join(&self.columns, |column| format!("{}, {}", literal(column), value(row, column)));
+        let named = self.capture.key.iter().chain(self.columns.iter().copied());
+        let nulls = join(named.clone(), |column| format!("NULL AS {}", identifier(column)));
+        let is_denied =
+            |column: &String| format!(" OR instr(denied_fields, {})", literal(&format!(",{},", rules::fold(column))));
+        format!(
+            "    INSERT INTO sealpost_events (position, id, type, aggregate_type, aggregate_id, created_at, flaw, payload)
+    SELECT
+        (SELECT position FROM sealpost_next),
+        printf('%08x-%04x-7%03x-%04x-%s',
+            now >> 16, now & 65535, random() & 4095, 32768 | (random() & 16383), lower(hex(randomblob(6)))),
+        {event_type}, iif(usable, {name}, NULL), iif(usable, key, NULL), now,
+        CASE
+            WHEN usable IS NOT 1 THEN 'the captured row''s key is empty, over {label} bytes or has a control character'
+            WHEN length(CAST(body AS BLOB)) > (SELECT payload_limit FROM sealpost_state)
+                THEN 'the captured row is over the payload size limit'
+            WHEN NOT json_valid(body) THEN 'the captured row has a value that JSON cannot hold'
+            WHEN (SELECT 0{denied} FROM sealpost_state) THEN 'a captured column is on the deny-list'
+        END,
+        body
+    FROM (
+        SELECT key, body, CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) AS now,
+            length(CAST(key AS BLOB)) BETWEEN 1 AND {label} AND NOT instr(CAST(key AS BLOB), x'00')
+                AND key NOT GLOB '*[' || char(1, 45, 31, 127, 45, 159) || ']*' AS usable
+        FROM (
+            SELECT (SELECT {key}) AS key, (SELECT json_object({fields})) AS body
+            FROM (SELECT {nulls}) AS NEW, (SELECT {nulls}) AS OLD
+            WHERE (SELECT {when}) LIMIT 1 OFFSET 0
+        )
+    );\n",
+            event_type = literal(&format!("{}.{what}", self.capture.name)),
+            name = literal(&self.capture.name),
+            label = limits::LABEL_BYTES,
+            denied = named.map(is_denied).collect::<String>(),
+            key = self.key(row),
+        )
+    }
+
+    fn key(&self, row: &str) -> String {
+        match &self.capture.key[..] {
+            [column] => format!("CAST({} AS TEXT)", value(row, column)),
+            columns => format!("json_array({})", join(columns, |column| value(row, column))),
+        }
+    }
+}
+
+/// JSON cannot hold bytes. Text is joined to nothing so that it stays a string, even fresh from a JSON function.
+fn value(row: &str, column: &str) -> String {
+    let value = format!("{row}.{}", identifier(column));
+    format!("CASE typeof({value}) WHEN 'blob' THEN lower(hex({value})) WHEN 'text' THEN {value} || '' ELSE {value} END")
+}
+
+fn join<T>(items: impl IntoIterator<Item = T>, write: impl Fn(T) -> String) -> String {
+    items.into_iter().map(write).collect::<Vec<_>>().join(", ")
+}
+
+fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}

@@ -1,0 +1,200 @@
+//! A look at all that sealpost relies on.
+
+use std::collections::BTreeSet;
+
+use rusqlite::{Connection, OptionalExtension};
+use serde::Serialize;
+
+use super::damage;
+use super::schema::schema;
+use crate::clock::{self, Millis};
+use crate::ops::retention::timeline::Timeline;
+use crate::{Error, Result, Source, Store, Verifier, limits, transport};
+
+/// The start of 2025. No clock that is right shows less.
+const EARLIEST_DATE: Millis = 1_735_689_600_000;
+/// A little under a year, so that a wrong year counts.
+const LEAP_DAYS: u64 = 300;
+
+/// One thing that [`Store::doctor`] looked at.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Checkup {
+    /// `integrity`, `settings`, `disk`, `clock`, `secrets` or `triggers`.
+    pub check: &'static str,
+    /// How much it matters.
+    pub severity: Severity,
+    /// What was found.
+    pub detail: String,
+    /// What to do about it.
+    pub next: Option<String>,
+}
+
+/// How much a [`Checkup`] matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Severity {
+    /// All is well.
+    Ok,
+    /// It works, and may be meant, but is worth knowing.
+    Note,
+    /// It needs a person.
+    Problem,
+}
+
+/// What one check has against the file.
+type Remarks = Vec<(Severity, String, String)>;
+
+fn problem(detail: impl Into<String>, next: impl Into<String>) -> (Severity, String, String) {
+    (Severity::Problem, detail.into(), next.into())
+}
+
+fn note(detail: impl Into<String>, next: impl Into<String>) -> (Severity, String, String) {
+    (Severity::Note, detail.into(), next.into())
+}
+
+fn failure(error: Error) -> (Severity, String, String) {
+    let message = error.to_string();
+    let (detail, next) = message.split_once("\n  ").unwrap_or((&message, "see the other findings"));
+    problem(detail, next)
+}
+
+impl Store {
+    /// Checks the file, its settings, the disk, the clock, the triggers, and the secrets of the endpoints and of
+    /// `sources`. It reads the whole file, changes nothing and sends nothing.
+    pub fn doctor<'a>(&self, sources: impl IntoIterator<Item = &'a Source>) -> Vec<Checkup> {
+        let checks = [
+            ("integrity", "SQLite finds no damage", self.read(integrity)),
+            ("settings", "the WAL is on, each commit is synced, and the file is private", settings(self)),
+            ("disk", "there is room", disk(self)),
+            ("clock", "it agrees with the times in the file", self.read(|file| clock_faults(self, file))),
+            ("secrets", "every secret and certificate can be read", secrets(self, sources)),
+            ("triggers", "every table, view and trigger is in place", triggers(self)),
+        ];
+        let mut findings = Vec::new();
+        for (check, all_well, remarks) in checks {
+            // Damage can fail any check, and must not hide the others.
+            let remarks = remarks.unwrap_or_else(|error| vec![failure(error)]);
+            if remarks.is_empty() {
+                findings.push(Checkup { check, severity: Severity::Ok, detail: all_well.to_owned(), next: None });
+            }
+            for (severity, detail, next) in remarks {
+                findings.push(Checkup { check, severity, detail, next: Some(next) });
+            }
+        }
+        findings
+    }
+}
+
+fn integrity(connection: &Connection) -> Result<Remarks> {
+    let next = "stop all programs, and put the last backup in its place with `sealpost restore`";
+    Ok(Vec::from_iter(damage(connection)?.map(|damage| problem(format!("the file is damaged: {damage}"), next))))
+}
+
+fn settings(store: &Store) -> Result<Remarks> {
+    const FULL: i64 = 2;
+    store.check_file()?;
+    let mut remarks = Vec::new();
+    if store.connect()?.pragma_query_value(None, "synchronous", |row| row.get::<_, i64>(0))? < FULL {
+        remarks.push(note("commits are not synced, so a power cut can lose them", "leave out `relaxed_durability`"));
+    }
+    #[cfg(unix)]
+    if store.path().metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o006 != 0) {
+        let next = format!("chmod o-rw {}*", store.path().display());
+        remarks.push(note("every user of this machine has access to the file, and so to its payloads", next));
+    }
+    Ok(remarks)
+}
+
+#[cfg(unix)]
+fn disk(store: &Store) -> Result<Remarks> {
+    let unreadable = |error| Error::io("cannot tell the free disk space", error);
+    let disk = rustix::fs::statvfs(store.path()).map_err(|error| unreadable(error.into()))?;
+    Ok(room(disk.f_bavail.saturating_mul(disk.f_frsize), store.path().metadata().map_err(unreadable)?.len()))
+}
+
+#[cfg(not(unix))]
+fn disk(_: &Store) -> Result<Remarks> {
+    Ok(vec![note("free space is not checked on this system", "look at the drive's properties")])
+}
+
+#[cfg(unix)]
+fn room(free: u64, file: u64) -> Remarks {
+    let detail = format!("{} MiB are free, and the file has {} MiB", free >> 20, file >> 20);
+    if free < limits::FREE_DISK_BYTES {
+        vec![problem(detail, "free some space, or shorten the retention")]
+    } else if free / 2 < file {
+        vec![note(detail, "`erase` needs twice the file's size free, and a backup once")]
+    } else {
+        Vec::new()
+    }
+}
+
+fn clock_faults(store: &Store, connection: &Connection) -> Result<Remarks> {
+    const SET_IT: &str = "set the clock, and turn on time synchronisation";
+    let timeline = Timeline::read(connection, store.clock(), limits::LONGEST_SILENCE)?;
+    let newest = "SELECT created_at FROM sealpost_events ORDER BY position DESC LIMIT 1";
+    let newest = connection.query_row(newest, [], |row| row.get(0)).optional()?.unwrap_or(timeline.last().at);
+    let (now, days) = (store.now(), timeline.uncounted().as_secs() / 86_400);
+    let shows = format!("the clock shows {}", clock::rfc3339(now));
+    Ok(Vec::from_iter(if now < EARLIEST_DATE {
+        Some(problem(format!("{shows}, which is long past"), SET_IT))
+    } else if clock::duration(newest - now) > limits::CLOCK_SKEW {
+        Some(problem(format!("{shows}, before the file's last entry at {}", clock::rfc3339(newest)), SET_IT))
+    } else if days > 0 {
+        let detail = format!("{shows}, and has moved {days} days with nothing to confirm it");
+        let is_leap = days > LEAP_DAYS && timeline.last().at >= EARLIEST_DATE;
+        let next = "set the clock if it is wrong; if it is right, `sealpost prune` takes note of it";
+        Some(if is_leap { problem(detail, next) } else { note(detail, next) })
+    } else {
+        None
+    }))
+}
+
+fn secrets<'a>(store: &Store, sources: impl IntoIterator<Item = &'a Source>) -> Result<Remarks> {
+    let endpoints = store.endpoints()?;
+    let of_sources = sources.into_iter().filter_map(|source| Verifier::new(source).err());
+    Ok(endpoints
+        .iter()
+        .filter_map(|endpoint| transport::check(endpoint).err())
+        .chain(of_sources)
+        .map(failure)
+        .collect())
+}
+
+fn triggers(store: &Store) -> Result<Remarks> {
+    let objects = |connection: &Connection| -> Result<BTreeSet<String>> {
+        let mut query = connection.prepare("SELECT type || ' ' || name FROM sqlite_master WHERE sql IS NOT NULL")?;
+        Ok(query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    };
+    let model = Connection::open_in_memory()?;
+    model.execute_batch(&schema().concat())?;
+    let make_it = format!("sealpost schema | sqlite3 {}", store.path().display());
+    let mut remarks: Remarks = (objects(&model)?.difference(&store.read(objects)?))
+        .map(|missing| problem(format!("{missing} is missing"), &make_it))
+        .collect();
+    for capture in store.captures()? {
+        let about = format!("the capture of table {:?}", capture.table);
+        if let Some(found) = capture.problem {
+            let next = "`sealpost capture resume` puts triggers back, and `sealpost capture add` takes new columns";
+            remarks.push(problem(format!("{about}: {found}"), next));
+        } else if let Some(since) = capture.suspended_at {
+            remarks.push(note(format!("{about} is suspended since {since}"), "`sealpost capture resume` ends that"));
+        }
+    }
+    Ok(remarks)
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn little_room_is_a_problem_and_too_little_for_an_erasure_a_note() {
+        let severity = |free_mib: u64, file_mib: u64| room(free_mib << 20, file_mib << 20).pop().map(|remark| remark.0);
+        assert_eq!(severity(99, 1), Some(Severity::Problem));
+        assert_eq!(severity(900, 500), Some(Severity::Note));
+        assert_eq!(severity(900, 400), None);
+    }
+}

@@ -1,0 +1,95 @@
+//! Pruning on a schedule.
+
+use std::time::Duration;
+
+use super::sweep::Sweep;
+use super::{Pruned, Retention};
+use crate::ops::chores::{Chore, ChoresBuilder};
+use crate::{Result, Store, limits};
+
+#[derive(Default)]
+pub(crate) struct Pruning {
+    retention: Retention,
+    under_way: Option<Sweep>,
+}
+
+impl ChoresBuilder {
+    /// Prunes by these settings, in place of the defaults.
+    pub fn retention(self, retention: Retention) -> Self {
+        self.with(Pruning { retention, under_way: None })
+    }
+}
+
+impl Chore for Pruning {
+    fn name(&self) -> &'static str {
+        "prune"
+    }
+
+    fn prepare(&mut self, _: &Store) -> Result<()> {
+        self.retention.check()
+    }
+
+    fn step(&mut self, store: &Store) -> Result<Duration> {
+        let mut sweep = self.under_way.take().map_or_else(|| self.start(store), Ok)?;
+        // On to the first batch within this step, so that a step that succeeds has shown that the archive works.
+        let batches = sweep.pruned.batches;
+        while sweep.step()? {
+            if sweep.pruned.batches > batches {
+                self.under_way = Some(sweep);
+                return Ok(Duration::ZERO);
+            }
+        }
+        if !sweep.pruned.is_empty() {
+            let Pruned { events, bodies, messages, keys, .. } = sweep.pruned;
+            tracing::info!(events, bodies, messages, keys, "pruned");
+        }
+        Ok(limits::PRUNE_INTERVAL)
+    }
+}
+
+impl Pruning {
+    fn start(&self, store: &Store) -> Result<Sweep> {
+        let mut sweep = Sweep::plan(store, &self.retention)?;
+        if sweep.must_date_new_rows() {
+            sweep.leave_mark()?;
+        }
+        Ok(sweep)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::Capture;
+    use crate::ops::capture::watch::CaptureWatch;
+    use crate::store::marks::Mark;
+    use crate::{Actor, ManualClock};
+
+    #[test]
+    fn an_idle_file_is_never_written_to_over_days_and_restarts() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, day) = (folder.path().join("shop.db"), Duration::from_secs(86_400));
+        let boot = |day_number: u32| {
+            let clock = ManualClock::new(std::time::UNIX_EPOCH + day * (20_000 + day_number));
+            let orders = "CREATE TABLE orders (id INTEGER PRIMARY KEY)";
+            (Store::builder(&path).migrations([orders]).clock(&clock).open().unwrap(), clock)
+        };
+        let (store, _) = boot(0);
+        store.add_capture(&Capture::new("orders", ["id"]), &Actor::new("test")).unwrap();
+        store.write(|tx| tx.once("import", 1)).unwrap();
+        let onlooker = store.connect().unwrap();
+        let version = || onlooker.pragma_query_value(None, "data_version", |row| row.get::<_, i64>(0)).unwrap();
+        let versions = [1, 2, 40].map(|day_number| {
+            let (store, clock) = boot(day_number);
+            let (mut pruning, mut watch) = (Pruning::default(), CaptureWatch::default());
+            for _ in 0..20 {
+                clock.advance(pruning.step(&store).unwrap());
+                watch.step(&store).unwrap();
+            }
+            version()
+        });
+        // The first start marks the key's place in time.
+        assert_eq!(Mark::all(&onlooker).unwrap().len(), 2);
+        assert_eq!(versions, [versions[0]; 3]);
+    }
+}

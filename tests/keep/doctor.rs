@@ -1,0 +1,58 @@
+use sealpost::Source;
+use sealpost::ops::Severity;
+
+use crate::capture::{REBUILD, captured};
+use crate::shop::{Shop, erp, order, year};
+
+fn problems(shop: &Shop, source: Source) -> Vec<String> {
+    let findings = shop.store.doctor([&source]).into_iter().filter(|finding| finding.severity == Severity::Problem);
+    findings.map(|finding| format!("{}: {}", finding.check, finding.detail)).collect()
+}
+
+#[track_caller]
+fn assert_one_problem(problems: Vec<String>, check: &str, words: &str) {
+    assert!(matches!(&problems[..], [one] if one.starts_with(check) && one.contains(words)), "{problems:#?}");
+}
+
+#[test]
+fn a_healthy_file_passes_every_check() {
+    let (shop, _app) = captured();
+    shop.trade("a");
+    assert_eq!(problems(&shop, erp()), [""; 0]);
+    let checks: Vec<_> = shop.store.doctor([]).iter().map(|finding| finding.check).collect();
+    assert_eq!(checks, ["integrity", "settings", "disk", "clock", "secrets", "triggers"]);
+}
+
+#[test]
+fn missing_triggers_and_damage_are_found() {
+    for (sql, check, words) in [
+        (REBUILD, "triggers", "table \"orders\": its triggers are missing"),
+        ("DROP TRIGGER sealpost_outbox_insert", "triggers", "trigger sealpost_outbox_insert is missing"),
+        (
+            "CREATE TABLE t (a); INSERT INTO t VALUES (NULL); PRAGMA writable_schema = ON;
+             UPDATE sqlite_master SET sql = 'CREATE TABLE t (a NOT NULL)' WHERE name = 't'",
+            "integrity",
+            "is damaged",
+        ),
+    ] {
+        let (shop, app) = captured();
+        app.execute_batch(sql).unwrap();
+        assert_one_problem(problems(&shop, erp()), check, words);
+    }
+}
+
+#[test]
+fn a_clock_that_is_behind_or_years_ahead_is_found() {
+    for (wrong, words) in [(1970, "long past"), (2026, "before the file's last entry"), (2036, "nothing to confirm it")]
+    {
+        let shop = Shop::at(year(2027));
+        shop.emit([order(1)]);
+        assert_one_problem(problems(&shop.reboot(year(wrong)), erp()), "clock", words);
+    }
+}
+
+#[test]
+fn a_secret_that_cannot_be_read_is_named() {
+    let source = Source::stripe("stripe", "env:SEALPOST_TEST_NEVER_SET");
+    assert_one_problem(problems(&Shop::new(), source), "secrets", "SEALPOST_TEST_NEVER_SET");
+}
