@@ -9,6 +9,8 @@ CREATE TABLE IF NOT EXISTS sealpost_state (
     revision      INTEGER NOT NULL DEFAULT 0,
     -- The latest time at which a delivery was scheduled. A clock that shows less has stepped back.
     clock_seen    INTEGER NOT NULL DEFAULT 0,
+    -- JSON: how long finished things stay. Null for the defaults.
+    retention     TEXT,
     -- The time of the newest event, and of the newest inbox row, that was pruned. Null until one is.
     events_pruned_until   INTEGER,
     messages_pruned_until INTEGER,

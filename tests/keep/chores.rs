@@ -12,7 +12,8 @@ use crate::support::wait_until;
 
 /// Runs new chores, which all start at once, until `holds`.
 fn run_chores(shop: &Shop, retention: Retention, what: &str, holds: impl FnMut() -> bool) {
-    let chores = Chores::builder(&shop.store).retention(retention).start().unwrap();
+    shop.store.set_retention(&retention).unwrap();
+    let chores = Chores::start(&shop.store).unwrap();
     wait_until(what, holds);
     chores.shutdown(PATIENCE).unwrap();
 }

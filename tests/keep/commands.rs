@@ -111,8 +111,9 @@ fn a_capture_is_added_doctored_and_uninstalled_by_command() {
 }
 
 #[test]
-fn serve_prunes_by_the_config() {
-    let folder = with_a_finished_event("[retention]\npayloads = \"0s\"");
-    let _serve = folder.serve();
-    wait_until("the event is pruned", || events(&folder) == 0);
+fn a_prune_with_no_config_follows_the_retention_in_the_file() {
+    let folder = with_a_finished_event("[retention]\npayloads = \"0s\"\narchive = \"old\"");
+    let database = folder.path("shop.db");
+    Folder::empty().run(&["prune", "--db", database.to_str().unwrap()]).ok();
+    assert_eq!((events(&folder), folder.path("old").read_dir().unwrap().count()), (0, 1));
 }

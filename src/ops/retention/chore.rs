@@ -2,22 +2,14 @@
 
 use std::time::Duration;
 
+use super::Pruned;
 use super::sweep::Sweep;
-use super::{Pruned, Retention};
-use crate::ops::chores::{Chore, ChoresBuilder};
+use crate::ops::chores::Chore;
 use crate::{Result, Store, limits};
 
 #[derive(Default)]
 pub(crate) struct Pruning {
-    retention: Retention,
     under_way: Option<Sweep>,
-}
-
-impl ChoresBuilder {
-    /// Prunes by these settings, in place of the defaults.
-    pub fn retention(self, retention: Retention) -> Self {
-        self.with(Pruning { retention, under_way: None })
-    }
 }
 
 impl Chore for Pruning {
@@ -25,12 +17,8 @@ impl Chore for Pruning {
         "prune"
     }
 
-    fn prepare(&mut self, _: &Store) -> Result<()> {
-        self.retention.check()
-    }
-
     fn step(&mut self, store: &Store) -> Result<Duration> {
-        let mut sweep = self.under_way.take().map_or_else(|| self.start(store), Ok)?;
+        let mut sweep = self.under_way.take().map_or_else(|| start(store), Ok)?;
         // On to the first batch within this step, so that a step that succeeds has shown that the archive works.
         let batches = sweep.pruned.batches;
         while sweep.step()? {
@@ -47,14 +35,12 @@ impl Chore for Pruning {
     }
 }
 
-impl Pruning {
-    fn start(&self, store: &Store) -> Result<Sweep> {
-        let mut sweep = Sweep::plan(store, &self.retention)?;
-        if sweep.must_date_new_rows() {
-            sweep.leave_mark()?;
-        }
-        Ok(sweep)
+fn start(store: &Store) -> Result<Sweep> {
+    let mut sweep = Sweep::plan(store, &store.retention()?)?;
+    if sweep.must_date_new_rows() {
+        sweep.leave_mark()?;
     }
+    Ok(sweep)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ mod rows;
 mod sweep;
 pub(super) mod timeline;
 
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use crate::duration::Period;
 use crate::{Error, Result, Store, limits};
 
 /// How long finished things are kept. It reads from the config's `[retention]` section.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Retention {
@@ -68,6 +68,7 @@ impl Retention {
     }
 
     /// Takes the clock and every row's time at face value. What was written while the clock was behind goes early.
+    /// This is for one prune, and is never stored.
     pub fn trust_clock(self) -> Self {
         Self { trust_clock: true, ..self }
     }
@@ -119,6 +120,29 @@ impl Pruned {
 }
 
 impl Store {
+    /// Keeps these settings in the file, where the [`Chores`](crate::Chores) of every program find them.
+    pub fn set_retention(&self, retention: &Retention) -> Result<()> {
+        retention.check()?;
+        let unusable =
+            |cause: String| Error::invalid(format!("retention: archive: {cause}"), "name a folder, in UTF-8");
+        // Other programs run in other folders.
+        let archive = retention.archive.as_ref().map(path::absolute).transpose();
+        let stored = Retention { archive: archive.map_err(|error| unusable(error.to_string()))?, ..retention.clone() };
+        let stored = serde_json::to_string(&stored).map_err(|error| unusable(error.to_string()))?;
+        self.write(|tx| {
+            Ok(tx.execute("UPDATE sealpost_state SET retention = ?1 WHERE retention IS NOT ?1", [stored]).map(drop)?)
+        })
+    }
+
+    /// The settings that the file holds, or else the defaults.
+    pub fn retention(&self) -> Result<Retention> {
+        let sql = "SELECT coalesce(retention, '{}') FROM sealpost_state";
+        let stored: String = self.read(|connection| Ok(connection.query_row(sql, [], |row| row.get(0))?))?;
+        serde_json::from_str(&stored).map_err(|error| {
+            Error::invalid(format!("the file's retention cannot be read: {error}"), "set it again with `sealpost init`")
+        })
+    }
+
     /// Deletes what is finished and older than `retention` allows, in short transactions between other writes.
     ///
     /// Nothing unrouted, undelivered, quarantined, unhandled or being replayed is deleted. After a fault of the clock

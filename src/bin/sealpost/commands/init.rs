@@ -53,6 +53,9 @@ pub fn apply(config: &Config) -> Result<(Store, Inbox)> {
     config.sources.values().try_for_each(|source| Verifier::new(source).map(drop))?;
 
     let store = Store::open(&config.database)?;
+    if let Some(retention) = &config.retention {
+        store.set_retention(retention)?;
+    }
     if let Some(bytes) = config.outbox.payload_limit {
         store.set_payload_limit(bytes)?;
     }

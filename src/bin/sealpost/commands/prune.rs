@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use sealpost::ops::{Pruned, Retention};
-use sealpost::parse_duration;
+use sealpost::{Store, parse_duration};
 
 use crate::confirm::Confirm;
 use crate::context::Context;
@@ -27,8 +27,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
-    let retention = retention(&args, context)?;
     let store = context.store()?;
+    let retention = retention(&args, context, &store)?;
     // The config's retention is what `serve` applies unasked, so cron may too.
     let is_unusual = args.older_than.is_some() || args.trust_clock;
     if args.confirm.dry_run || (is_unusual && !args.confirm.yes) {
@@ -45,8 +45,10 @@ pub fn run(args: Args, context: &Context) -> Result {
     Ok(())
 }
 
-fn retention(args: &Args, context: &Context) -> Result<Retention> {
-    let mut retention = context.config()?.retention;
+fn retention(args: &Args, context: &Context, store: &Store) -> Result<Retention> {
+    // With `--db`, a config in this folder may be another database's.
+    let configured = if context.db.is_none() { context.config()?.retention } else { None };
+    let mut retention = configured.map_or_else(|| store.retention(), Ok)?;
     if let Some(age) = args.older_than {
         retention = retention.payloads(age).longest_silence(SILENCE_BY_HAND);
     }

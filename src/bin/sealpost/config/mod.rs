@@ -19,10 +19,10 @@ pub struct Config {
     pub database: PathBuf,
     #[serde(default)]
     pub outbox: Outbox,
-    #[serde(default)]
-    pub retention: Retention,
     /// Kept in the file. Without the section they stay as the file has them.
     pub alerts: Option<AlertRules>,
+    /// Kept in the file. Left out, it stays as the file has it.
+    pub retention: Option<Retention>,
     pub server: Option<Server>,
     #[serde(default)]
     pub endpoints: BTreeMap<String, Endpoint>,
@@ -57,8 +57,8 @@ impl Config {
         }
         let folder = path.parent().unwrap_or(path);
         config.database = folder.join(&config.database);
-        config.retention = config.retention.relative_to(folder);
-        config.retention.check()?;
+        config.retention = config.retention.map(|retention| retention.relative_to(folder));
+        config.retention.iter().try_for_each(Retention::check)?;
         for (name, endpoint) in &mut config.endpoints {
             *endpoint = endpoint.clone().named(name).relative_to(folder);
         }
