@@ -12,6 +12,7 @@ mod limits;
 pub mod ops;
 mod outbox;
 mod pattern;
+mod probe;
 mod random;
 mod relay;
 mod secret;
@@ -49,3 +50,6 @@ pub use transport::{Delivery, Diagnosis, Outcome, Stage, Transport};
 #[path = "../tests/parsers/mod.rs"]
 #[doc(hidden)]
 pub mod parsers;
+#[cfg(test)]
+#[path = "../tests/proofs/mod.rs"]
+mod proofs;

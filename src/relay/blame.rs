@@ -7,6 +7,7 @@ use http::{HeaderMap, Response};
 
 use crate::clock::{self, Millis};
 use crate::outbox::endpoint::Settings;
+use crate::probe::planted_bug;
 use crate::transport::Outcome;
 use crate::{limits, text};
 
@@ -90,6 +91,7 @@ impl Attempt {
 }
 
 fn for_status(settings: &Settings, status: u16) -> Blame {
+    planted_bug!(BlameEventForOutage => if status == 503 { return Blame::Event });
     match status {
         _ if settings.is_success(status) => Blame::Accepted,
         _ if settings.quarantine_codes.contains(&status) => Blame::Event,

@@ -5,6 +5,7 @@ use rusqlite::{Connection, OptionalExtension};
 
 use crate::clock::Millis;
 use crate::outbox::endpoint::{BodyFormat, OnQuarantine};
+use crate::probe::planted_bug;
 use crate::store::{Topic, Tx};
 use crate::{Result, limits};
 
@@ -155,6 +156,7 @@ pub(crate) fn advance(connection: &Connection, key: Key, aggregate: Option<i64>)
 
 /// The event at the head of the lane that `key` shares with `aggregate`.
 pub(crate) fn head(connection: &Connection, key: Key, aggregate: i64) -> Result<Option<i64>> {
+    planted_bug!(NoHold => return Ok(None));
     let mut query = connection.prepare_cached(
         "SELECT event FROM sealpost_deliveries INDEXED BY sealpost_deliveries_lane
          WHERE endpoint = ?1 AND replay = ?2 AND aggregate = ?3 AND state IN ('pending', 'quarantined')

@@ -9,6 +9,7 @@ use super::deliveries::AT_ONCE;
 use super::fetch;
 use super::schedule::Time;
 use crate::clock::{self, Millis};
+use crate::probe::planted_bug;
 use crate::store::Tx;
 use crate::{Result, limits};
 
@@ -75,6 +76,7 @@ pub(super) fn claim(tx: &Tx<'_>, endpoint: i64, token: &str) -> Result<Health> {
 
 /// Raises the heartbeat and saves the endpoint's health. Returns whether the lease is still ours.
 pub(super) fn beat(tx: &Tx<'_>, endpoint: i64, token: &str, health: &Health, not_before: Millis) -> Result<bool> {
+    planted_bug!(NoFencing => return Ok(true));
     let Health { accepted, accepted_at, last_error, away_since, probes } = health;
     let changed = tx
         .prepare_cached(

@@ -14,6 +14,7 @@ use super::schedule::Time;
 use super::sender::Senders;
 use super::{fetch, settle};
 use crate::clock::Millis;
+use crate::probe::planted_bug;
 use crate::store::{Store, Tx};
 use crate::{Result, limits};
 
@@ -168,6 +169,7 @@ impl Line {
                 Ok(jobs)
             })?;
         }
+        planted_bug!(SettleBeforeSending => crate::proofs::probes::settle_unsent(store, &jobs)?);
         self.taken.extend(jobs.iter().map(|job| job.key));
         self.senders.desk().schedule.enqueue(jobs);
         Ok(())

@@ -10,7 +10,7 @@ mod endpoints;
 pub(crate) mod engine;
 mod fetch;
 mod handle;
-mod job;
+pub(crate) mod job;
 mod lease;
 pub(crate) mod line;
 pub(crate) mod render;

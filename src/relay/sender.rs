@@ -10,6 +10,7 @@ use super::blame::{Attempt, Blame};
 use super::job::Job;
 use super::schedule::{Schedule, Time};
 use crate::outbox::endpoint::Endpoint;
+use crate::probe::planted_bug;
 use crate::store::{Store, Waker};
 use crate::transport::{Outcome, Transport};
 use crate::{clock, limits};
@@ -114,6 +115,7 @@ impl Desk {
 impl Flight {
     pub(crate) fn send(self, store: &Store) -> Landed {
         let Self { mut job, endpoint, transport } = self;
+        planted_bug!(RestampEachAttempt => job.event.created_at = store.now());
         let (number, event) = (job.progress.attempts + 1, &job.event);
         let aggregate = || event.aggregate.as_ref().map(|(kind, id)| format!("{kind}/{id}"));
         let _span = tracing::debug_span!(

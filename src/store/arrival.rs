@@ -7,6 +7,7 @@ use http::header::CONTENT_TYPE;
 use rusqlite::types::{ToSqlOutput, ValueRef};
 
 use super::{Topic, Tx};
+use crate::probe::planted_bug;
 use crate::signing::{Message, Order};
 use crate::{Result, clock, limits};
 
@@ -107,6 +108,7 @@ impl<'a> Arrival<'a> {
     /// Stores it and returns true, or counts it as a duplicate.
     pub(crate) fn keep(&self, tx: &Tx<'_>) -> Result<bool> {
         let message = self.message;
+        planted_bug!(NoDedup => tx.execute("DELETE FROM sealpost_messages WHERE id = ?1", [&message.id])?);
         let is_new = self.insert(tx)?;
         if is_new {
             tx.prepare_cached(

@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rusqlite::Connection;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 
+use crate::probe::planted_bug;
+
 // The authorizer does not see a cached statement. The comments keep a caller's own text from finding ours there.
 pub(super) const BEGIN: &str = "BEGIN IMMEDIATE /* sealpost */";
 pub(super) const COMMIT: &str = "COMMIT /* sealpost */";
@@ -43,6 +45,7 @@ impl Guarded {
     }
 
     pub(super) fn control(&self, statement: &str) -> rusqlite::Result<()> {
+        planted_bug!(NoUndo => if statement == UNDO { return Ok(()) });
         self.in_control.store(true, Ordering::Relaxed);
         let result = self.connection.prepare_cached(statement).and_then(|mut statement| statement.execute([]));
         self.in_control.store(false, Ordering::Relaxed);

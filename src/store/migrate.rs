@@ -7,6 +7,7 @@ use rusqlite::{Connection, OptionalExtension};
 use super::guard::{self, Guarded};
 use super::marks::Mark;
 use crate::clock::Clock;
+use crate::probe::kill_point;
 use crate::{Error, Result};
 
 /// The SQL that leads to each format from the one before.
@@ -81,6 +82,7 @@ impl Migration<'_> {
         )?;
         Mark::first(connection, self.clock)?.save(connection)?;
 
+        kill_point!(Migration);
         let applied = self.applied(connection)?;
         for (number, sql) in (1_usize..).zip(self.application).skip(applied) {
             connection.execute_batch(sql).map_err(|error| failed(&format!("migration {number}"), error.into()))?;

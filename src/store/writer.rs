@@ -13,6 +13,7 @@ use super::Store;
 use super::file::FileId;
 use super::guard::{self, Guarded};
 use super::tx::{Isolated, Loss, Tx};
+use crate::probe::{kill_point, planted_bug};
 use crate::{Error, Result, limits};
 
 pub(super) struct Writer {
@@ -78,8 +79,10 @@ impl Writer {
 
         let has_room = batch.callers < limits::BATCH_CALLERS && batch.opened.elapsed() < limits::BATCH_TIME;
         if loss.is_none() && has_room && self.has_waiters() {
+            planted_bug!(AcknowledgeBeforeSync => if let Isolated::Done(value) = ended { return Ok(value) });
             turn.batch = Some(batch);
         } else {
+            kill_point!(BeforeCommit);
             let outcome = turn.end(loss);
             fate.get_or_init(|| outcome);
         }

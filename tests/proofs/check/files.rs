@@ -1,0 +1,115 @@
+//! What the files hold.
+
+use std::collections::BTreeMap;
+
+use rusqlite::{Connection, Row};
+
+use crate::proofs::journal::Leg;
+use crate::proofs::shop;
+use crate::{Error, Result};
+
+pub struct Shop {
+    /// Numbers and event ids, in commit order.
+    pub orders: Vec<(u64, String)>,
+    /// By order number, without corrections.
+    pub events: BTreeMap<u64, Vec<Logged>>,
+    /// Those of corrections and replays too.
+    pub deliveries: BTreeMap<Leg, Vec<Delivery>>,
+}
+
+pub struct Logged {
+    pub id: String,
+    pub is_routed: bool,
+}
+
+pub struct Delivery {
+    pub state: String,
+    pub reason: Option<String>,
+    pub is_replay: bool,
+    pub is_correction: bool,
+    /// An earlier one of its lane is in quarantine.
+    pub is_held: bool,
+}
+
+pub struct Warehouse {
+    pub ordering: Option<String>,
+    pub messages: BTreeMap<String, Message>,
+    /// The message behind each effect, in commit order.
+    pub effects: Vec<String>,
+    /// The message behind each event that a handler emitted.
+    pub emitted: Vec<String>,
+}
+
+pub struct Message {
+    pub status: String,
+    pub reason: Option<String>,
+    pub lane: Option<String>,
+    pub position: i64,
+    pub sequence: Option<i64>,
+}
+
+impl Shop {
+    pub fn read(file: &Connection) -> Result<Self> {
+        check_integrity(file)?;
+        let number = |row: &Row<'_>| Ok::<_, rusqlite::Error>(shop::number_in(row.get_ref(0)?.as_bytes()?));
+        let events = rows(
+            file,
+            "SELECT payload, id, position <= routed FROM sealpost_events, sealpost_state WHERE corrects IS NULL",
+            |row| Ok((number(row)?, Logged { id: row.get(1)?, is_routed: row.get(2)? })),
+        )?;
+        let deliveries = rows(
+            file,
+            "SELECT e.payload, p.name, d.state, d.reason, d.replay > 0, e.corrects IS NOT NULL, EXISTS (
+                 SELECT 1 FROM sealpost_deliveries AS h
+                 WHERE (h.endpoint, h.replay, h.aggregate) = (d.endpoint, d.replay, d.aggregate)
+                   AND h.state IN ('pending', 'quarantined') AND h.state = 'quarantined' AND h.sequence < d.sequence
+             )
+             FROM sealpost_deliveries AS d
+             LEFT JOIN sealpost_events AS e ON e.position = d.event
+             LEFT JOIN sealpost_endpoints AS p ON p.number = d.endpoint",
+            |row| {
+                let (state, reason, is_replay) = (row.get(2)?, row.get(3)?, row.get(4)?);
+                let delivery = Delivery { state, reason, is_replay, is_correction: row.get(5)?, is_held: row.get(6)? };
+                Ok(((number(row)?, row.get(1)?), delivery))
+            },
+        )?;
+        let orders = rows(file, "SELECT number, event FROM orders ORDER BY rank", |row| row.try_into())?;
+        Ok(Self { orders, events: grouped(events), deliveries: grouped(deliveries) })
+    }
+
+    pub fn deliveries(&self, leg: &Leg) -> impl Iterator<Item = &Delivery> {
+        self.deliveries.get(leg).into_iter().flatten()
+    }
+}
+
+impl Warehouse {
+    pub fn read(file: &Connection) -> Result<Self> {
+        check_integrity(file)?;
+        let messages =
+            rows(file, "SELECT id, status, reason, lane, position, sequence FROM sealpost_messages", |row| {
+                let (id, status, reason, lane, position, sequence) = row.try_into()?;
+                Ok((id, Message { status, reason, lane, position, sequence }))
+            })?;
+        Ok(Self {
+            ordering: rows(file, "SELECT ordering FROM sealpost_sources WHERE name = 'shop'", |row| row.get(0))?.pop(),
+            messages: messages.into_iter().collect(),
+            effects: rows(file, "SELECT message FROM effects ORDER BY rank", |row| row.get(0))?,
+            emitted: rows(file, "SELECT correlation_id FROM sealpost_events ORDER BY position", |row| row.get(0))?,
+        })
+    }
+}
+
+fn check_integrity(file: &Connection) -> Result<()> {
+    let lines: Vec<String> = rows(file, "PRAGMA integrity_check", |row| row.get(0))?;
+    if lines == ["ok"] { Ok(()) } else { Err(Error::invalid("integrity_check failed", lines.join("; "))) }
+}
+
+fn rows<T>(file: &Connection, sql: &str, map: impl FnMut(&Row<'_>) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+    Ok(file.prepare_cached(sql)?.query_map([], map)?.collect::<Result<_, _>>()?)
+}
+
+fn grouped<K: Ord, V>(pairs: Vec<(K, V)>) -> BTreeMap<K, Vec<V>> {
+    let mut groups = BTreeMap::<K, Vec<V>>::new();
+    pairs.into_iter().for_each(|(key, value)| groups.entry(key).or_default().push(value));
+    groups
+}

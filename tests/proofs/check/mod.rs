@@ -1,0 +1,99 @@
+//! The one checker. It compares the journal with the two files, and reads those with SQL of its own.
+
+mod files;
+mod inbox;
+mod outbox;
+mod wire;
+
+use std::fmt;
+
+use self::files::{Shop, Warehouse};
+use super::journal::Fact;
+use crate::Store;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rule {
+    /// The files pass `integrity_check`.
+    Intact,
+    /// An event exists exactly when its order does, and neither does after a refusal.
+    Atomic,
+    /// Nothing acknowledged is lost.
+    Durable,
+    /// Nothing arrived that was not committed.
+    NoPhantom,
+    /// Each event has arrived, was called off by a person, or is still on its way. No outage quarantines it.
+    AtLeastOnce,
+    /// Every attempt has the same bytes.
+    SameBytes,
+    /// First deliveries, and effects, are in order.
+    Ordered,
+    /// Only the holder of a lease writes outcomes, and nothing is sent twice without a cause.
+    OneHolder,
+    /// Each effect happened once, together with its event and its "done" mark.
+    EffectOnce,
+    /// Once faults stop, everything is delivered and handled, or set aside with a reason.
+    Finishes,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    Midway,
+    /// Faults have stopped, and days have passed.
+    Finished,
+}
+
+/// The rules that were broken, and the history that led there.
+#[derive(Default)]
+pub struct Findings {
+    broken: Vec<(Rule, String)>,
+    history: Vec<Fact>,
+}
+
+pub type Verdict<T = ()> = Result<T, Findings>;
+
+pub fn check(shop: &Store, warehouse: &Store, history: Vec<Fact>, stage: Stage) -> Verdict {
+    let mut findings = Findings::default();
+    match (shop.read(Shop::read), warehouse.read(Warehouse::read)) {
+        (Ok(shop), Ok(warehouse)) => {
+            let told = outbox::Told::from(&history);
+            outbox::check_orders(&shop, &told, &mut findings);
+            outbox::check_deliveries(&shop, &told, stage, &mut findings);
+            wire::check(&shop, &told, &history, &mut findings);
+            inbox::check(&warehouse, &history, stage, &mut findings);
+        }
+        (Err(error), _) | (_, Err(error)) => findings.add(Rule::Intact, error.to_string()),
+    }
+    findings.verdict(history)
+}
+
+impl Findings {
+    pub fn has(&self, rule: Rule) -> bool {
+        self.broken.iter().any(|(broken, _)| *broken == rule)
+    }
+
+    /// A file that cannot even be opened.
+    pub fn unopened(error: &crate::Error, history: Vec<Fact>) -> Self {
+        Self { broken: vec![(Rule::Intact, error.to_string())], history }
+    }
+
+    fn add(&mut self, rule: Rule, detail: String) {
+        self.broken.push((rule, detail));
+    }
+
+    fn verdict(self, history: Vec<Fact>) -> Verdict {
+        if self.broken.is_empty() { Ok(()) } else { Err(Self { history, ..self }) }
+    }
+}
+
+impl fmt::Display for Findings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.history.iter().try_for_each(|fact| writeln!(f, "  {fact:?}"))?;
+        self.broken.iter().take(10).try_for_each(|(rule, detail)| writeln!(f, "BROKEN {rule:?}: {detail}"))
+    }
+}
+
+/// Fails the test with the history, the broken rules and `case`, which says how to run it again.
+#[track_caller]
+pub fn insist<T>(verdict: Verdict<T>, case: impl fmt::Display) -> T {
+    verdict.unwrap_or_else(|findings| panic!("\n{findings}in {case}"))
+}

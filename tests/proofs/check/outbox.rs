@@ -1,0 +1,97 @@
+//! The shop's file, against what its callers and receivers were told.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::files::{Delivery, Shop};
+use super::{Findings, Rule, Stage};
+use crate::proofs::journal::{Answer, Fact, Leg};
+use crate::proofs::shop::Order;
+
+/// The journal without its order in time.
+#[derive(Default)]
+pub struct Told<'a> {
+    pub offered: BTreeMap<u64, &'a Order>,
+    pub amended: BTreeSet<&'a Leg>,
+    pub retried: BTreeSet<&'a Leg>,
+    saved: BTreeSet<u64>,
+    refused: BTreeSet<u64>,
+    arrived: BTreeSet<&'a Leg>,
+    waived: BTreeSet<&'a Leg>,
+    blamed: BTreeSet<&'a Leg>,
+    has_pruned: bool,
+}
+
+impl<'a> Told<'a> {
+    pub fn from(history: &'a [Fact]) -> Self {
+        let mut told = Self::default();
+        let lost_power = history.contains(&Fact::PowerCut);
+        for fact in history {
+            match fact {
+                Fact::Offered(order) => _ = told.offered.insert(order.number, order),
+                Fact::Saved(number) => _ = told.saved.insert(*number),
+                Fact::SavedUnsynced(number) if !lost_power => _ = told.saved.insert(*number),
+                Fact::Refused(number) => _ = told.refused.insert(*number),
+                Fact::Answered { leg, answer, .. } => {
+                    told.arrived.extend(matches!(answer, Answer::Accepted | Answer::Lost).then_some(leg));
+                    told.blamed.extend(matches!(answer, Answer::Blamed | Answer::Lost).then_some(leg));
+                }
+                Fact::Waived(leg) => _ = told.waived.insert(leg),
+                Fact::Retried(leg) => _ = told.retried.insert(leg),
+                Fact::Amended(leg) => _ = told.amended.insert(leg),
+                Fact::Pruning { .. } => told.has_pruned = true,
+                _ => {}
+            }
+        }
+        told
+    }
+}
+
+pub fn check_orders(shop: &Shop, told: &Told<'_>, findings: &mut Findings) {
+    let committed: BTreeSet<_> = shop.orders.iter().map(|(number, _)| *number).collect();
+    for number in told.saved.difference(&committed) {
+        findings.add(Rule::Durable, format!("order {number} was acknowledged, and is gone"));
+    }
+    for number in told.refused.intersection(&committed) {
+        findings.add(Rule::Atomic, format!("order {number} is there, though its caller was told nothing was saved"));
+    }
+    for number in shop.events.keys().filter(|number| !committed.contains(number)) {
+        findings.add(Rule::Atomic, format!("order {number} has an event and no row"));
+    }
+    for (number, id) in &shop.orders {
+        match shop.events.get(number).map(Vec::as_slice) {
+            Some([event]) if event.id == *id => {}
+            None if told.has_pruned => {}
+            _ => findings.add(Rule::Atomic, format!("order {number} lacks its one event, {id}")),
+        }
+    }
+}
+
+pub fn check_deliveries(shop: &Shop, told: &Told<'_>, stage: Stage, findings: &mut Findings) {
+    // A backup may hold orders that were offered after the history that it is checked against.
+    for order in shop.orders.iter().filter_map(|(number, _)| told.offered.get(number)) {
+        let is_unrouted = shop.events.get(&order.number).is_some_and(|events| !events[0].is_routed);
+        if is_unrouted && stage == Stage::Finished {
+            findings.add(Rule::Finishes, format!("order {} was never routed", order.number));
+        }
+        for leg in order.endpoints.iter().map(|endpoint| (order.number, endpoint.clone())) {
+            let is_open = shop.deliveries(&leg).any(|it| ["pending", "quarantined"].contains(&&*it.state));
+            if !(is_unrouted || is_open || told.arrived.contains(&leg) || told.waived.contains(&leg)) {
+                findings.add(Rule::AtLeastOnce, format!("{leg:?} never arrived, and is no longer on its way"));
+            }
+        }
+    }
+    for (leg, deliveries) in &shop.deliveries {
+        for delivery in deliveries {
+            if delivery.state == "quarantined" && !is_rightly_quarantined(delivery, told.blamed.contains(leg)) {
+                findings.add(Rule::AtLeastOnce, format!("{leg:?} is quarantined for {:?}", delivery.reason));
+            }
+            if stage == Stage::Finished && delivery.state == "pending" && !delivery.is_held {
+                findings.add(Rule::Finishes, format!("{leg:?} is still pending"));
+            }
+        }
+    }
+}
+
+fn is_rightly_quarantined(delivery: &Delivery, was_blamed: bool) -> bool {
+    delivery.reason.as_ref().is_some_and(|reason| was_blamed || reason.starts_with("outcome unknown"))
+}

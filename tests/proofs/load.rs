@@ -1,0 +1,70 @@
+//! The shop and the warehouse as programs run them: real threads, with several writers at once.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::journal::Journal;
+use super::network::{ENDPOINTS, Link, Network};
+use super::probes::PLANTED;
+use super::shop::{self, Ending, Order};
+use super::warehouse;
+use crate::{Endpoint, Inbox, Relay, Store, StoreBuilder};
+
+const WRITERS: u64 = 5;
+/// Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+pub struct Load {
+    pub shop: Store,
+    relay: Relay,
+    inbox: Inbox,
+    journal: Journal,
+}
+
+impl Load {
+    pub fn start(folder: &Path, seed: u64, journal: &Journal, options: impl Fn(StoreBuilder) -> StoreBuilder) -> Self {
+        let shop = options(shop::builder(folder)).open().unwrap();
+        let warehouse = options(warehouse::builder(folder)).open().unwrap();
+        let inbox = warehouse::inbox(&warehouse, warehouse::order_for(seed)).start().unwrap();
+        let network = Network::new(journal, Rng::with_seed(seed));
+        *network.warehouse.lock() = Some((inbox.receiver(), warehouse.clock().clone()));
+        let mut relay = Relay::builder(&shop);
+        for name in ENDPOINTS {
+            shop.add_endpoint(Endpoint::custom(name).concurrency(3)).unwrap();
+            relay = relay.transport(name, Link(name, Arc::clone(&network)));
+        }
+        Self { shop, relay: relay.start().unwrap(), inbox, journal: journal.clone() }
+    }
+
+    /// Places `each` orders from each writer, numbered from `first`. One writer is another program's connection.
+    pub fn place_orders(&self, first: u64, each: u64) {
+        let (shop, journal, planted) = (&self.shop, &self.journal, PLANTED.get());
+        let write = move |writer: u64| {
+            PLANTED.set(planted);
+            let mut outsider = (writer == 0).then(|| shop::outsider(shop.path().parent().unwrap()).unwrap());
+            for number in (0..each).map(|turn| first + turn * WRITERS + writer) {
+                let mut random = Rng::with_seed(number);
+                let order =
+                    Order { endpoints: ENDPOINTS.map(Into::into).into(), ..Order::random(number, 8, &mut random) };
+                match &mut outsider {
+                    Some(outsider) => order.place_by_sql(outsider, journal).unwrap(),
+                    None => order.place(shop, Ending::random(&mut random), journal).unwrap(),
+                }
+            }
+        };
+        thread::scope(|scope| (0..WRITERS).for_each(|writer| _ = scope.spawn(move || write(writer))));
+    }
+
+    pub fn drain(&self) {
+        self.relay.drain(PATIENCE).unwrap();
+    }
+
+    pub fn shut_down(self) {
+        self.relay.shutdown(PATIENCE).unwrap();
+        self.inbox.shutdown(PATIENCE).unwrap();
+    }
+}

@@ -1,0 +1,50 @@
+//! The long run. `tests/proofs/run` starts it.
+#![cfg(unix)]
+
+use std::time::Instant;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{faults, kills, power_cuts, simulation};
+
+/// Calls `run` for each of `cases` seeds, and reports the sum of what it returns as so many `units`.
+fn sweep(name: &'static str, cases: u64, units: &str, run: impl Fn(u64) -> usize) {
+    let first = std::env::var("FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
+    let style = ProgressStyle::with_template("{msg:12} {wide_bar} {pos}/{len}, {eta} left").unwrap();
+    let (bar, started) = (ProgressBar::new(cases).with_style(style).with_message(name), Instant::now());
+    let total: usize = bar.wrap_iter(first..first + cases).map(run).sum();
+    bar.finish_and_clear();
+    eprintln!("{name}: {cases} passed, with {total} {units}, in {:.0?}", started.elapsed());
+}
+
+#[test]
+#[ignore = "part of the long run"]
+fn kills() {
+    sweep("kill trials", 500, "kills", kills::run);
+    sweep("stalls", 3, "takeovers", |seed| {
+        kills::stall(seed);
+        1
+    });
+}
+
+#[test]
+#[ignore = "part of the long run"]
+fn power_cuts() {
+    sweep("recordings", 200, "disk images", |seed| {
+        power_cuts::run(seed, 50);
+        50
+    });
+}
+
+#[test]
+#[ignore = "part of the long run"]
+fn disk_faults() {
+    let calls = faults::calls(0);
+    sweep("disk calls", calls as u64, "faults", |call| faults::run(0, call as usize % calls));
+}
+
+#[test]
+#[ignore = "part of the long run"]
+fn simulation() {
+    sweep("seeds", 10_000, "requests", simulation::run);
+}

@@ -1,0 +1,28 @@
+//! Tries to break the promises of `docs/guarantees.md`.
+//!
+//! Every harness runs the same two programs: a `shop` that sends, and a `warehouse` that receives. All that they and
+//! their peers are told goes into a `journal`, and the one checker in `check` compares that with the files.
+//!
+//! These tests are compiled into the library's own, since they step the relay and the inbox by hand.
+
+mod check;
+mod disk;
+mod faults;
+mod journal;
+mod kills;
+mod load;
+mod long;
+mod network;
+mod power_cuts;
+pub(crate) mod probes;
+mod shop;
+mod sim;
+mod simulation;
+mod warehouse;
+
+use tempfile::TempDir;
+
+/// In memory where that can be had: no harness relies on a real sync, and together they make millions.
+fn scratch() -> TempDir {
+    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
+}

@@ -1,0 +1,111 @@
+//! The receivers, and the weather between them and the relay.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+
+use super::journal::{Answer, Fact, Journal};
+use super::probes::{self, Point};
+use super::{shop, warehouse};
+use crate::clock::{self, Clock};
+use crate::{Delivery, Outcome, Receiver, SampleRequest, Transport};
+
+pub const ENDPOINTS: [&str; 3] = [warehouse::ENDPOINT, "erp", "mail"];
+
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Weather {
+    #[default]
+    Fair,
+    Unreachable,
+    /// Every request gets this status.
+    Status(u16),
+    /// The receiver acts, and its answer is lost.
+    Deaf,
+    /// Any of the others, anew for each request.
+    Changeable,
+}
+
+pub struct Network {
+    pub weather: Mutex<BTreeMap<&'static str, Weather>>,
+    /// The warehouse's inbox and its clock, while it runs.
+    pub warehouse: Mutex<Option<(Receiver, Clock)>>,
+    journal: Journal,
+    random: Mutex<Rng>,
+}
+
+/// The transport to one endpoint.
+pub struct Link(pub &'static str, pub Arc<Network>);
+
+impl Weather {
+    pub fn bad(random: &mut Rng) -> Self {
+        match random.u8(..4) {
+            0 => Self::Unreachable,
+            1 => Self::Deaf,
+            _ => Self::Status(random.choice([401, 410, 422, 429, 500, 500, 500, 502, 503, 503]).unwrap()),
+        }
+    }
+}
+
+impl Network {
+    pub fn new(journal: &Journal, random: Rng) -> Arc<Self> {
+        let (weather, warehouse) = Default::default();
+        Arc::new(Self { weather, warehouse, journal: journal.clone(), random: random.into() })
+    }
+
+    fn weather_at(&self, endpoint: &str) -> Weather {
+        let mut random = self.random.lock();
+        match self.weather.lock().get(endpoint).copied().unwrap_or_default() {
+            Weather::Changeable if random.u8(..3) == 0 => Weather::bad(&mut random),
+            Weather::Changeable => Weather::Fair,
+            settled => settled,
+        }
+    }
+
+    /// Whether the receiver has it now.
+    fn hand_over(&self, endpoint: &str, delivery: &Delivery) -> bool {
+        if endpoint != warehouse::ENDPOINT {
+            return true;
+        }
+        let Some((inbox, clock)) = self.warehouse.lock().clone() else { return false };
+        let request = SampleRequest::new(&warehouse::source(), &*delivery.body).id(&delivery.id);
+        let status = inbox.route(&request.at(clock::to_system_time(clock.now())).sign().unwrap()).status();
+        if status == 200 {
+            probes::reach(Point::BeforeThe200);
+            self.journal.note(Fact::Stored(delivery.id.clone()));
+        }
+        status == 200
+    }
+}
+
+impl Transport for Link {
+    fn send(&self, delivery: &Delivery) -> Outcome {
+        let Self(endpoint, network) = self;
+        probes::reach(Point::AfterRouting);
+        let (leg, id) = ((shop::number_in(&delivery.body), endpoint.to_string()), delivery.id.clone());
+        let digest = hex::encode(&Sha256::digest(&delivery.body)[..8]);
+        network.journal.note(Fact::Sent { leg: leg.clone(), id: id.clone(), sequence: delivery.sequence, digest });
+
+        let (answer, outcome) = match network.weather_at(endpoint) {
+            Weather::Status(code @ (422 | 500 | 502)) => (Answer::Blamed, status(code)),
+            Weather::Status(code) => (Answer::Outage, status(code)),
+            Weather::Unreachable => (Answer::Outage, Outcome::Unreachable("connection refused".to_owned())),
+            _ if !network.hand_over(endpoint, delivery) => (Answer::Outage, status(503)),
+            Weather::Deaf => (Answer::Lost, Outcome::Unknown("timed out".to_owned())),
+            _ => (Answer::Accepted, status(200)),
+        };
+        network.journal.note(Fact::Answered { leg, id, answer });
+        if answer == Answer::Accepted {
+            probes::reach(Point::BeforeSettling);
+        }
+        outcome
+    }
+}
+
+fn status(code: u16) -> Outcome {
+    let response = http::Response::builder().status(code);
+    let response = if code == 429 { response.header("retry-after", "600") } else { response };
+    Outcome::Response(response.body(Vec::new()).unwrap())
+}

@@ -1,0 +1,207 @@
+//! The real store, relay and inbox on one thread, where a seed decides all that happens.
+
+mod history;
+mod operator;
+mod process;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use fastrand::Rng;
+use rusqlite::Connection;
+
+use self::process::Process;
+use super::check::{self, Findings, Stage, Verdict};
+use super::disk::{Disk, vfs};
+use super::journal::{Fact, Journal};
+use super::network::Network;
+use super::shop::{self, Ending, Order};
+use super::warehouse;
+use crate::inbox::worker::Worker;
+use crate::{Actor, Endpoint, ManualClock, Result, Store, StoreBuilder, pattern};
+
+/// When a history begins.
+pub fn dawn() -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000)
+}
+
+pub struct Sim {
+    pub shop: Store,
+    pub clock: ManualClock,
+    pub journal: Journal,
+    pub network: Arc<Network>,
+    /// Set if it may fail. Otherwise any error fails the test.
+    pub disk: Option<Arc<Disk>>,
+    warehouse: Option<(Store, Worker)>,
+    inbox_order: crate::Order,
+    relays: Vec<Process>,
+    outsider: Option<Connection>,
+    /// As the operator has set them.
+    endpoints: BTreeMap<&'static str, Endpoint>,
+    /// The last lease token seen for each endpoint, and the relay whose step wrote it.
+    holders: BTreeMap<String, (String, u64)>,
+    folder: PathBuf,
+    random: Rng,
+    orders: u64,
+    relays_started: u64,
+}
+
+impl Sim {
+    /// Opens the two files in `folder`, or makes them.
+    pub fn open(folder: &Path, seed: u64, journal: &Journal, now: SystemTime) -> Result<Self> {
+        vfs::install();
+        let clock = ManualClock::new(now);
+        vfs::SQL_CLOCK.set(Some(clock.clone()));
+        // Whoever takes over a history must not repeat its ids.
+        let mut random = Rng::with_seed(seed ^ (journal.len() as u64) << 32);
+        let mut sim = Self {
+            shop: shop::builder(folder).clock(&clock).seed(random.u64(..)).open()?,
+            clock,
+            journal: journal.clone(),
+            network: Network::new(journal, random.fork()),
+            disk: None,
+            warehouse: None,
+            inbox_order: warehouse::order_for(seed),
+            relays: Vec::new(),
+            outsider: None,
+            endpoints: BTreeMap::new(),
+            holders: BTreeMap::new(),
+            folder: folder.to_owned(),
+            random,
+            orders: 0,
+            relays_started: 0,
+        };
+        sim.restart_warehouse()?;
+        Ok(sim)
+    }
+
+    /// Checks the files that a fault has left, finishes their work, and checks them again.
+    pub fn recover(folder: &Path, seed: u64, history: Vec<Fact>, now: SystemTime) -> Verdict {
+        let journal = Journal::with(history);
+        let mut sim =
+            Self::open(folder, seed, &journal, now).map_err(|error| Findings::unopened(&error, journal.facts()))?;
+        sim.check(Stage::Midway)?;
+        sim.finish()
+    }
+
+    pub fn check(&mut self, stage: Stage) -> Verdict {
+        if self.warehouse.is_none() {
+            self.restart_warehouse().unwrap();
+        }
+        check::check(&self.shop, self.warehouse(), self.journal.facts(), stage)
+    }
+
+    /// Ends all faults and lets up to two days pass. The relays that are running go on, so that none can hide a
+    /// confusion by restarting.
+    pub fn finish(&mut self) -> Verdict {
+        self.journal.note(Fact::Note("faults stop".to_owned()));
+        self.network.weather.lock().clear();
+        if self.warehouse.is_none() {
+            self.restart_warehouse().unwrap();
+        }
+        if self.relays.is_empty() {
+            self.start_relay().unwrap();
+        }
+        // An answer on its way may still pause an endpoint.
+        self.run_until_idle();
+        for endpoint in self.shop.endpoints().unwrap() {
+            self.shop.resume_endpoint(endpoint.name(), &Actor::new("operator")).unwrap();
+        }
+        for seconds in [0, 11, 100, 700].into_iter().chain([3600; 48]) {
+            self.wait(Duration::from_secs(seconds));
+            if !self.has_work() {
+                break;
+            }
+        }
+        self.check(Stage::Finished)
+    }
+
+    pub fn warehouse(&self) -> &Store {
+        &self.warehouse.as_ref().unwrap().0
+    }
+
+    /// An order for the endpoints that want it now.
+    pub fn next_order(&mut self, aggregates: u64) -> Order {
+        self.orders += 1;
+        let order = Order::random(self.orders, aggregates, &mut self.random);
+        Order { endpoints: self.subscribers(&order.event_type), ..order }
+    }
+
+    pub fn subscribers(&self, event_type: &str) -> Vec<String> {
+        let wants = |it: &&Endpoint| !it.settings.shadow && pattern::matches_any(&it.settings.types, event_type);
+        self.endpoints.values().filter(wants).map(|endpoint| endpoint.name.clone()).collect()
+    }
+
+    /// Lets time pass with nothing in flight, then does what has come due.
+    pub fn wait(&mut self, time: Duration) {
+        self.run_until_idle();
+        self.clock.advance(time);
+        self.run_until_idle();
+    }
+
+    pub fn run_until_idle(&mut self) {
+        for _ in 0..10_000 {
+            let mut has_more = self.step_worker();
+            for relay in 0..self.relays.len() {
+                has_more |= self.step(relay) | self.relays[relay].send_all();
+            }
+            if !has_more {
+                return;
+            }
+        }
+        panic!("the work never ends: {:#?}", self.journal.facts().iter().rev().take(20).collect::<Vec<_>>());
+    }
+
+    /// Only a hint for when to stop waiting: the checker has the last word.
+    fn has_work(&self) -> bool {
+        let any = |store: &Store, sql| store.read(|file| Ok(file.prepare_cached(sql)?.exists([])?)).unwrap();
+        any(&self.shop, "SELECT 1 FROM sealpost_deliveries WHERE due_at IS NOT NULL")
+            || any(self.warehouse(), "SELECT 1 FROM sealpost_messages WHERE status IN ('retrying', 'held')")
+    }
+
+    fn place(&mut self, order: &Order) -> Result<()> {
+        if self.random.u8(..4) > 0 {
+            return order.place(&self.shop, Ending::random(&mut self.random), &self.journal);
+        }
+        let outsider = self.outsider.take().map_or_else(|| shop::outsider(&self.folder), Ok)?;
+        order.place_by_sql(self.outsider.insert(outsider), &self.journal)
+    }
+
+    fn step_worker(&mut self) -> bool {
+        let stepped = self.warehouse.as_mut().map(|(_, worker)| worker.step());
+        stepped.and_then(|stepped| self.tolerate(stepped)).unwrap_or(false)
+    }
+
+    fn restart_warehouse(&mut self) -> Result<()> {
+        (self.warehouse, *self.network.warehouse.lock()) = (None, None);
+        let store = self.open_store(warehouse::builder)?;
+        let (receiver, worker) = warehouse::inbox(&store, self.inbox_order).build()?;
+        *self.network.warehouse.lock() = Some((receiver, store.clock().clone()));
+        self.warehouse = Some((store, worker));
+        Ok(())
+    }
+
+    fn open_store(&mut self, builder: fn(&Path) -> StoreBuilder) -> Result<Store> {
+        builder(&self.folder).clock(&self.clock).seed(self.random.u64(..)).open()
+    }
+
+    #[track_caller]
+    fn tolerate<T>(&self, result: Result<T>) -> Option<T> {
+        let error = match result {
+            Ok(value) => return Some(value),
+            Err(error) => error,
+        };
+        let has_failed = self.disk.as_ref().is_some_and(|disk| disk.tape().failed_at.is_some());
+        assert!(has_failed, "{:#?}\nan error with no fault behind it: {error}", self.journal.facts());
+        self.journal.note(Fact::Note(error.one_line()));
+        None
+    }
+}
+
+impl Drop for Sim {
+    fn drop(&mut self) {
+        vfs::SQL_CLOCK.set(None);
+    }
+}

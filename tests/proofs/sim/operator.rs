@@ -1,0 +1,70 @@
+//! What a person does to a running system.
+
+use std::time::Duration;
+
+use super::Sim;
+use crate::proofs::journal::{Fact, Leg};
+use crate::proofs::warehouse;
+use crate::{Actor, BodyFormat, Endpoint, OnQuarantine, Result};
+
+pub fn operator() -> Actor {
+    Actor::new("operator").because("it is part of the test")
+}
+
+impl Sim {
+    pub fn configure(&mut self, name: &'static str, endpoint: Endpoint) -> Result<()> {
+        self.note(format!("{name} is set to {}", endpoint.to_stored()?));
+        if endpoint.settings.on_quarantine == OnQuarantine::Skip {
+            self.journal.note(Fact::Lenient(name.to_owned()));
+        }
+        self.shop.add_endpoint(endpoint.clone())?;
+        self.endpoints.insert(name, endpoint);
+        Ok(())
+    }
+
+    pub(super) fn configure_at_random(&mut self, name: &'static str) -> Result<()> {
+        let random = &mut self.random;
+        let mut endpoint = Endpoint::custom(name)
+            .concurrency(random.choice([1, 2, 8]).unwrap())
+            .retry([5, 300, 1800].map(Duration::from_secs).into_iter().take(random.usize(1..=3)))
+            .on_quarantine(if random.u8(..6) == 0 { OnQuarantine::Skip } else { OnQuarantine::Hold });
+        // The warehouse needs every event, in its envelope.
+        if name != warehouse::ENDPOINT {
+            endpoint = endpoint
+                .types([random.choice(["order.*", "order.*", "*.paid"]).unwrap()])
+                .body(random.choice([BodyFormat::Envelope, BodyFormat::Payload, BodyFormat::Form]).unwrap());
+            endpoint = match random.u8(..10) {
+                0 => endpoint.shadow(true),
+                1 => endpoint.rate_limit(1000, Duration::from_secs(1)),
+                2 => endpoint.idempotency_window(Duration::from_secs(3600)),
+                _ => endpoint,
+            };
+        }
+        self.configure(name, endpoint)
+    }
+
+    pub(super) fn change_endpoint(&mut self) -> Result<()> {
+        let name = self.any_endpoint();
+        self.configure_at_random(name)
+    }
+
+    pub(super) fn pause_or_resume(&mut self) -> Result<()> {
+        let name = self.any_endpoint();
+        if self.endpoints.contains_key(name) && !self.shop.resume_endpoint(name, &operator())? {
+            self.note(format!("{name} is paused"));
+            self.shop.pause_endpoint(name, &operator())?;
+        }
+        Ok(())
+    }
+
+    pub fn remove_endpoint(&mut self) -> Result<()> {
+        let name = "mail";
+        if self.endpoints.contains_key(name) {
+            self.upset(format!("{name} is removed, with its backlog"));
+            (1..=self.orders).for_each(|number| self.journal.note(Fact::Waived((number, name.to_owned()) as Leg)));
+            self.shop.remove_endpoint(name, true, &operator())?;
+            self.endpoints.remove(name);
+        }
+        Ok(())
+    }
+}

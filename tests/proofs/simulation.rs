@@ -1,0 +1,81 @@
+//! Whole histories from a seed, and the same with a bug planted in the product.
+
+use super::check::{Rule, Stage, Verdict, insist};
+use super::journal::{Fact, Journal};
+use super::probes::{Bug, PLANTED};
+use super::sim::{self, Sim};
+
+fn history(seed: u64) -> Verdict<Vec<Fact>> {
+    let folder = super::scratch();
+    let mut sim = Sim::open(folder.path(), seed, &Journal::default(), sim::dawn()).unwrap();
+    sim.set_up().unwrap();
+    sim.live(250);
+    sim.check(Stage::Midway)?;
+    sim.finish()?;
+    Ok(sim.journal.facts())
+}
+
+/// Returns how many requests the history had.
+pub fn run(seed: u64) -> usize {
+    let case = format!("seed {seed}; to see it again: SEED={seed} cargo test --lib histories_keep_every_promise");
+    let verdict = std::panic::catch_unwind(|| history(seed)).unwrap_or_else(|_| panic!("in {case}"));
+    insist(verdict, case).iter().filter(|fact| matches!(fact, Fact::Sent { .. })).count()
+}
+
+#[test]
+fn histories_keep_every_promise() {
+    match std::env::var("SEED") {
+        Ok(seed) => _ = run(seed.parse().unwrap()),
+        Err(_) => assert!((0..60).map(run).sum::<usize>() > 2000, "the histories are too quiet to show anything"),
+    }
+}
+
+#[test]
+fn a_seed_repeats_its_history_exactly() {
+    for seed in 0..4 {
+        assert_eq!(insist(history(seed), seed), insist(history(seed), seed));
+    }
+}
+
+#[track_caller]
+fn assert_caught(bug: Bug, rule: Rule) {
+    PLANTED.set(Some(bug));
+    let is_caught = (0..60).any(|seed| history(seed).is_err_and(|findings| findings.has(rule)));
+    PLANTED.set(None);
+    assert!(is_caught, "no history with {bug:?} broke {rule:?}");
+}
+
+#[test]
+fn a_relay_that_is_not_fenced_is_caught() {
+    assert_caught(Bug::NoFencing, Rule::OneHolder);
+}
+
+#[test]
+fn settling_before_sending_is_caught() {
+    assert_caught(Bug::SettleBeforeSending, Rule::AtLeastOnce);
+}
+
+#[test]
+fn an_inbox_without_dedup_is_caught() {
+    assert_caught(Bug::NoDedup, Rule::EffectOnce);
+}
+
+#[test]
+fn a_lane_that_does_not_hold_is_caught() {
+    assert_caught(Bug::NoHold, Rule::Ordered);
+}
+
+#[test]
+fn keeping_a_failed_write_is_caught() {
+    assert_caught(Bug::NoUndo, Rule::Atomic);
+}
+
+#[test]
+fn a_body_that_changes_between_attempts_is_caught() {
+    assert_caught(Bug::RestampEachAttempt, Rule::SameBytes);
+}
+
+#[test]
+fn an_outage_that_quarantines_is_caught() {
+    assert_caught(Bug::BlameEventForOutage, Rule::AtLeastOnce);
+}
