@@ -3,6 +3,8 @@
 mod access;
 mod address;
 mod clock;
+#[cfg(feature = "dashboard")]
+mod dashboard;
 mod duration;
 mod error;
 mod failure;
@@ -28,6 +30,8 @@ pub use {http, rusqlite};
 
 pub use access::OAuth2;
 pub use clock::ManualClock;
+#[cfg(feature = "dashboard")]
+pub use dashboard::{Dashboard, DashboardBuilder, Role};
 pub use duration::parse_duration;
 pub use error::{Error, Result};
 pub use failure::{HandlerError, Permanent};

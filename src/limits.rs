@@ -265,3 +265,31 @@ pub(crate) const EXPORT_BYTES: u64 = 256 << 20;
 pub(crate) const EXPORT_TITLE_ROWS: usize = 50;
 
 // Dashboard
+
+#[cfg(feature = "dashboard")]
+pub(crate) mod dashboard {
+    use std::time::Duration;
+
+    /// The shortest token, and the length from which no rate of guessing matters.
+    pub(crate) const TOKEN_CHARS: usize = 16;
+    pub(crate) const UNGUESSABLE_TOKEN_CHARS: usize = 32;
+    /// Wrong tokens from one address at once, the wait for each further one, and the addresses that are told apart.
+    pub(crate) const GUESSES: u32 = 10;
+    pub(crate) const GUESS_INTERVAL: Duration = Duration::from_secs(30);
+    pub(crate) const GUESSERS: usize = 1024;
+    /// How long a browser stays signed in, and how many one token may sign in.
+    pub(crate) const SESSION_TIME: Duration = Duration::from_secs(12 * 3600);
+    pub(crate) const SESSIONS_PER_TOKEN: usize = 32;
+    /// One form's size, and its fields together with the query's.
+    pub(crate) const FORM_BYTES: usize = 1 << 20;
+    pub(crate) const FIELDS: usize = 32;
+    /// Forms that are remembered, so that a second press is known for one.
+    pub(crate) const PRESSES: usize = 1024;
+    /// The part of a payload that is shown. Encoded for a form, it is still within `FORM_BYTES`.
+    pub(crate) const SHOWN_BYTES: usize = 128 << 10;
+    /// Rows of a list, groups in quarantine, examples of a group, and findings of a check.
+    pub(crate) const ROWS: usize = 50;
+    pub(crate) const GROUPS: usize = 20;
+    pub(crate) const EXAMPLES: usize = 5;
+    pub(crate) const FINDINGS: usize = 100;
+}

@@ -24,6 +24,7 @@ use crate::orders::{self, Order, PRODUCTS};
   button { font: inherit; padding: .25rem .75rem }
 </style>
 <h1>The tea shop</h1>
+<p>Its owner has a <a href="/ops/">dashboard</a>. The link that signs in is in the terminal.</p>
 {% for (name, price) in PRODUCTS %}
 <form method="post" action="/checkout/{{ name }}"><button>Buy {{ name }}, {{ Self::euros(*price) }}</button></form>
 {% endfor %}

@@ -5,7 +5,7 @@ use std::error::Error;
 use askama::Template;
 use sealpost::http::{Request, Response, StatusCode, header};
 use sealpost::rusqlite::OptionalExtension;
-use sealpost::{Receiver, SampleRequest, Source, Store, Verifier};
+use sealpost::{Dashboard, Receiver, SampleRequest, Source, Store, Verifier};
 use serde_json::json;
 
 use crate::orders::{self, CURRENCY, PAYMENT, PRODUCTS};
@@ -16,6 +16,7 @@ type Answer = Result<Response<Vec<u8>>, Box<dyn Error>>;
 pub struct Shop {
     pub store: Store,
     pub inbox: Receiver,
+    pub dashboard: Dashboard,
     pub warehouse: Verifier,
     pub mock_stripe: Option<Source>,
 }
@@ -28,6 +29,7 @@ impl Shop {
             ("POST", ["checkout", product]) => self.checkout(product),
             ("POST", ["pay", order]) => self.play_stripe(order),
             (_, ["hooks", source]) => Ok(self.inbox.receive(source, request)),
+            (_, ["ops", ..]) => Ok(self.dashboard.respond(request)),
             (_, ["warehouse"]) => Ok(self.play_warehouse(request)),
             _ => Ok(status(StatusCode::NOT_FOUND)),
         };

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use sealpost::{Chores, ChoresBuilder, Relay, Server};
+use sealpost::{Chores, ChoresBuilder, DashboardBuilder, Relay, Server, ServerBuilder};
 use tracing::{info, warn};
 
 use super::init;
@@ -11,7 +11,7 @@ use crate::signals::Stop;
 /// What each part gets to finish the work under way. Together they stay inside the unit file's 30 s.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// Run init, then deliver events and receive webhooks until SIGTERM or SIGINT
+/// Run init, then deliver events, receive webhooks and show the dashboard until SIGTERM or SIGINT
 ///
 /// Any number of these may run on one file. Logs go to standard error; SEALPOST_LOG=debug shows each event.
 #[derive(clap::Args)]
@@ -27,6 +27,7 @@ pub fn run(_: Args, context: &Context) -> Result {
     let config = context.config()?;
     // Ports first, so that a start that fails for one of them has changed nothing.
     let hooks = config.server.as_ref().map(|server| Server::bind(&server.listen)).transpose()?;
+    let admin = config.admin.as_ref().map(|admin| bind_admin(&admin.listen, admin.dashboard())).transpose()?;
 
     let (store, inbox) = init::apply(&config)?;
     let chores = Chores::builder(&store);
@@ -36,6 +37,11 @@ pub fn run(_: Args, context: &Context) -> Result {
     if let Some(hooks) = hooks {
         info!("receiving webhooks at http://{}/hooks/<source>", hooks.address());
         servers.push(hooks.start_hooks(inbox.receiver())?);
+    }
+    if let Some((port, dashboard)) = admin {
+        let dashboard = dashboard.build(&store)?;
+        info!("the dashboard is at http://{}{}/", port.address(), dashboard.prefix());
+        servers.push(port.start(move |request| dashboard.respond(&request))?);
     }
     info!(database = %store.path().display(), endpoints = store.endpoints()?.len(), sources = config.sources.len(), "ready");
 
@@ -48,6 +54,11 @@ pub fn run(_: Args, context: &Context) -> Result {
     outcome?;
     tolerate(relay.shutdown(GRACE));
     Ok(())
+}
+
+fn bind_admin(listen: &str, dashboard: DashboardBuilder) -> Result<(ServerBuilder, DashboardBuilder)> {
+    dashboard.check()?;
+    Ok((Server::bind(listen)?, dashboard))
 }
 
 /// Work that is cut off at shutdown is done again, so it is no reason to fail.

@@ -1,5 +1,6 @@
 //! `sealpost.toml`. A section is a field of [`Config`], and has a commented example in `template.toml`.
 
+mod admin;
 pub mod syntax;
 
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ pub struct Config {
     /// Kept in the file. Left out, it stays as the file has it.
     pub retention: Option<Retention>,
     pub server: Option<Server>,
+    pub admin: Option<admin::Admin>,
     #[serde(default)]
     pub endpoints: BTreeMap<String, Endpoint>,
     #[serde(default)]
@@ -59,6 +61,7 @@ impl Config {
         config.database = folder.join(&config.database);
         config.retention = config.retention.map(|retention| retention.relative_to(folder));
         config.retention.iter().try_for_each(Retention::check)?;
+        config.admin.iter_mut().for_each(|admin| admin.count_paths_from(folder));
         for (name, endpoint) in &mut config.endpoints {
             *endpoint = endpoint.clone().named(name).relative_to(folder);
         }

@@ -1,3 +1,4 @@
+mod live;
 mod shop;
 mod warehouse;
 
@@ -32,6 +33,12 @@ pub struct Args {
     /// Leave shop.db and warehouse.db in this new folder, to look at with other commands
     #[arg(long, value_name = "FOLDER")]
     keep: Option<PathBuf>,
+    /// Keep a shop running, with an outage and a stuck order, and print a link to its dashboard
+    #[arg(long, conflicts_with = "checkouts")]
+    dashboard: bool,
+    /// Where the dashboard listens [default: a free port of 127.0.0.1]
+    #[arg(long, value_name = "ADDRESS", requires = "dashboard")]
+    listen: Option<String>,
 }
 
 /// All but the first are read from the two files.
@@ -50,6 +57,9 @@ pub fn run(args: Args, context: &Context) -> Result {
     let stop = Stop::on_signal()?;
     let scratch = tempfile::TempDir::with_prefix("sealpost-demo-").map_err(no_folder)?;
     let folder = args.keep.as_deref().map_or(Ok(scratch.path()), new_folder)?;
+    if args.dashboard {
+        return live::run(folder, args.listen.as_deref().unwrap_or("127.0.0.1:0"), &stop, context);
+    }
     let secret = Secret::generate()?;
     let warehouse = Warehouse::open(&folder.join("warehouse.db"), &secret)?;
     let shop = Shop::open(&folder.join("shop.db"), &warehouse.url(), &secret)?;

@@ -1,0 +1,60 @@
+//! The limit on wrong tokens: a few at once for each address, then one at each interval.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv6Addr};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::limits::dashboard::{GUESS_INTERVAL, GUESSERS, GUESSES};
+
+/// For each client, the elapsed time at which all its wrong tries are forgiven.
+#[derive(Default)]
+pub(super) struct Guesses(Mutex<HashMap<Option<IpAddr>, Duration>>);
+
+impl Guesses {
+    /// Whether this client has a try left. A wrong one uses it up.
+    pub(super) fn allow(&self, peer: Option<IpAddr>, is_wrong: bool, now: Duration) -> bool {
+        let mut clients = self.0.lock();
+        if clients.len() >= GUESSERS {
+            clients.retain(|_, forgiven| *forgiven > now);
+        }
+        // Those for whom there is no room share one count.
+        let client = peer.map(network).filter(|&ip| clients.len() < GUESSERS || clients.contains_key(&Some(ip)));
+        let forgiven = clients.get(&client).map_or(now, |forgiven| now.max(*forgiven)) + GUESS_INTERVAL;
+        let allowed = forgiven <= now + GUESS_INTERVAL * GUESSES;
+        if allowed && is_wrong {
+            clients.insert(client, forgiven);
+        }
+        allowed
+    }
+}
+
+/// One IPv6 customer has a whole /64.
+fn network(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        v4 => v4,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_addresses_take_bounded_memory_and_are_still_limited() {
+        let guesses = Guesses::default();
+        let guess = |number: &u32| guesses.allow(Some(IpAddr::from(number.to_be_bytes())), true, Duration::ZERO);
+        let allowed = (0..GUESSERS as u32 + 100).filter(guess).count();
+        assert_eq!((allowed, guesses.0.lock().len()), (GUESSERS + GUESSES as usize, GUESSERS + 1));
+    }
+
+    #[test]
+    fn the_addresses_of_one_ipv6_network_share_a_count() {
+        let guesses = Guesses::default();
+        let guess =
+            |host: &u16| guesses.allow(Some([0x2001, 0xdb8, 0, 0, 0, 0, 0, *host].into()), true, Duration::ZERO);
+        assert_eq!((0..100).filter(guess).count(), GUESSES as usize);
+    }
+}

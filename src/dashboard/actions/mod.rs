@@ -1,0 +1,7 @@
+//! The forms and buttons that change something. A form that is refused comes back with the cause and what was typed.
+
+pub(super) mod amend;
+pub(super) mod endpoint;
+pub(super) mod release;
+pub(super) mod replay;
+mod subject;

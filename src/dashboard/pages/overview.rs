@@ -1,0 +1,52 @@
+//! The first page: whether all is well, what is stuck, and what to press.
+
+use askama::Template;
+
+use super::charts::{self, SPANS};
+use super::verdict::{Help, Verdict};
+use crate::Result;
+use crate::dashboard::chart::Chart;
+use crate::dashboard::reply::{Page, Reply};
+use crate::dashboard::visit::Visit;
+use crate::dashboard::words::{self, Tone};
+use crate::limits::dashboard::EXAMPLES;
+use crate::ops::{SourceStatus, Status};
+
+#[derive(Template)]
+#[template(path = "overview.html")]
+struct Overview<'a> {
+    visit: &'a Visit<'a>,
+    status: &'a Status,
+    verdict: Verdict,
+    span: &'a str,
+    charts: [Chart; 3],
+}
+
+#[derive(Template)]
+#[template(path = "welcome.html")]
+struct Welcome;
+
+impl Overview<'_> {
+    fn source_state(&self, source: &SourceStatus) -> &'static str {
+        let subject = format!("source {}", source.name);
+        let alert = self.status.alerts.iter().find(|alert| alert.subject == subject);
+        match alert.map(|alert| alert.kind.as_str()) {
+            None => "ok",
+            Some("source_silent") => "silent",
+            Some("quarantine") => "stuck",
+            Some(_) => "behind",
+        }
+    }
+}
+
+pub(crate) fn show(visit: &Visit<'_>) -> Result<Reply> {
+    let status = visit.store.status()?;
+    if status.endpoints.is_empty() && status.sources.is_empty() && status.alerts.is_empty() {
+        return Ok(Page::new("Overview", &Welcome)?.into());
+    }
+    let span = SPANS.iter().find(|span| span.name == visit.fields.text("span")).unwrap_or(&SPANS[0]);
+    let charts = charts::draw(span, &visit.store.history(span.history)?, &status);
+    let page = Overview { visit, status: &status, verdict: Verdict::on(&status), span: span.name, charts };
+    let title = if page.verdict.tone == Tone::Good { "Overview" } else { "Needs attention" };
+    Ok(Page::new(title, &page)?.into())
+}

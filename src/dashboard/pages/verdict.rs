@@ -1,0 +1,120 @@
+//! A status in one sentence, and what to press for each thing that is wrong. It does no I/O.
+
+use crate::dashboard::fields::link;
+use crate::dashboard::words::{self, Tone};
+use crate::ops::{Alert, EndpointState, Status};
+
+/// More endpoints than this in one state are counted, not named.
+const NAMED: usize = 2;
+
+pub(super) struct Verdict {
+    pub(super) tone: Tone,
+    pub(super) sentence: String,
+    pub(super) detail: String,
+    pub(super) todos: Vec<Todo>,
+}
+
+pub(super) struct Todo {
+    pub(super) text: String,
+    pub(super) help: Help,
+}
+
+pub(super) enum Help {
+    /// Its words, and its link.
+    Button(&'static str, String),
+    /// For what no page can put right.
+    Command(String),
+}
+
+impl Verdict {
+    pub(super) fn on(status: &Status) -> Self {
+        let (tone, sentence) = sentence(status);
+        let no_relay = status.needs_relay.then(|| Todo {
+            text: "Events are due, and no relay is running to send them".into(),
+            help: Help::Command("sealpost serve".into()),
+        });
+        let todos = no_relay.into_iter().chain(status.alerts.iter().map(Todo::for_alert)).chain(unalerted(status));
+        Self { tone, sentence, detail: detail(status, tone), todos: todos.collect() }
+    }
+}
+
+fn sentence(status: &Status) -> (Tone, String) {
+    let (events, messages) = (status.outbox.backlog.quarantined, status.inbox.quarantined);
+    let has_alert = |kinds: &[&str]| status.alerts.iter().any(|alert| kinds.contains(&alert.kind.as_str()));
+    let stuck = match (events, messages) {
+        (0, 0) => None,
+        (_, 0) => Some(format!("{} stuck", words::count_is(events, "event"))),
+        (0, _) => Some(format!("{} stuck", words::count_is(messages, "received message"))),
+        _ => Some(format!("{} are stuck", words::count(events + messages, "item"))),
+    };
+    let troubles = [
+        (Tone::Bad, status.needs_relay.then(|| "nothing is being sent".into())),
+        (Tone::Bad, stuck),
+        (Tone::Bad, endpoints(status, EndpointState::Away, "down")),
+        (Tone::Bad, has_alert(&["reconciliation"]).then(|| "a check has failed".into())),
+        (Tone::Warn, endpoints(status, EndpointState::Failing, "failing")),
+        (Tone::Warn, endpoints(status, EndpointState::Paused, "paused")),
+        (Tone::Warn, has_alert(&["source_silent"]).then(|| "a source has gone quiet".into())),
+    ];
+    let (tones, clauses): (Vec<_>, Vec<_>) =
+        troubles.into_iter().filter_map(|(tone, clause)| Some((tone, clause?))).take(3).unzip();
+    let (tone, text) = match tones.first() {
+        Some(tone) => (*tone, words::list(&clauses)),
+        None if has_alert(&["oldest_age", "backlog"]) => (Tone::Warn, "work is piling up".into()),
+        None if !status.alerts.is_empty() => (Tone::Warn, "something needs your attention".into()),
+        None if !status.stuck.is_empty() => (Tone::Warn, "some events are late".into()),
+        None => (Tone::Good, "all is well".into()),
+    };
+    (tone, words::sentence(&text))
+}
+
+fn endpoints(status: &Status, state: EndpointState, adjective: &str) -> Option<String> {
+    let affected = status.endpoints.iter().filter(|endpoint| endpoint.state == state);
+    let names: Vec<_> = affected.map(|endpoint| format!("“{}”", endpoint.name)).collect();
+    match names.len() {
+        0 => None,
+        1 => Some(format!("{} is {adjective}", names[0])),
+        ..=NAMED => Some(format!("{} are {adjective}", words::list(&names))),
+        count => Some(format!("{count} endpoints are {adjective}")),
+    }
+}
+
+fn detail(status: &Status, tone: Tone) -> String {
+    let delivered = words::number(status.outbox.delivered_last_hour);
+    match (tone, status.outbox.backlog.due() + status.inbox.pending) {
+        (Tone::Good, 0) => format!("Nothing is waiting. Delivered in the last hour: {delivered}."),
+        (Tone::Good, due) => format!("On their way: {}. Delivered in the last hour: {delivered}.", words::number(due)),
+        _ => "What has not arrived is kept until it can be sent, or until you decide.".into(),
+    }
+}
+
+/// A pause and a first failure raise no alert, but the sentence names them.
+fn unalerted(status: &Status) -> impl Iterator<Item = Todo> {
+    status.endpoints.iter().filter_map(|endpoint| {
+        let state =
+            Some(endpoint.state).filter(|state| matches!(state, EndpointState::Paused | EndpointState::Failing));
+        let cause = endpoint.cause.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default();
+        let waiting = words::count(endpoint.figures.backlog.due(), "event");
+        Some(Todo {
+            text: format!("{} is {}{cause}, with {waiting} waiting", endpoint.name, state?),
+            help: see_endpoint(&endpoint.name),
+        })
+    })
+}
+
+fn see_endpoint(name: &str) -> Help {
+    Help::Button("See the endpoint", format!("endpoints#endpoint-{name}"))
+}
+
+impl Todo {
+    fn for_alert(alert: &Alert) -> Self {
+        let help = match (alert.kind.as_str(), alert.subject.split_once(' ')) {
+            ("quarantine", _) => Help::Button("Review and fix", "quarantine".into()),
+            ("reconciliation", _) => Help::Button("See what was found", "reconciliation".into()),
+            (_, Some(("endpoint", name))) => see_endpoint(name),
+            (_, Some(("source", name))) => Help::Button("See its messages", link("inbox", &[("source", name)])),
+            _ => Help::Command(alert.next.clone()),
+        };
+        Self { text: alert.message.clone(), help }
+    }
+}

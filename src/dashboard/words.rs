@@ -1,0 +1,130 @@
+//! Figures, times and states, as a person would say them.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::time::Duration;
+
+use crate::ops::{MessageReport, Time, in_words};
+
+/// How something stands. Each is a class of the style sheet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Tone {
+    Calm,
+    Good,
+    Busy,
+    Warn,
+    Bad,
+}
+
+impl fmt::Display for Tone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// The tone of a delivery's, a message's, an endpoint's or a replay's state.
+pub(super) fn tone(state: impl fmt::Display) -> Tone {
+    match state.to_string().as_str() {
+        "delivered" | "done" | "ok" => Tone::Good,
+        "pending" | "waiting" | "queueing" | "sending" => Tone::Busy,
+        "retrying" | "held" | "paused" | "unhandled" | "failing" | "silent" | "behind" => Tone::Warn,
+        "quarantined" | "away" | "missing" | "stuck" => Tone::Bad,
+        _ => Tone::Calm,
+    }
+}
+
+/// With separators: 12,345. A template passes its fields by reference.
+pub(super) fn number(count: impl Borrow<u64>) -> String {
+    match *count.borrow() {
+        count @ ..1000 => count.to_string(),
+        count => format!("{},{:03}", number(count / 1000), count % 1000),
+    }
+}
+
+/// "1 event", "2 events".
+pub(super) fn count(count: impl Borrow<u64>, noun: &str) -> String {
+    let count = *count.borrow();
+    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+}
+
+/// "1 event is", "2 events are".
+pub(super) fn count_is(number: impl Borrow<u64>, noun: &str) -> String {
+    let number = *number.borrow();
+    format!("{} {}", count(number, noun), if number == 1 { "is" } else { "are" })
+}
+
+/// "a", "a and b", "a, b and c".
+pub(super) fn list(items: &[String]) -> String {
+    match items {
+        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+pub(super) fn millis(span: u64) -> String {
+    match span {
+        1000..10_000 => format!("{} s", (span / 100) as f64 / 10.0),
+        _ => in_words(Duration::from_millis(span)),
+    }
+}
+
+pub(super) fn to_millis(seconds: f64) -> u64 {
+    (seconds * 1000.0).round() as u64
+}
+
+pub(super) fn seconds(span: &f64) -> String {
+    millis(to_millis(*span))
+}
+
+pub(super) fn relative(time: &Time, now: &Time) -> String {
+    match (time.age(*now), now.age(*time)) {
+        (ago, _) if ago.as_secs() > 0 => format!("{} ago", in_words(ago)),
+        (_, ahead) if ahead.as_secs() > 0 => format!("in {}", in_words(ahead)),
+        _ => "just now".to_owned(),
+    }
+}
+
+/// In a form that the time fields take back.
+pub(super) fn date(time: &Time) -> String {
+    let written = time.to_string().replace('T', " ");
+    format!("{} UTC", written.split('.').next().unwrap_or_default())
+}
+
+/// A provider need not send a type.
+pub(super) fn name(message: &MessageReport) -> &str {
+    if message.event_type.is_empty() { &message.id } else { &message.event_type }
+}
+
+pub(super) fn capital(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+/// The library's hints name the command's flags. Here each of those is a field.
+const FLAGS: [(&str, &str); 7] = [
+    ("add --outcome-unknown", "tick the box below"),
+    ("add --past-window", "tick the box below"),
+    ("give --since, --id or --aggregate", "give a time to start from, an order or an event's id"),
+    ("give one id and --endpoint, or change some fields of each with --patch", "amend each on its own page"),
+    ("as `sealpost events` prints it", "as the event's page shows it"),
+    (" with --reason", ""),
+    (" with --endpoint", " on the event's page"),
+];
+
+/// One of the library's messages, as a sentence.
+pub(super) fn sentence(text: &str) -> String {
+    let text = FLAGS.iter().fold(text.to_owned(), |text, (flag, field)| text.replace(flag, field)).replace('`', "\"");
+    format!("{}.", capital(text.trim_end_matches('.')))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_read_as_people_say_them() {
+        assert_eq!([count(1, "event"), count(1_002_030, "event")], ["1 event", "1,002,030 events"]);
+        let spans = [999, 1250, 59_999, 120_000, 7_200_000, 259_200_000].map(millis);
+        assert_eq!(spans, ["999 ms", "1.2 s", "59 s", "2 min", "2 h", "3 days"]);
+    }
+}
