@@ -66,22 +66,8 @@ impl AlertRules {
         let mut query = connection.prepare_cached("SELECT settings FROM sealpost_alert_rules")?;
         let stored: Option<String> = query.query_row([], |row| row.get(0)).optional()?;
         stored.map_or(Ok(Self::default()), |stored| serde_json::from_str(&stored)).map_err(|error| {
-            Error::invalid(format!("the file's alert rules cannot be read: {error}"), "set them again, as `serve` does")
+            Error::invalid(format!("the file's alert rules cannot be read: {error}"), "set them again, as `init` does")
         })
-    }
-
-    pub(crate) fn save(&self, store: &Store) -> Result<()> {
-        let is_stored = store.read(|connection| {
-            self.check(connection).map_err(|error| error.within("alerts"))?;
-            Ok(Self::load(connection).is_ok_and(|stored| stored == *self))
-        })?;
-        if !is_stored {
-            let settings = serde_json::json!(self).to_string();
-            store.write(|tx| {
-                Ok(tx.execute("INSERT OR REPLACE INTO sealpost_alert_rules VALUES (1, ?1)", [settings])?)
-            })?;
-        }
-        Ok(())
     }
 
     fn check(&self, connection: &Connection) -> Result<()> {
@@ -106,5 +92,21 @@ impl AlertRules {
             Some(Err(Error::NotFound { problem, hint })) => Err(Error::invalid(problem, hint)),
             found => found.transpose().map(drop),
         }
+    }
+}
+
+impl Store {
+    /// Keeps these rules in the file, where [`status`](Self::status) and the [`Chores`](crate::Chores) of every program
+    /// find them. The endpoint and the sources that they name must be there already.
+    pub fn set_alert_rules(&self, rules: &AlertRules) -> Result<()> {
+        let is_stored = self.read(|connection| {
+            rules.check(connection).map_err(|error| error.within("alerts"))?;
+            Ok(AlertRules::load(connection).is_ok_and(|stored| stored == *rules))
+        })?;
+        if !is_stored {
+            let settings = serde_json::json!(rules).to_string();
+            self.write(|tx| Ok(tx.execute("INSERT OR REPLACE INTO sealpost_alert_rules VALUES (1, ?1)", [settings])?))?;
+        }
+        Ok(())
     }
 }

@@ -14,7 +14,7 @@ use std::{fmt, thread};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use self::rota::Rota;
-use super::alerts::{Alert, AlertRules};
+use super::alerts::Alert;
 use super::capture::watch::CaptureWatch;
 use super::retention::chore::Pruning;
 use crate::{Error, Result, Store};
@@ -56,19 +56,18 @@ pub struct Chores {
 #[must_use]
 pub struct ChoresBuilder {
     store: Store,
-    alert_rules: Option<AlertRules>,
     chores: Vec<Box<dyn Chore>>,
 }
 
 impl Chores {
-    /// Starts the chores with their defaults, and with the alert rules that the file holds.
+    /// Starts the chores with the alert rules and the retention that the file holds.
     pub fn start(store: &Store) -> Result<Self> {
         Self::builder(store).start()
     }
 
     /// Starts to set up the chores.
     pub fn builder(store: &Store) -> ChoresBuilder {
-        ChoresBuilder { store: store.clone(), alert_rules: None, chores: Vec::new() }
+        ChoresBuilder { store: store.clone(), chores: Vec::new() }
             .with(wal::Wal::default())
             .with(lookout::Lookout::default())
             .with(sample::Sample::default())
@@ -92,12 +91,6 @@ impl Chores {
 }
 
 impl ChoresBuilder {
-    /// Stores these rules in the file at the start, for every program that watches it.
-    pub fn alerts(mut self, rules: AlertRules) -> Self {
-        self.alert_rules = Some(rules);
-        self
-    }
-
     /// Calls `callback`, on the chores' thread, once when an alert fires and once when it is resolved.
     ///
     /// If several programs have a callback on one file, each call goes to one of them.
@@ -132,7 +125,6 @@ impl ChoresBuilder {
 
     pub(crate) fn build(mut self) -> Result<Rota> {
         self.chores.iter_mut().try_for_each(|chore| chore.prepare(&self.store))?;
-        self.alert_rules.map(|rules| rules.save(&self.store)).transpose()?;
         Ok(Rota::new(self.store, self.chores))
     }
 }

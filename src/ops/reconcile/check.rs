@@ -192,8 +192,8 @@ impl Check {
         format!("check {:?}", self.name)
     }
 
-    /// Refuses what is wrong whatever the file holds.
-    pub(super) fn validate(&self) -> Result<()> {
+    /// Refuses a name or a setting that is wrong whatever the file holds.
+    pub fn check(&self) -> Result<()> {
         text::check_name("check", &self.name)?;
         self.validate_settings().map_err(|error| error.within(self.label()))
     }

@@ -25,7 +25,7 @@ use crate::{Error, Result, Store, limits};
 impl Store {
     /// Runs one check on a read-only snapshot, and keeps no record of it.
     pub fn run_check(&self, check: &Check) -> Result<CheckReport> {
-        check.validate()?;
+        check.check()?;
         let outcome = self
             .read(|connection| within(check.timeout, connection, || Search::new(connection, check, self.now())?.run()));
         outcome.map_err(|error| error.within(check.label()))
@@ -47,7 +47,7 @@ fn validate_all(checks: &[Check]) -> Result<()> {
         if !names.insert(&check.name) {
             return Err(Error::invalid(format!("{} is given twice", check.label()), "give each check its own name"));
         }
-        check.validate()
+        check.check()
     })
 }
 

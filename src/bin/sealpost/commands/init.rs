@@ -1,6 +1,7 @@
 use std::path::{self, PathBuf};
 use std::time::Duration;
 
+use sealpost::ops::{Check, CheckReport};
 use sealpost::{Inbox, InboxBuilder, Store, Verifier};
 use serde_json::json;
 use tracing::warn;
@@ -9,7 +10,7 @@ use crate::config::Config;
 use crate::context::Context;
 use crate::failure::Result;
 
-/// Write a config if there is none, create or migrate the tables, and apply the endpoints
+/// Write a config if there is none, create or migrate the tables, and store its settings in them
 ///
 /// It is safe to run again, and on an application's own database: sealpost's tables all start with sealpost_.
 #[derive(clap::Args)]
@@ -51,6 +52,7 @@ pub fn apply(config: &Config) -> Result<(Store, Inbox)> {
     // Before the first change, so that a bad config is not half applied.
     config.endpoints.values().try_for_each(|endpoint| endpoint.check())?;
     config.sources.values().try_for_each(|source| Verifier::new(source).map(drop))?;
+    config.checks.values().try_for_each(Check::check)?;
 
     let store = Store::open(&config.database)?;
     if let Some(retention) = &config.retention {
@@ -66,6 +68,9 @@ pub fn apply(config: &Config) -> Result<(Store, Inbox)> {
         store.add_endpoint(endpoint.clone())?;
     }
     let inbox = config.sources.values().cloned().fold(Inbox::builder(&store), InboxBuilder::source).start()?;
+    if let Some(rules) = &config.alerts {
+        store.set_alert_rules(rules)?;
+    }
     warn_of_loose_ends(config, &store, &inbox)?;
     Ok((store, inbox))
 }
@@ -77,6 +82,14 @@ fn warn_of_loose_ends(config: &Config, store: &Store, inbox: &Inbox) -> Result {
             warn!(
                 "endpoint {name} is in the file but not in the config, so it keeps its backlog and still gets events; \
                  to end that, run `sealpost endpoint remove {name}`"
+            );
+        }
+    }
+    for CheckReport { name, failing_since, .. } in store.check_reports()? {
+        if failing_since.is_some() && !config.checks.contains_key(&name) {
+            warn!(
+                "check {name} has an open alert and is not in the config; \
+                 if no other program runs it, run `sealpost reconcile --forget {name}`"
             );
         }
     }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use sealpost::{Chores, ChoresBuilder, DashboardBuilder, Relay, Server, ServerBuilder};
+use sealpost::{Chores, DashboardBuilder, Relay, Server, ServerBuilder};
 use tracing::{info, warn};
 
 use super::init;
@@ -30,8 +30,7 @@ pub fn run(_: Args, context: &Context) -> Result {
     let admin = config.admin.as_ref().map(|admin| bind_admin(&admin.listen, admin.dashboard())).transpose()?;
 
     let (store, inbox) = init::apply(&config)?;
-    let chores = Chores::builder(&store);
-    let chores = config.alerts.iter().cloned().fold(chores, ChoresBuilder::alerts).start()?;
+    let chores = Chores::builder(&store).checks(config.checks.values().cloned()).start()?;
     let relay = Relay::start(&store)?;
     let mut servers = Vec::new();
     if let Some(hooks) = hooks {
