@@ -1,5 +1,7 @@
 //! One pass over JSON text, with no recursion and no tree.
 
+use serde::de::IgnoredAny;
+
 /// What a walk meets.
 pub(crate) enum Mark<'a> {
     /// An array or object opens, at this depth.
@@ -37,6 +39,24 @@ pub(crate) fn walk(json: &[u8]) -> impl Iterator<Item = Mark<'_>> {
 
 pub(crate) fn is_deeper_than(json: &[u8], limit: usize) -> bool {
     walk(json).any(|mark| matches!(mark, Mark::Opens(depth) if depth > limit))
+}
+
+/// Why `text` is not one JSON value, if it is not. It names the usual slips, and quotes nothing.
+pub(crate) fn flaw(text: &str) -> Option<String> {
+    let error = serde_json::from_str::<IgnoredAny>(text).err()?;
+    let line_start: usize = text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+    let (before, rest) = text.split_at_checked(line_start + error.column().saturating_sub(1)).unwrap_or_default();
+    let starts = |marks: &[&str]| marks.iter().any(|mark| rest.starts_with(mark));
+    let slip = match () {
+        () if starts(&["```"]) => "backticks were pasted with it",
+        () if starts(&["//", "/*", "#"]) => "JSON has no comments",
+        () if starts(&["NaN", "Infinity"]) => "JSON has no NaN or Infinity",
+        () if starts(&["'", "“", "‘"]) => "JSON takes straight double quotes",
+        () if starts(&["\u{a0}"]) => "that is a no-break space",
+        () if starts(&["}", "]"]) && before.trim_end().ends_with(',') => "JSON has no comma after the last item",
+        () => return Some(error.to_string()),
+    };
+    Some(format!("{error} ({slip})"))
 }
 
 #[cfg(test)]

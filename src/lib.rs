@@ -2,6 +2,7 @@
 
 mod access;
 mod address;
+mod bounded;
 mod clock;
 #[cfg(feature = "dashboard")]
 mod dashboard;

@@ -95,6 +95,8 @@ pub(crate) const URL_BYTES: usize = 8000;
 pub(crate) const EXTRA_HEADERS: usize = 64;
 /// The value of a header that we send.
 pub(crate) const HEADER_BYTES: usize = 8000;
+/// A file that holds a secret, a key or certificates.
+pub(crate) const SECRET_FILE_BYTES: u64 = 4 << 20;
 /// A response's status line and headers.
 pub(crate) const RESPONSE_HEAD_BYTES: usize = 32 << 10;
 /// What is read of a response's body.
@@ -256,7 +258,8 @@ pub(crate) const KEY_MEMORY: Duration = Duration::from_secs(86_400);
 /// How often a check runs, and how long its queries may take, unless set.
 pub(crate) const CHECK_INTERVAL: Duration = Duration::from_secs(3600);
 pub(crate) const CHECK_TIME: Duration = Duration::from_secs(60);
-/// The findings of one check that the file keeps.
+/// The findings of one check that a run lists, and that the file keeps.
+pub(crate) const LISTED_FINDINGS: usize = 100_000;
 pub(crate) const KEPT_FINDINGS: usize = 1000;
 /// Checks start this long after the newest thing pruned, since a row may be stamped a little later than its event.
 pub(crate) const PRUNING_MARGIN: Duration = Duration::from_secs(60);

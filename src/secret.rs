@@ -1,14 +1,14 @@
 //! Secrets, and references to them.
 
 use std::path::Path;
-use std::{env, fmt, fs, io};
+use std::{env, fmt, io};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::{Error, Result};
+use crate::{Error, Result, bounded, limits};
 
 /// A literal secret, or an `env:NAME` or `file:PATH` reference to one. `Debug` shows only a reference.
 #[derive(Clone)]
@@ -47,7 +47,9 @@ impl Secret {
                 }
             })?
         } else if let Some(path) = written.strip_prefix("file:") {
-            fs::read_to_string(path.trim()).map_err(|error| {
+            let bytes = bounded::read(path.trim().as_ref(), limits::SECRET_FILE_BYTES);
+            let not_text = |_| io::Error::other("it is not UTF-8 text");
+            bytes.and_then(|bytes| String::from_utf8(bytes).map_err(not_text)).map_err(|error| {
                 Error::invalid(
                     format!("secret {self:?} cannot be read: {error}"),
                     "check the path, and that this user may read the file",
@@ -148,7 +150,7 @@ mod tests {
     #[test]
     fn a_file_saved_by_an_editor_gives_the_bare_value() {
         let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("my key"), "\u{feff}hunter2\r\n").unwrap();
+        std::fs::write(folder.path().join("my key"), "\u{feff}hunter2\r\n").unwrap();
         let secret = Secret::from("file:my key").relative_to(folder.path());
         assert_eq!(secret.resolve().unwrap().expose_secret(), "hunter2");
     }

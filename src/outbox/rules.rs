@@ -1,7 +1,6 @@
 //! What an event may hold. The trigger in `schema/1/outbox.sql` has the same rules for SQL.
 
 use rusqlite::Connection;
-use serde::de::IgnoredAny;
 
 use super::event::{Event, Payload};
 use crate::json::{self, Mark};
@@ -46,9 +45,10 @@ impl PayloadRules {
                 "send a reference to the data instead, or raise the payload limit",
             ));
         }
-        serde_json::from_str::<IgnoredAny>(payload).map_err(|error| {
-            Error::refused(format!("the payload is not JSON: {error}"), "give one JSON value, such as {\"id\": 42}")
-        })?;
+        if let Some(flaw) = json::flaw(payload) {
+            let hint = "give one JSON value, such as {\"id\": 42}";
+            return Err(Error::refused(format!("the payload is not JSON: {flaw}"), hint));
+        }
         json::walk(payload.as_bytes()).try_for_each(|mark| match mark {
             Mark::Opens(depth) if depth > limits::PAYLOAD_DEPTH => Err(Error::refused(
                 format!("the payload is nested deeper than {} levels", limits::PAYLOAD_DEPTH),

@@ -1,6 +1,5 @@
 //! Opens a carrier at first use, and again when a failure is followed by a change to its secrets or certificates.
 
-use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,9 +8,9 @@ use parking_lot::RwLock;
 use secrecy::ExposeSecret;
 
 use super::{Carrier, Delivery, Outcome, Stage, Transport};
-use crate::Result;
 use crate::clock::Clock;
 use crate::outbox::endpoint::{Endpoint, Settings};
+use crate::{Result, bounded, limits};
 
 pub(super) struct Reloading {
     endpoint: Endpoint,
@@ -76,7 +75,7 @@ fn fingerprint(mut settings: Settings) -> u64 {
         secret.0.resolve().as_ref().map(ExposeSecret::expose_secret).ok().hash(&mut hasher);
     }
     for file in settings.tls.files() {
-        fs::read(file).ok().hash(&mut hasher);
+        bounded::read(file, limits::SECRET_FILE_BYTES).ok().hash(&mut hasher);
     }
     hasher.finish()
 }

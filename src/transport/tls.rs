@@ -1,8 +1,8 @@
 //! Certificates from the settings, and TLS errors in an operator's words.
 
+use std::io;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
-use std::{fs, io};
 
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -11,7 +11,7 @@ use rustls::sign::CertifiedKey;
 use rustls::{AlertDescription as Alert, CertificateError, RootCertStore};
 
 use crate::access::Tls;
-use crate::{Error, Result};
+use crate::{Error, Result, bounded, limits};
 
 /// Named outright, since a program may have installed another default, or none.
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is far lighter to build than aws-lc")]
@@ -72,7 +72,7 @@ fn read_chain(setting: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>
 }
 
 fn read_pem(setting: &str, path: &Path) -> Result<Vec<u8>> {
-    let bytes = fs::read(path).map_err(|error| {
+    let bytes = bounded::read(path, limits::SECRET_FILE_BYTES).map_err(|error| {
         invalid(setting, path, &format!("cannot be read: {error}"), "check the path, and that this user may read it")
     })?;
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())

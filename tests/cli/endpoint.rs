@@ -61,7 +61,9 @@ fn removing_an_endpoint_with_a_backlog_needs_the_flag() {
     let folder = Folder::with(&erp("http://127.0.0.1:9"));
     folder.run(&["emit", "order.created", "{}"]).ok();
     folder.run(&["endpoint", "remove", "erp"]).fails(2, "--cancel-backlog");
-    let removed = folder.run(&["endpoint", "remove", "erp", "--cancel-backlog", "--reason", "sold", "--json"]);
+    folder.run(&["endpoint", "remove", "erp", "--cancel-backlog"]).fails(2, "undelivered event");
+    folder.run(&["endpoint", "remove", "erp", "--cancel-backlog", "--dry-run"]).ok();
+    let removed = folder.run(&["endpoint", "remove", "erp", "--cancel-backlog", "--yes", "--reason", "sold", "--json"]);
     assert!(removed.stderr.contains("sealpost.toml also has erp"), "{removed:?}");
     assert_eq!(removed.json()["cancelled"], 1);
     let delivery: String = folder.query("SELECT state || ': ' || reason FROM sealpost_deliveries");

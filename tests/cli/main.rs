@@ -12,6 +12,9 @@ mod emit;
 mod endpoint;
 mod hooks;
 mod init;
+#[cfg(target_os = "linux")]
+mod limits;
 mod listen;
 mod manual;
 mod serve;
+mod typed;

@@ -22,14 +22,14 @@ fn a_plain_prune_follows_the_config_without_asking() {
     assert_eq!(folder.run(&["prune", "--json"]).json()["events"], 0);
     folder.configure("[retention]\npayloads = \"1ms\"\narchive = \"old\"");
     assert_eq!(folder.run(&["prune", "--json", "--dry-run"]).json()["events"], 1);
-    assert!(folder.run(&["prune"]).ok().contains("pruned 1 events"));
+    assert!(folder.run(&["prune"]).ok().contains("pruned 1 event,"));
     assert_eq!((events(&folder), folder.path("old").read_dir().unwrap().count()), (0, 1));
 }
 
 #[test]
 fn a_short_retention_by_hand_asks_first() {
     let folder = with_a_finished_event("");
-    folder.run(&["prune", "--older-than", "1ms"]).fails(2, "delete 1 events");
+    folder.run(&["prune", "--older-than", "1ms"]).fails(2, "delete 1 event,");
     assert_eq!(events(&folder), 1);
     folder.run(&["prune", "--older-than", "1ms", "--yes"]).ok();
     assert_eq!(events(&folder), 0);

@@ -38,6 +38,11 @@ fn every_usual_way_to_save_it_gives_the_same_ids() {
 }
 
 #[test]
+fn an_export_of_a_quiet_day_lacks_nothing() {
+    assert_eq!(missing("amount,id\n,\nTotal,\n", |check| check).unwrap(), "");
+}
+
+#[test]
 fn an_id_may_be_an_aggregates_and_a_type_can_be_required() {
     let export = "Order no.,id\n1001,x\n1002,y\n";
     assert_eq!(missing(export, |check| check.column("order no")).unwrap(), "1002");
@@ -64,6 +69,8 @@ fn what_could_be_misread_is_refused_with_its_line() {
         (b"id\n1001\n4.5E+12\n", "line 3: the id \"4.5E+12\""),
         (b"id\n1001.0\n", "a spreadsheet has rewritten"),
         (b"\xff\xfei\0d\0", "not UTF-8"),
+        (b"id,amount\n,1\n,2\n", "line 2: the column of ids is empty"),
+        (b"id\n\x1b[32mevt_1\x1b[0m\n", "line 2: the id has a control character"),
         (b"\n", "is empty"),
     ] {
         refused(missing(export, |check| check), cause);

@@ -7,20 +7,27 @@ use std::path::{Path, PathBuf};
 use crate::failure::{Failure, Result};
 
 /// The most that any payload or body limit can be raised to, so nothing larger is worth reading.
-const FILE_BYTES: u64 = 64 << 20;
+pub const BODY_BYTES: u64 = 66 << 20;
+/// Parsing takes many times a config's size in memory.
+pub const CONFIG_BYTES: u64 = 1 << 20;
 
-/// A file's bytes, or standard input's for `-`.
-pub fn bytes(path: &Path) -> Result<Vec<u8>> {
+/// A file's bytes, or standard input's for `-`. `limit` is a whole number of MiB.
+pub fn bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let unreadable = |error| {
         Failure::usage(format!("cannot read {}: {error}", path.display()), "check the path, and that you may read it")
     };
-    let reader: Box<dyn Read> =
-        if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(unreadable)?) };
+    let (reader, size): (Box<dyn Read>, _) = if path == "-" {
+        (Box::new(io::stdin()), 0)
+    } else {
+        (Box::new(File::open(path).map_err(unreadable)?), path.metadata().map_err(unreadable)?.len())
+    };
     let mut bytes = Vec::new();
-    reader.take(FILE_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    if bytes.len() as u64 > FILE_BYTES {
+    if size <= limit {
+        reader.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    }
+    if size.max(bytes.len() as u64) > limit {
         return Err(Failure::usage(
-            format!("{} is over the limit of {} MiB", path.display(), FILE_BYTES >> 20),
+            format!("{} is over the limit of {} MiB", path.display(), limit >> 20),
             "check that this is the right file",
         ));
     }
@@ -28,8 +35,8 @@ pub fn bytes(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// A file's text, without the byte order mark that Windows editors put first.
-pub fn text(path: &Path) -> Result<String> {
-    let text = String::from_utf8(bytes(path)?).map_err(|error| {
+pub fn text(path: &Path, limit: u64) -> Result<String> {
+    let text = String::from_utf8(bytes(path, limit)?).map_err(|error| {
         let line = line_at(error.as_bytes(), error.utf8_error().valid_up_to());
         Failure::usage(format!("{}, line {line}: the text is not UTF-8", path.display()), "save the file as UTF-8")
     })?;
@@ -66,7 +73,7 @@ impl Payload {
                 None => return Ok(argument.trim().to_owned()),
             },
         };
-        Some(text(path)?.trim().to_owned()).filter(|text| !text.is_empty()).ok_or_else(missing)
+        Some(text(path, BODY_BYTES)?.trim().to_owned()).filter(|text| !text.is_empty()).ok_or_else(missing)
     }
 }
 

@@ -39,6 +39,11 @@ pub fn json(value: &impl Serialize) {
     }
 }
 
+/// One line of Prometheus text. It knows no escape for these characters, so the backslash of ours is escaped too.
+pub fn metric(text: &str) {
+    print(&escape(text, |c| format!("\\{}", c.escape_default())));
+}
+
 /// Rows under a heading, in columns as wide as their widest cell.
 pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
     let rows: Vec<_> = [heading.map(safe)].into_iter().chain(rows.into_iter().map(|row| row.map(safe))).collect();

@@ -1,14 +1,13 @@
 //! A provider's export: a table with a column of ids, or a plain list of them.
 
-use std::fs::File;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::PathBuf;
 
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
 use super::moment;
 use crate::clock::Millis;
-use crate::{Error, Result, limits, text};
+use crate::{Error, Result, bounded, limits, text};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const ID_HEADINGS: [&str; 4] = ["eventid", "webhookid", "messageid", "id"];
@@ -43,34 +42,40 @@ impl Export {
         let bytes = self.read()?;
         let layout = self.layout(&bytes)?;
         let time = self.time_position(&layout.heading)?;
-        let mut line = 0;
+        let (mut line, mut has_ids, mut first_without) = (0, false, None);
         for row in reader(bytes.chain(LAST_ROW), layout.delimiter).into_byte_records().skip(layout.skipped) {
             let row = row.map_err(|error| self.error(line, &error.to_string(), "export it again"))?;
             if row.as_slice() == &LAST_ROW[1..] {
-                return Ok(());
+                // Some rows may have no id, as an order's further lines do. With none at all, "fine" would be a lie.
+                return first_without.filter(|_| !has_ids).map_or(Ok(()), |line| {
+                    Err(self.error(line, "the column of ids is empty in every row", "name the right one with --column"))
+                });
             }
             line = row.position().map_or(0, csv::Position::line);
             if let Some(id) = self.id_in(&row, &layout, line)? {
+                has_ids = true;
                 visit(&Entry {
                     id: &id,
                     time: time.map(|time| cell(&row, time)).unwrap_or_default(),
                     line,
                     export: self,
                 })?;
+            } else if cell(&row, layout.id).is_empty() && !is_remark(&row) && !row.as_slice().trim_ascii().is_empty() {
+                first_without.get_or_insert(line);
             }
         }
         Err(self.error(line.max(1), "a quote is never closed", "close it, or export the file again"))
     }
 
     fn read(&self) -> Result<Vec<u8>> {
-        let (path, mut bytes) = (self.file.display(), Vec::new());
-        File::open(&self.file).and_then(|file| file.take(limits::EXPORT_BYTES + 1).read_to_end(&mut bytes)).map_err(
-            |error| Error::invalid(format!("cannot read {path}: {error}"), "check the path, and that you may read it"),
-        )?;
-        if bytes.len() as u64 > limits::EXPORT_BYTES {
-            let problem = format!("{path} is over the limit of {} MiB", limits::EXPORT_BYTES >> 20);
-            return Err(Error::invalid(problem, "export fewer days or fewer columns"));
-        }
+        let path = self.file.display();
+        let bytes = bounded::read(&self.file, limits::EXPORT_BYTES).map_err(|error| {
+            let hint = match error.kind() {
+                ErrorKind::FileTooLarge | ErrorKind::OutOfMemory => "export fewer days or fewer columns",
+                _ => "check the path, and that you may read it",
+            };
+            Error::invalid(format!("cannot read {path}: {error}"), hint)
+        })?;
         if bytes.contains(&0) {
             return Err(Error::invalid(format!("{path} is not UTF-8 text"), "save it as \"CSV UTF-8\""));
         }
@@ -113,11 +118,9 @@ impl Export {
 
     /// `None` for a row that lists nothing: an empty one, a comment, a total, or the heading again.
     fn id_in(&self, row: &ByteRecord, layout: &Layout, line: u64) -> Result<Option<String>> {
-        let (id, first) = (cell(row, layout.id), cell(row, 0));
+        let id = cell(row, layout.id);
         let is_heading = layout.skipped > 0 && fold(&id) == fold(&cell(&layout.heading, layout.id));
-        let is_remark =
-            first.starts_with("# ") || first.starts_with("```") || matches!(&*fold(&first), "total" | "totals");
-        if id.is_empty() || is_heading || is_remark {
+        if id.is_empty() || is_heading || is_remark(row) {
             return Ok(None);
         }
         let has_more_cells = row.iter().skip(layout.heading.len().max(1)).any(|cell| !cell.trim_ascii().is_empty());
@@ -158,6 +161,10 @@ impl Entry<'_> {
             let problem = format!("the id {:?} looks like a number that a spreadsheet has rewritten", shown(self.id));
             return Err(self.export.error(self.line, &problem, "use the export as it was downloaded"));
         }
+        if self.id.contains(char::is_control) {
+            let problem = "the id has a control character, such as a terminal's colour code";
+            return Err(self.export.error(self.line, problem, "export it again, straight to a file"));
+        }
         if self.time.is_empty() {
             return Ok(None);
         }
@@ -166,6 +173,11 @@ impl Entry<'_> {
             self.export.error(self.line, &format!("the time {:?} could be misread", shown(&self.time)), &hint)
         })
     }
+}
+
+fn is_remark(row: &ByteRecord) -> bool {
+    let first = cell(row, 0);
+    first.starts_with("# ") || first.starts_with("```") || matches!(&*fold(&first), "total" | "totals")
 }
 
 /// As in `4.5E+12`, `1,001` or `1001.0`.

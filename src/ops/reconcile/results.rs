@@ -29,7 +29,7 @@ pub struct CheckReport {
     pub examined: u64,
     /// How many it found.
     pub found: u64,
-    /// What it found. The file keeps the first 1,000.
+    /// The first 100,000 that it found. The file keeps the first 1,000.
     pub findings: Vec<Finding>,
     /// Why a scheduled run could not be made.
     pub error: Option<String>,

@@ -24,7 +24,10 @@ pub(super) struct Search<'a> {
     now: Millis,
     since: Millis,
     examined: u64,
+    found: u64,
     findings: Vec<Finding>,
+    /// Their ids.
+    listed: HashSet<String>,
 }
 
 pub(super) struct Event {
@@ -53,7 +56,7 @@ impl<'a> Search<'a> {
             Kind::Query(_) | Kind::Custom(_) => installed_at.max(after(events_pruned.max(messages_pruned))),
         };
         let since = horizon.max(check.look_back.map(|Period(span)| now - clock::millis(span))).unwrap_or(0);
-        Ok(Self { connection, check, now, since, examined: 0, findings: Vec::new() })
+        Ok(Self { connection, check, now, since, examined: 0, found: 0, findings: Vec::new(), listed: HashSet::new() })
     }
 
     pub(super) fn run(mut self) -> Result<CheckReport> {
@@ -73,12 +76,10 @@ impl<'a> Search<'a> {
                 ids.into_iter().for_each(|id| self.find(id, None, None));
             }
         }
-        let mut seen = HashSet::new();
-        self.findings.retain(|finding| seen.insert(finding.id.clone()));
         Ok(CheckReport {
             since: (self.since > 0).then_some(Time(self.since)),
             examined: self.examined,
-            found: self.findings.len() as u64,
+            found: self.found,
             findings: self.findings,
             ..CheckReport::empty(self.check, self.now)
         })
@@ -86,7 +87,14 @@ impl<'a> Search<'a> {
 
     fn find(&mut self, id: String, aggregate: Option<Aggregate>, at: Option<Millis>) {
         let ignore = &self.check.ignore;
-        if !ignore.contains(&id) && aggregate.as_ref().is_none_or(|about| !ignore.contains(&about.to_string())) {
+        let is_ignored =
+            ignore.contains(&id) || aggregate.as_ref().is_some_and(|about| ignore.contains(&about.to_string()));
+        if is_ignored || self.listed.contains(&id) {
+            return;
+        }
+        self.found += 1;
+        if self.findings.len() < limits::LISTED_FINDINGS {
+            self.listed.insert(id.clone());
             self.findings.push(Finding { id, aggregate, at: at.map(Time) });
         }
     }

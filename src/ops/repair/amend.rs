@@ -1,7 +1,6 @@
 //! Corrections: a new event that takes another's place at one endpoint.
 
 use rusqlite::Connection;
-use serde::de::IgnoredAny;
 
 use super::batches::signed;
 use super::target::{Target, refusal};
@@ -10,7 +9,7 @@ use crate::outbox::event::Payload;
 use crate::relay::deliveries::{self, Ending, Key, NewDelivery, Place};
 use crate::relay::render::label;
 use crate::relay::route;
-use crate::{Actor, Error, Event, Result, Tx, clock};
+use crate::{Actor, Error, Event, Result, Tx, clock, json, limits};
 
 const FIX_THE_AMENDMENT: &str = "correct the amendment; nothing was sent for this event";
 
@@ -19,10 +18,14 @@ impl Amendment {
     pub(super) fn check(&self) -> Result<()> {
         let Self::Patch(patch) = self else { return Ok(()) };
         let hint = "give a JSON object with the fields to change, such as {\"sku\": \"MUG-2\"}";
-        match serde_json::from_str::<IgnoredAny>(patch) {
-            Err(error) => Err(Error::invalid(format!("the patch is not JSON: {error}"), hint)),
-            Ok(_) if !patch.trim_start().starts_with('{') => Err(Error::invalid("the patch is not an object", hint)),
-            Ok(_) => Ok(()),
+        match json::flaw(patch) {
+            Some(error) => Err(Error::invalid(format!("the patch is not JSON: {error}"), hint)),
+            None if !patch.trim_start().starts_with('{') => Err(Error::invalid("the patch is not an object", hint)),
+            None if json::is_deeper_than(patch.as_bytes(), limits::PAYLOAD_DEPTH) => Err(Error::invalid(
+                format!("the patch is nested deeper than {} levels", limits::PAYLOAD_DEPTH),
+                "flatten it",
+            )),
+            None => Ok(()),
         }
     }
 }
@@ -55,7 +58,7 @@ pub(super) fn correction(
     let problem = match &forwarded {
         None => refusal(connection, &text)?,
         // A forwarded message is bound by no payload rule, and need not be JSON unless it says so.
-        Some((content_type, _)) => (serde_json::from_str::<IgnoredAny>(&text).err())
+        Some((content_type, _)) => json::flaw(&text)
             .filter(|_| content_type.contains("json"))
             .map(|error| format!("the payload is not JSON: {error}")),
     };

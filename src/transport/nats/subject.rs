@@ -22,7 +22,10 @@ impl Subject {
         if !is_valid(&sample) || sample.contains(['*', '>']) {
             return Err(Error::invalid(
                 format!("subject {:?} cannot be published to", excerpt(template.as_bytes())),
-                format!("write words between dots, with no space or wildcard, such as {DEFAULT:?}"),
+                format!(
+                    "write words between dots, with no space or wildcard, in at most {} bytes, such as {DEFAULT:?}",
+                    limits::SUBJECT_BYTES
+                ),
             ));
         }
         Ok(Self(parts))

@@ -87,5 +87,5 @@ fn table(captures: &[Captured]) {
         let state = capture.problem.clone().or(suspended).unwrap_or_else(|| "capturing".to_owned());
         [capture.table.clone(), format!("{}.*", capture.name), capture.key.join(","), capture.columns.join(","), state]
     };
-    output::table(["table", "events", "key", "columns", "state"], captures.iter().map(row));
+    output::table(["TABLE", "EVENTS", "KEY", "COLUMNS", "STATE"], captures.iter().map(row));
 }

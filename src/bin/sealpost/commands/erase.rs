@@ -4,6 +4,7 @@ use crate::confirm::Confirm;
 use crate::context::{Context, Why};
 use crate::failure::Result;
 use crate::input;
+use crate::mending::counted;
 
 /// Remove the payloads of aggregates, events or messages from the file for good
 ///
@@ -50,7 +51,8 @@ pub fn run(args: Args, context: &Context) -> Result {
 }
 
 fn counts(erased: &Erased) -> String {
-    let payloads = format!("the payloads of {} events and {} messages", erased.events, erased.messages);
+    let payloads =
+        format!("the payloads of {} and {}", counted(erased.events, "event"), counted(erased.messages, "message"));
     match erased.cancelled_events + erased.cancelled_messages {
         0 => payloads,
         cancelled => format!("{payloads}, cancelling {cancelled} of them"),

@@ -6,6 +6,7 @@ use sealpost::{Store, parse_duration};
 use crate::confirm::Confirm;
 use crate::context::Context;
 use crate::failure::Result;
+use crate::mending::counted;
 use crate::output;
 
 /// A person who names an age is there to see the date. A wrong year is still not believed.
@@ -57,7 +58,8 @@ fn retention(args: &Args, context: &Context, store: &Store) -> Result<Retention>
 
 fn counts(pruned: &Pruned) -> String {
     let Pruned { events, bodies, messages, keys, .. } = pruned;
-    format!("{events} events, {bodies} message bodies and {} dedup keys", messages + keys)
+    let bodies = if *bodies == 1 { "1 message body".to_owned() } else { format!("{bodies} message bodies") };
+    format!("{}, {bodies} and {}", counted(*events, "event"), counted(messages + keys, "dedup key"))
 }
 
 fn warn_of_clock(pruned: &Pruned) {

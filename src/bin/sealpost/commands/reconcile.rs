@@ -102,6 +102,9 @@ fn show(report: &CheckReport) {
         say!("  {}", details.into_iter().flatten().collect::<Vec<_>>().join("  "));
     }
     if *found > report.findings.len() as u64 {
-        say!("  and {} more, which `sealpost reconcile {name}` lists", found - report.findings.len() as u64);
+        say!(
+            "  and {} more; a run lists the first 100,000, and --last the first 1,000",
+            found - report.findings.len() as u64
+        );
     }
 }

@@ -26,7 +26,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result {
     let store = context.store()?;
     if args.metrics {
-        store.metrics()?.lines().for_each(output::line);
+        store.metrics()?.lines().for_each(output::metric);
     } else {
         context.report(&store.status()?, print);
     }

@@ -1,6 +1,7 @@
 use crate::confirm::Confirm;
 use crate::context::Context;
 use crate::failure::Result;
+use crate::mending::counted;
 
 /// Drop sealpost's tables, views and triggers, and leave the application's
 ///
@@ -17,8 +18,11 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result {
     let store = context.store()?;
     let (plan, path) = (store.plan_uninstall(args.discard_backlog)?, store.path().display().to_string());
-    let action =
-        format!("drop sealpost's tables from {path}, with {} events and {} messages", plan.events, plan.messages);
+    let action = format!(
+        "drop sealpost's tables from {path}, with {} and {}",
+        counted(plan.events, "event"),
+        counted(plan.messages, "message")
+    );
     if args.confirm.ask(action)? {
         context.report(&store.uninstall(args.discard_backlog)?, |_| say!("{path} has only the application's tables"));
     } else {

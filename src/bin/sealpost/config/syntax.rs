@@ -8,7 +8,7 @@ use crate::failure::{Failure, Result};
 use crate::input;
 
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let text = input::text(path)?;
+    let text = input::text(path, input::CONFIG_BYTES)?;
     toml::from_str(&text).map_err(|error| {
         let number = error.span().map_or(1, |span| input::line_at(text.as_bytes(), span.start));
         explain(&format!("{}, line {number}", path.display()), text.lines().nth(number - 1).unwrap_or_default(), &error)

@@ -4,8 +4,10 @@ mod list;
 use sealpost::Secret;
 use serde_json::json;
 
+use crate::confirm::Confirm;
 use crate::context::{Context, Why};
 use crate::failure::{Failure, Result};
+use crate::mending::counted;
 use crate::output;
 
 /// List, change and test the receivers of events. Changes reach a running relay
@@ -27,6 +29,8 @@ enum Action {
         /// Give up its undelivered events. They stay in the file, as cancelled
         #[arg(long)]
         cancel_backlog: bool,
+        #[command(flatten)]
+        confirm: Confirm,
     },
     /// Stop sending to an endpoint. Its events wait in the file
     Pause(Change),
@@ -55,7 +59,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     match args.action {
         Action::List => list::run(context),
         Action::Add(args) => add::run(args, context),
-        Action::Remove { change, cancel_backlog } => remove(&change, cancel_backlog, context),
+        Action::Remove { change, cancel_backlog, confirm } => remove(&change, cancel_backlog, &confirm, context),
         Action::Pause(change) => set_paused(&change, true, context),
         Action::Resume(change) => set_paused(&change, false, context),
         Action::Secret => {
@@ -67,8 +71,18 @@ pub fn run(args: Args, context: &Context) -> Result {
     }
 }
 
-fn remove(Change { name, why }: &Change, cancel_backlog: bool, context: &Context) -> Result {
-    let cancelled = context.store()?.remove_endpoint(name, cancel_backlog, &why.actor())?;
+fn remove(Change { name, why }: &Change, cancel_backlog: bool, confirm: &Confirm, context: &Context) -> Result {
+    let store = context.store()?;
+    store.endpoint(name).map(drop)?;
+    let status = store.status()?.endpoints.into_iter().find(|endpoint| endpoint.name == *name);
+    let backlog = status.map(|endpoint| endpoint.figures.backlog).unwrap_or_default();
+    let undelivered = backlog.pending + backlog.replaying + backlog.quarantined;
+    let asks = confirm.dry_run || cancel_backlog && undelivered > 0;
+    if asks && !confirm.ask(format_args!("remove {name}, with {}", counted(undelivered, "undelivered event")))? {
+        context.report(&json!({ "endpoint": name, "undelivered": undelivered }), |_| {});
+        return Ok(());
+    }
+    let cancelled = store.remove_endpoint(name, cancel_backlog, &why.actor())?;
     context.report(&json!({ "endpoint": name, "cancelled": cancelled }), |_| {
         say!("removed {name}; deliveries cancelled: {cancelled}");
     });

@@ -42,7 +42,7 @@ pub fn run(args: Args, context: &Context) -> Result {
         (Some(secret), Some(url)) => (provider(&args.source, secret, url)?, url.clone()),
         _ => configured(&args, context)?,
     };
-    let mut sample = SampleRequest::new(&source, input::bytes(&args.file)?);
+    let mut sample = SampleRequest::new(&source, input::bytes(&args.file, input::BODY_BYTES)?);
     sample = args.event_type.into_iter().fold(sample, SampleRequest::event_type);
     sample = args.id.into_iter().fold(sample, SampleRequest::id);
     sample = args.header.into_iter().fold(sample, |sample, (name, value)| sample.header(name, value));

@@ -122,5 +122,9 @@ pub fn run(args: Args, context: &Context) -> Result {
 
 fn amendment(payload: &Payload, patch: Option<String>) -> Result<Repair> {
     let Some(patch) = patch else { return Ok(Repair::amend(payload.read()?)) };
-    Ok(Repair::patch(patch.strip_prefix('@').map_or_else(|| Ok(patch.clone()), |path| input::text(path.as_ref()))?))
+    Ok(Repair::patch(
+        patch
+            .strip_prefix('@')
+            .map_or_else(|| Ok(patch.clone()), |path| input::text(path.as_ref(), input::BODY_BYTES))?,
+    ))
 }

@@ -104,6 +104,10 @@ fn start(args: &Args, context: &Context) -> Result {
     let plan = store.plan_replay(&replay)?;
     plan.warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
     note_left_out(&plan.left_out);
+    if plan.events == 0 {
+        context.report(&plan, |_| say!("nothing matches, so there is nothing to replay"));
+        return Ok(());
+    }
     let corrections = match plan.corrections {
         0 => String::new(),
         count => format!(", with {} in place of what was amended", counted(count, "correction")),
