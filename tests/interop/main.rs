@@ -9,6 +9,7 @@ mod beside_serve;
 mod languages;
 #[cfg(feature = "nats")]
 mod nats;
+mod prometheus;
 mod sdks;
 mod sql_consumer;
 mod tools;

@@ -9,6 +9,7 @@ mod support;
 mod archive;
 mod backup;
 mod capture;
+mod checkout;
 mod chores;
 mod clocks;
 #[cfg(feature = "cli")]
