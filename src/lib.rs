@@ -51,7 +51,7 @@ pub use store::{Actor, Store, StoreBuilder, Tx};
 pub use transport::{Delivery, Diagnosis, Outcome, Stage, Transport};
 
 // These tests need what is private to the crate.
-#[cfg(any(test, fuzzing))]
+#[cfg(any(test, feature = "_fuzzing"))]
 #[path = "../tests/parsers/mod.rs"]
 #[doc(hidden)]
 pub mod parsers;

@@ -11,11 +11,10 @@ mod paths;
 mod patterns;
 mod signatures;
 
-#[cfg(all(fuzzing, feature = "server"))]
-pub use framing::check as framing;
-#[cfg(fuzzing)]
+#[cfg(feature = "_fuzzing")]
 pub use {
-    envelopes::check as envelopes, paths::check as paths, patterns::check as patterns, signatures::check as signatures,
+    envelopes::check as envelopes, framing::check as framing, paths::check as paths, patterns::check as patterns,
+    signatures::check as signatures,
 };
 
 /// The input's first lines, and last all the rest. Those that it lacks are empty.
