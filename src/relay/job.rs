@@ -44,7 +44,11 @@ pub(crate) enum Fate {
     Delivered {
         ends_outage: bool,
     },
-    DueAt(Millis),
+    /// It waits for so long from then.
+    Waits {
+        from: Millis,
+        wait: Millis,
+    },
     Quarantined(String),
     /// It stays as it was, and its endpoint is paused.
     EndpointGone,

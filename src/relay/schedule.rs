@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use super::blame::{Attempt, Blame};
 use super::breaker::{Breaker, Health, backoff};
-use super::deliveries::AT_ONCE;
 use super::job::{Fate, Job, Settlement};
 use crate::clock::{self, Clock, Millis};
 use crate::duration::Period;
@@ -193,7 +192,7 @@ impl Schedule {
     fn reason_not_to_send(&self, job: &Job, now: Millis) -> Option<Fate> {
         // Its delay was shortened while the clock stood wrongly in the past, and the clock is right again.
         if job.progress.attempts == 0 && (job.event.created_at..job.since).contains(&now) && job.key.replay == 0 {
-            return Some(Fate::DueAt(job.since));
+            return Some(Fate::Waits { from: now, wait: job.since - now });
         }
         let settings = &self.endpoint.settings;
         let Period(window) = settings.idempotency_window?;
@@ -262,7 +261,7 @@ impl Schedule {
             // The wait is now its own, which the end of an outage does not cut short.
             progress.unspent = 0;
         }
-        Fate::DueAt((time.now + clock::millis(asked.unwrap_or(wait))).max(AT_ONCE))
+        Fate::Waits { from: time.now, wait: clock::millis(asked.unwrap_or(wait)) }
     }
 
     fn blame_endpoint(&mut self, job: &Job, attempt: &Attempt, time: Time, random: &Random) {

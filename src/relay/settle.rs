@@ -3,7 +3,7 @@
 use rusqlite::named_params;
 
 use super::blame::Attempt;
-use super::deliveries::{self, Key};
+use super::deliveries::{self, AT_ONCE, Key};
 use super::endpoints;
 use super::job::{Fate, Settlement, Taken};
 use super::tally::{self, FAILURES, Tally};
@@ -42,7 +42,12 @@ fn settle(tx: &Tx<'_>, endpoint: &Endpoint, settlement: &Settlement, tally: &mut
         }
         (_, None) => {}
     }
-    save_progress(tx, job, if let Fate::DueAt(due_at) = fate { Some(*due_at) } else { None })?;
+    let due_at = match fate {
+        // The clock may have stepped back since the answer came.
+        Fate::Waits { from, wait } => Some((tx.now().min(*from) + wait).max(AT_ONCE)),
+        _ => None,
+    };
+    save_progress(tx, job, due_at)?;
     match fate {
         Fate::Quarantined(reason) if deliveries::quarantine(tx, job.key, reason, endpoint.settings.on_quarantine)? => {
             tracing::error!(

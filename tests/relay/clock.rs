@@ -3,7 +3,7 @@
 use std::time::UNIX_EPOCH;
 
 use crate::about;
-use crate::shop::{DAY, HOUR, MINUTE, SECOND, Shop, erp, status, unreachable};
+use crate::shop::{DAY, HOUR, MINUTE, SECOND, Shop, erp, order_of, status, unreachable};
 
 #[test]
 fn a_delayed_event_waits_and_neither_holds_nor_takes_a_sequence() {
@@ -51,4 +51,20 @@ fn a_spell_in_1970_delivers_orders_and_sends_no_delayed_event_early() {
     assert_eq!(shop.count("delivered"), 1);
     shop.pass(DAY);
     assert_eq!(shop.count("delivered"), 2);
+}
+
+#[test]
+fn a_step_back_between_an_answer_and_its_settling_does_not_put_off_the_retry() {
+    let mut shop = Shop::with(erp().concurrency(1).retry([HOUR]));
+    let clock = shop.harness.clock().clone();
+    shop.erp.answer(move |delivery| {
+        if order_of(delivery) == "bad" {
+            return status(500);
+        }
+        clock.set(UNIX_EPOCH);
+        status(200)
+    });
+    shop.commit([about("bad"), about("good")]);
+    shop.pass(2 * HOUR);
+    assert_eq!(shop.sent(), ["bad#1", "good#1", "bad#1"]);
 }
