@@ -79,8 +79,8 @@ impl Writer {
 
         let has_room = batch.callers < limits::BATCH_CALLERS && batch.opened.elapsed() < limits::BATCH_TIME;
         if loss.is_none() && has_room && self.has_waiters() {
-            planted_bug!(AcknowledgeBeforeSync => if let Isolated::Done(value) = ended { return Ok(value) });
             turn.batch = Some(batch);
+            planted_bug!(AcknowledgeBeforeSync => if let Isolated::Done(value) = ended { return Ok(value) });
         } else {
             kill_point!(BeforeCommit);
             let outcome = turn.end(loss);

@@ -50,13 +50,25 @@ pub enum Fact {
     Pruning {
         archived: bool,
     },
+    /// A replay to this endpoint is about to be asked for.
+    Replaying(String),
+    /// That replay was accepted, and must send at least these.
+    ReplayRecorded {
+        endpoint: String,
+        orders: Vec<u64>,
+    },
+    /// An operator is about to cancel a replay to this endpoint, or to change what the endpoint takes.
+    ReplaysWaived(String),
+    /// A backup with this name is about to start.
+    BackingUp(String),
+    BackedUp(String),
     /// A relay's step recorded attempts at an endpoint whose lease `holder` had claimed last.
     Settled {
         endpoint: String,
         by: u64,
         holder: u64,
     },
-    /// Something after which a request may be repeated: a crash, a stall, a step of the clock, a replay.
+    /// Something after which a request may be repeated: a crash, a stall, a step of the clock.
     Upset(String),
     PowerCut,
     /// Only for whoever reads a failure.

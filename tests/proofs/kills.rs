@@ -32,6 +32,11 @@ pub const POINTS: &[(Point, u64)] = &[
     (Point::BeforeSettling, 40),
     (Point::BeforeThe200, 15),
     (Point::InHandler, 6),
+    (Point::Pruning, 2),
+    (Point::Archiving, 2),
+    (Point::Replay, 8),
+    (Point::Backup, 2),
+    (Point::Erasure, 2),
 ];
 const PLAN: &str = "SEALPOST_KILL_PLAN";
 const JOURNAL: &str = "journal";
@@ -49,6 +54,8 @@ struct Plan {
     trap: Option<(Point, u64)>,
     /// It waits at the trap instead, until the file `stalled` is removed.
     stalls: bool,
+    /// Only one process at a time may, or the journal could not tell what a replay owes.
+    does_upkeep: bool,
     bug: Option<Bug>,
 }
 
@@ -68,7 +75,12 @@ impl Plan {
         let load =
             Load::start(&self.folder, self.seed, &journal, |store| clock.iter().fold(store, |it, at| it.clock(at)));
         for round in 0.. {
-            load.place_orders(self.life * 1_000_000 + round * 100, 2);
+            let first = self.life * 1_000_000 + round * 100;
+            if self.does_upkeep {
+                load.place_orders_during_upkeep(first, 2, self.seed / 3 + round);
+            } else {
+                load.place_orders(first, 2);
+            }
             // A child that lives long must not bury the checker in orders.
             thread::sleep(Duration::from_millis(round * round / 4));
         }
@@ -121,7 +133,7 @@ impl Trial {
         let (folder, life) = (self.folder.path().to_owned(), self.lives);
         self.lives += 1;
         let ahead = (life > 0).then(|| Duration::from_secs(life * 3600));
-        Plan { folder, seed: self.seed, life, ahead, trap, stalls: false, bug: None }
+        Plan { folder, seed: self.seed, life, ahead, trap, stalls: false, does_upkeep: true, bug: None }
     }
 
     fn history(&self) -> Vec<Fact> {
@@ -153,9 +165,7 @@ impl Trial {
     /// Works on a copy, so that the next child finds the files as the kill left them.
     fn recover(&self) -> Verdict {
         let copy = super::scratch();
-        for file in fs::read_dir(self.folder.path()).unwrap().map(Result::unwrap) {
-            fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
-        }
+        super::copy_files(self.folder.path(), copy.path());
         let now = SystemTime::now() + Duration::from_secs(self.lives * 3600);
         Sim::recover(copy.path(), self.seed, self.history(), now)
     }
@@ -229,7 +239,8 @@ pub fn stall(seed: u64) {
     let mut trial = Trial::new(seed);
     let (folder, mark) = (trial.folder.path().to_owned(), trial.folder.path().join("stalled"));
     trial.journal.note(Fact::Upset("a process is stopped for longer than its lease".to_owned()));
-    let first = Victim::start(&Plan { stalls: true, ..trial.plan(Some((Point::BeforeSettling, 10))) });
+    let first =
+        Victim::start(&Plan { stalls: true, does_upkeep: false, ..trial.plan(Some((Point::BeforeSettling, 10))) });
     wait_until("a request is held", || mark.exists());
     // A process that is stopped inside a transaction holds everyone up until it goes on, which shows nothing.
     let locks = [shop::FILE, warehouse::FILE].map(|file| {
@@ -273,7 +284,8 @@ fn a_relay_stopped_for_longer_than_its_lease_does_no_harm() {
 #[test]
 fn settling_before_sending_is_caught_by_a_kill() {
     let mut trial = Trial::new(0);
-    let plan = Plan { bug: Some(Bug::SettleBeforeSending), ..trial.plan(Some((Point::AfterRouting, 5))) };
+    let plan =
+        Plan { bug: Some(Bug::SettleBeforeSending), does_upkeep: false, ..trial.plan(Some((Point::AfterRouting, 5))) };
     Victim::start(&plan).await_kill();
     assert!(trial.recover().is_err_and(|findings| findings.has(Rule::AtLeastOnce)));
 }

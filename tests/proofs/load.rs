@@ -11,7 +11,7 @@ use super::journal::Journal;
 use super::network::{ENDPOINTS, Link, Network};
 use super::probes::PLANTED;
 use super::shop::{self, Ending, Order};
-use super::warehouse;
+use super::{upkeep, warehouse};
 use crate::{Endpoint, Inbox, Relay, Store, StoreBuilder};
 
 const WRITERS: u64 = 5;
@@ -28,6 +28,7 @@ pub struct Load {
 impl Load {
     pub fn start(folder: &Path, seed: u64, journal: &Journal, options: impl Fn(StoreBuilder) -> StoreBuilder) -> Self {
         let shop = options(shop::builder(folder)).open().unwrap();
+        shop::add_capture(&shop).unwrap();
         let warehouse = options(warehouse::builder(folder)).open().unwrap();
         let inbox = warehouse::inbox(&warehouse, warehouse::order_for(seed)).start().unwrap();
         let network = Network::new(journal, Rng::with_seed(seed));
@@ -45,18 +46,40 @@ impl Load {
         let (shop, journal, planted) = (&self.shop, &self.journal, PLANTED.get());
         let write = move |writer: u64| {
             PLANTED.set(planted);
-            let mut outsider = (writer == 0).then(|| shop::outsider(shop.path().parent().unwrap()).unwrap());
+            let mut outsider = (writer == 0).then(|| shop::outsider(shop::folder(shop)).unwrap());
             for number in (0..each).map(|turn| first + turn * WRITERS + writer) {
                 let mut random = Rng::with_seed(number);
                 let order =
                     Order { endpoints: ENDPOINTS.map(Into::into).into(), ..Order::random(number, 8, &mut random) };
                 match &mut outsider {
+                    Some(outsider) if order.lane().is_some() && random.bool() => {
+                        let order = Order { event_type: "order.created".to_owned(), ..order };
+                        order.place_by_capture(outsider, journal).unwrap();
+                    }
                     Some(outsider) => order.place_by_sql(outsider, journal).unwrap(),
                     None => order.place(shop, Ending::random(&mut random), journal).unwrap(),
                 }
             }
         };
         thread::scope(|scope| (0..WRITERS).for_each(|writer| _ = scope.spawn(move || write(writer))));
+    }
+
+    /// Places orders as [`place_orders`](Self::place_orders) does, and meanwhile does the chore whose `turn` it is.
+    pub fn place_orders_during_upkeep(&self, first: u64, each: u64, turn: u64) {
+        let (shop, journal) = (&self.shop, &self.journal);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                match turn % 4 {
+                    0 => upkeep::start_replay(shop, warehouse::ENDPOINT, |_| true, journal)
+                        .and_then(|()| upkeep::continue_replays(shop)),
+                    1 => upkeep::prune(shop, Duration::ZERO, true, journal),
+                    2 => upkeep::back_up(shop, format!("backup-{first}.db"), journal),
+                    _ => upkeep::erase(shop, first as u32, journal),
+                }
+                .unwrap();
+            });
+            self.place_orders(first, each);
+        });
     }
 
     pub fn drain(&self) {

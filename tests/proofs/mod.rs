@@ -13,16 +13,27 @@ mod kills;
 mod load;
 mod long;
 mod network;
+mod old_files;
 mod power_cuts;
 pub(crate) mod probes;
 mod shop;
 mod sim;
 mod simulation;
+mod upkeep;
 mod warehouse;
+
+use std::fs;
+use std::path::Path;
 
 use tempfile::TempDir;
 
 /// In memory where that can be had: no harness relies on a real sync, and together they make millions.
 fn scratch() -> TempDir {
     tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
+}
+
+fn copy_files(from: &Path, to: &Path) {
+    for file in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), to.join(file.file_name())).unwrap();
+    }
 }

@@ -66,15 +66,16 @@ impl Network {
 
     /// Whether the receiver has it now.
     fn hand_over(&self, endpoint: &str, delivery: &Delivery) -> bool {
-        if endpoint != warehouse::ENDPOINT {
-            return true;
-        }
+        endpoint != warehouse::ENDPOINT || self.deliver_to_warehouse(&delivery.id, &delivery.body)
+    }
+
+    pub fn deliver_to_warehouse(&self, id: &str, body: &[u8]) -> bool {
         let Some((inbox, clock)) = self.warehouse.lock().clone() else { return false };
-        let request = SampleRequest::new(&warehouse::source(), &*delivery.body).id(&delivery.id);
+        let request = SampleRequest::new(&warehouse::source(), body).id(id);
         let status = inbox.route(&request.at(clock::to_system_time(clock.now())).sign().unwrap()).status();
         if status == 200 {
             probes::reach(Point::BeforeThe200);
-            self.journal.note(Fact::Stored(delivery.id.clone()));
+            self.journal.note(Fact::Stored(id.to_owned()));
         }
         status == 200
     }

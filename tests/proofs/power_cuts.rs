@@ -31,7 +31,7 @@ impl Recording {
         let disk = Disk::watch(folder.path(), &journal);
         let load = Load::start(folder.path(), seed, &journal, options);
         for round in 0..3 {
-            load.place_orders(round * 100, 3);
+            load.place_orders_during_upkeep(round * 100, 3, seed / 2 + round);
             load.drain();
         }
         // With nobody else writing, only the relay's own commit can sync this one.
@@ -123,6 +123,15 @@ fn a_group_commit_that_answers_before_its_sync_is_caught() {
         PLANTED.set(Some(Bug::AcknowledgeBeforeSync));
         let recording = Recording::of_load(seed, identity);
         PLANTED.set(None);
+        recording
+    });
+}
+
+#[test]
+fn a_disk_that_ignores_syncs_damages_the_files() {
+    assert_caught(Rule::Intact, |seed| {
+        let recording = Recording::of_simulation(seed);
+        recording.disk.tape().steps.retain(|step| !matches!(step.change, Change::Sync { .. }));
         recording
     });
 }

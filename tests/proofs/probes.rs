@@ -19,6 +19,11 @@ pub(crate) enum Point {
     BeforeSettling,
     BeforeThe200,
     InHandler,
+    Pruning,
+    Archiving,
+    Replay,
+    Backup,
+    Erasure,
 }
 
 /// Set only in a process that is meant to die.
@@ -41,6 +46,11 @@ pub(crate) enum Bug {
     RestampEachAttempt,
     BlameEventForOutage,
     AcknowledgeBeforeSync,
+    PruneUndelivered,
+    SkipArchive,
+    ReplayNothing,
+    HideTheHolder,
+    IncompleteBackup,
 }
 
 thread_local! {

@@ -10,13 +10,17 @@ use serde::{Deserialize, Serialize};
 
 use super::journal::{Fact, Journal};
 use super::probes::{self, Point};
+use super::upkeep::operator;
+use crate::ops::Capture;
 use crate::{Error, Event, Result, Store, StoreBuilder, Tx};
 
 pub const FILE: &str = "shop.db";
 
 /// `rank` is the order of commits, known without asking sealpost.
 const ORDERS: &str = "CREATE TABLE orders (rank INTEGER PRIMARY KEY, number INTEGER NOT NULL UNIQUE, event TEXT)";
-const INSERT: &str = "INSERT INTO orders (number, event) VALUES (?1, ?2)";
+/// An insert here is an event, once [`add_capture`] has run.
+const PARCELS: &str = "CREATE TABLE parcels (aggregate INTEGER NOT NULL, label TEXT NOT NULL)";
+pub const INSERT: &str = "INSERT INTO orders (number, event) VALUES (?1, ?2)";
 const DELAY: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -41,7 +45,15 @@ pub enum Ending {
 pub fn builder(folder: &Path) -> StoreBuilder {
     // A short WAL brings many checkpoints into a short history.
     let setup = |connection: &Connection| connection.pragma_update(None, "wal_autocheckpoint", 100);
-    Store::builder(folder.join(FILE)).migrations([ORDERS]).on_connect(setup)
+    Store::builder(folder.join(FILE)).migrations([ORDERS, PARCELS]).on_connect(setup)
+}
+
+pub fn folder(shop: &Store) -> &Path {
+    shop.path().parent().unwrap()
+}
+
+pub fn add_capture(shop: &Store) -> Result<()> {
+    shop.add_capture(&Capture::new("parcels", ["label"]).named("order").key(["aggregate"]), &operator()).map(drop)
 }
 
 /// Another program's connection, as most frameworks set it up.
@@ -132,6 +144,18 @@ impl Order {
             self.is_delayed.then_some(DELAY.as_secs()),
             payload(self.number),
         ))?;
+        tx.commit()?;
+        journal.note(Fact::SavedUnsynced(self.number));
+        Ok(())
+    }
+
+    /// Only for an `order.created` that has a place in an aggregate.
+    pub fn place_by_capture(&self, outsider: &mut Connection, journal: &Journal) -> Result<()> {
+        journal.note(Fact::Offered(self.clone()));
+        let tx = outsider.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        tx.execute("INSERT INTO parcels VALUES (?1, 'no_' || ?2 || '_')", (self.aggregate, self.number))?;
+        let newest = "SELECT id FROM sealpost_events ORDER BY position DESC LIMIT 1";
+        tx.execute(INSERT, (self.number, tx.query_row(newest, [], |row| row.get::<_, String>(0))?))?;
         tx.commit()?;
         journal.note(Fact::SavedUnsynced(self.number));
         Ok(())

@@ -5,11 +5,14 @@ use super::journal::{Fact, Journal};
 use super::probes::{Bug, PLANTED};
 use super::sim::{self, Sim};
 
+/// In actions. Short histories try more mixes of trouble for their time, and long ones reach further.
+const LENGTHS: [usize; 4] = [50, 100, 100, 250];
+
 fn history(seed: u64) -> Verdict<Vec<Fact>> {
     let folder = super::scratch();
     let mut sim = Sim::open(folder.path(), seed, &Journal::default(), sim::dawn()).unwrap();
     sim.set_up().unwrap();
-    sim.live(250);
+    sim.live(LENGTHS[seed as usize % LENGTHS.len()]);
     sim.check(Stage::Midway)?;
     sim.finish()?;
     Ok(sim.journal.facts())
@@ -26,7 +29,7 @@ pub fn run(seed: u64) -> usize {
 fn histories_keep_every_promise() {
     match std::env::var("SEED") {
         Ok(seed) => _ = run(seed.parse().unwrap()),
-        Err(_) => assert!((0..60).map(run).sum::<usize>() > 2000, "the histories are too quiet to show anything"),
+        Err(_) => assert!((0..60).map(run).sum::<usize>() > 1500, "the histories are too quiet to show anything"),
     }
 }
 
@@ -78,4 +81,29 @@ fn a_body_that_changes_between_attempts_is_caught() {
 #[test]
 fn an_outage_that_quarantines_is_caught() {
     assert_caught(Bug::BlameEventForOutage, Rule::AtLeastOnce);
+}
+
+#[test]
+fn pruning_the_undelivered_is_caught() {
+    assert_caught(Bug::PruneUndelivered, Rule::AtLeastOnce);
+}
+
+#[test]
+fn pruning_without_the_archive_is_caught() {
+    assert_caught(Bug::SkipArchive, Rule::Durable);
+}
+
+#[test]
+fn a_replay_that_sends_nothing_is_caught() {
+    assert_caught(Bug::ReplayNothing, Rule::AtLeastOnce);
+}
+
+#[test]
+fn an_explanation_that_hides_the_holder_is_caught() {
+    assert_caught(Bug::HideTheHolder, Rule::Visible);
+}
+
+#[test]
+fn an_incomplete_backup_is_caught() {
+    assert_caught(Bug::IncompleteBackup, Rule::AtLeastOnce);
 }

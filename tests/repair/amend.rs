@@ -134,3 +134,14 @@ fn amending_after_a_time_out_needs_consent_since_the_key_changes() {
 fn debug_shows_no_payload() {
     assert!(!format!("{:?}", renamed("private")).contains("private"));
 }
+
+#[test]
+fn a_step_back_of_the_clock_does_not_delay_a_correction() {
+    let mut shop = Shop::new([erp()]);
+    shop.refuse("erp", "a1");
+    shop.emit("a1", Event::new("order.changed", serde_json::json!({ "name": "a1" })));
+    assert_eq!(shop.sent("erp"), "a1");
+    shop.harness.clock().set(std::time::UNIX_EPOCH);
+    shop.repair("a1", &renamed("a1'")).unwrap();
+    assert_eq!(shop.sent("erp"), "a1'");
+}

@@ -253,3 +253,29 @@ fn an_event_refused_in_a_replay_is_amended_inside_it_and_holds_no_live_event() {
     let progress = shop.store.replay_progress(1).unwrap();
     assert_eq!((progress.state, progress.delivered), (ReplayState::Done, 2));
 }
+
+#[test]
+fn a_step_back_of_the_clock_does_not_delay_a_replay() {
+    let mut shop = Shop::new([erp()]);
+    shop.emit("a1", event("a1").delay(HOUR));
+    shop.harness.advance(HOUR).unwrap();
+    assert_eq!(shop.sent("erp"), "a1");
+    shop.store.add_endpoint(Endpoint::custom("mail")).unwrap();
+    shop.harness.clock().set(std::time::UNIX_EPOCH);
+    shop.store.replay(&ever("erp"), &ann()).unwrap();
+    shop.store.replay(&ever("mail"), &ann()).unwrap();
+    assert_eq!([shop.sent("erp"), shop.sent("mail")], ["a1", ""]);
+    shop.harness.advance(HOUR).unwrap();
+    assert_eq!(shop.sent("mail"), "a1");
+}
+
+#[test]
+fn a_second_backfill_has_the_bytes_of_the_first_after_a_change_of_format() {
+    let mut shop = delivered(erp(), "a1");
+    let bodies = [BodyFormat::Envelope, BodyFormat::Payload].map(|format| {
+        shop.store.add_endpoint(Endpoint::custom("mail").body(format)).unwrap();
+        shop.store.replay(&ever("mail"), &ann()).unwrap();
+        shop.requests("mail").remove(0).body
+    });
+    assert_eq!(bodies[0], bodies[1]);
+}

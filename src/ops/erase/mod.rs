@@ -6,6 +6,7 @@ use rusqlite::Connection;
 use serde::Serialize;
 
 use self::reach::{Reach, Subject};
+use crate::probe::kill_point;
 use crate::relay::deliveries::{self, Ending, Key};
 use crate::relay::route;
 use crate::store::{Topic, audit};
@@ -81,6 +82,7 @@ impl Store {
             erasure.subjects.iter().try_for_each(|subject| audit::record(tx, actor, "erase", &subject.to_string()))?;
             Ok(erased)
         })?;
+        kill_point!(Erasure);
         self.scrub().map_err(|cause| {
             let cause = if matches!(cause, Error::DiskFull) { "the disk is full".to_owned() } else { cause.one_line() };
             Error::timeout(

@@ -11,6 +11,7 @@ use tempfile::TempPath;
 use super::{SIDE_FILES, damage, folder_of, sync_folder_of, with_suffix};
 use crate::clock::{self, Millis};
 use crate::ops::Time;
+use crate::probe::{kill_point, planted_bug};
 use crate::{Error, Result, Store};
 
 /// A backup that is on disk and has passed SQLite's integrity check.
@@ -36,6 +37,8 @@ impl Store {
         let path = self.backup_path(path.as_ref(), now)?;
         let draft = draft_beside(&path)?;
         let copy = self.read(|connection| copy(connection, &draft))?;
+        kill_point!(Backup);
+        planted_bug!(IncompleteBackup => copy.execute("DELETE FROM sealpost_deliveries", [])?);
         if let Some(damage) = damage(&copy)? {
             return Err(Error::file(
                 self.path(),

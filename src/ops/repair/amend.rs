@@ -9,7 +9,7 @@ use crate::outbox::event::Payload;
 use crate::relay::deliveries::{self, Ending, Key, NewDelivery, Place};
 use crate::relay::render::label;
 use crate::relay::route;
-use crate::{Actor, Error, Event, Result, Tx, clock, json, limits};
+use crate::{Actor, Error, Event, Result, Tx, json, limits};
 
 const FIX_THE_AMENDMENT: &str = "correct the amendment; nothing was sent for this event";
 
@@ -90,7 +90,7 @@ pub(super) fn apply(tx: &Tx<'_>, target: &Target, event: Event, actor: &Actor) -
     if target.state == "skipped" {
         deliveries::reopen(tx, target.key, false)?;
     }
-    let delay = clock::duration(target.since.saturating_sub(tx.now()));
+    let delay = target.rest_of_delay(tx.now());
     let has_no_place = deliveries::lane_of(tx, target.key)?.is_none();
     let id = tx.emit(if has_no_place { event.delay(delay) } else { event })?;
     route::to_end(tx)?;

@@ -1,5 +1,7 @@
 //! One delivery that is to be repaired, and what may stand in the way.
 
+use std::time::Duration;
+
 use rusqlite::{Connection, OptionalExtension};
 
 use super::{Action, Obstacle, Repair, amend};
@@ -18,7 +20,9 @@ pub(super) struct Target {
     pub(super) id: String,
     pub(super) endpoint: String,
     pub(super) state: String,
-    pub(super) since: Millis,
+    since: Millis,
+    /// Its event's, unless a request has shown that it is over.
+    delay: Millis,
     aggregate: Option<String>,
     reason: Option<String>,
     first_sent_at: Option<Millis>,
@@ -31,7 +35,8 @@ impl Target {
     pub(super) fn load(connection: &Connection, key: Key) -> Result<Option<Self>> {
         let mut query = connection.prepare_cached(
             "SELECT e.id, p.name, d.state, d.since, e.aggregate_type || '/' || e.aggregate_id, d.reason,
-                    d.first_sent_at, typeof(e.payload) = 'null', e.flaw IS NOT NULL
+                    d.first_sent_at, typeof(e.payload) = 'null', e.flaw IS NOT NULL,
+                    iif(d.attempts = 0, coalesce(e.delay, 0), 0)
              FROM sealpost_deliveries AS d
              JOIN sealpost_events AS e ON e.position = d.event
              JOIN sealpost_endpoints AS p ON p.number = d.endpoint
@@ -49,6 +54,7 @@ impl Target {
                 first_sent_at: row.get(6)?,
                 is_erased: row.get(7)?,
                 is_flawed: row.get(8)?,
+                delay: row.get(9)?,
             })
         });
         Ok(target.optional()?)
@@ -58,6 +64,11 @@ impl Target {
     pub(super) fn name(&self) -> String {
         let aggregate = self.aggregate.as_ref().map_or(String::new(), |aggregate| format!(" ({aggregate})"));
         format!("event {}{aggregate} at {}", self.id, self.endpoint)
+    }
+
+    /// Never more than the whole delay, however far the clock has stepped back.
+    pub(super) fn rest_of_delay(&self, now: Millis) -> Duration {
+        clock::duration(self.since.saturating_sub(now).min(self.delay))
     }
 
     pub(super) fn is_marked_unknown(&self) -> bool {

@@ -34,9 +34,10 @@ pub(super) struct Candidate {
     pub(super) aggregate_type: String,
     pub(super) place: Option<Place>,
     pub(super) created_at: Millis,
-    pub(super) delay: Option<Millis>,
-    /// Of its original delivery to this endpoint, if it had one.
+    delay: Option<Millis>,
+    /// Of its first delivery to this endpoint, which may be a replay's, so that one id never has two bodies.
     pub(super) format: Option<BodyFormat>,
+    /// Of its original delivery to this endpoint, if it had one.
     pub(super) first_sent_at: Option<Millis>,
     state: Option<String>,
     target: Option<String>,
@@ -84,7 +85,8 @@ impl Bound {
     ) -> Result<Vec<Candidate>> {
         let mut query = connection.prepare_cached(
             "SELECT e.position, r.original IS NOT NULL, r.type, e.aggregate_type, r.aggregate, r.sequence, r.created_at,
-                    e.delay, d.format, coalesce(d.first_sent_at, iif(d.attempts > 0, r.created_at, NULL)), d.state,
+                    e.delay, (SELECT format FROM sealpost_deliveries WHERE event = e.position AND endpoint = ?2),
+                    coalesce(d.first_sent_at, iif(d.attempts > 0, r.created_at, NULL)), d.state,
                     e.target, typeof(e.payload) = 'null', e.flaw IS NOT NULL
              FROM json_each(?1) AS slot
              CROSS JOIN sealpost_events AS e ON e.position = coalesce((
@@ -132,6 +134,12 @@ impl Candidate {
             is_erased: row.get(12)?,
             is_flawed: row.get(13)?,
         })
+    }
+
+    /// None once it has been sent, and never more than the whole delay, however far the clock has stepped back.
+    pub(super) fn rest_of_delay(&self, now: Millis) -> Option<Millis> {
+        let delay = self.delay.filter(|_| self.place.is_none() && self.first_sent_at.is_none())?;
+        Some((self.created_at.saturating_add(delay) - now).min(delay)).filter(|rest| *rest > 0)
     }
 
     fn is_for(&self, endpoint: &Endpoint) -> bool {

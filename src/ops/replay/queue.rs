@@ -8,6 +8,7 @@ use super::NotReplayed;
 use super::bound::{Bound, Candidate};
 use super::progress::json_column;
 use crate::outbox::endpoint::Endpoint;
+use crate::probe::{kill_point, planted_bug};
 use crate::relay::deliveries::{self, Ending, Key, NewDelivery};
 use crate::relay::{roster, tally};
 use crate::store::{Topic, audit};
@@ -89,7 +90,9 @@ impl Unfinished {
     fn queue(&mut self, tx: &Tx<'_>, endpoint: &Endpoint, slots: &[i64]) -> Result<()> {
         let is_first = self.queued == 0;
         for event in self.bound.to_send(tx, (self.endpoint, endpoint), slots, &mut self.left_out)? {
+            planted_bug!(ReplayNothing => continue);
             self.add(tx, endpoint, &event)?;
+            kill_point!(Replay);
             self.queued += 1;
         }
         let reached = slots.last().filter(|_| slots.len() == limits::REPLAY_BATCH).map_or(self.last, |slot| *slot);
@@ -111,14 +114,18 @@ impl Unfinished {
 
     fn add(&self, tx: &Tx<'_>, endpoint: &Endpoint, event: &Candidate) -> Result<()> {
         let (key, now) = (Key { event: event.position, endpoint: self.endpoint, replay: self.number }, tx.now());
-        let delay = event.delay.map(|delay| event.created_at.saturating_add(delay) - now).filter(|rest| *rest > 0);
+        let delay = event.rest_of_delay(now);
+        if delay.is_some() {
+            // By this a relay can tell that the clock has stepped back since.
+            tx.prepare_cached("UPDATE sealpost_state SET clock_seen = max(clock_seen, ?1)")?.execute([now])?;
+        }
         let new = NewDelivery {
             key,
             flow: tally::flow(tx, self.endpoint, &event.event_type, &event.aggregate_type)?,
             format: event.format.unwrap_or(endpoint.settings.body),
             place: event.place,
             created_at: now,
-            delay: delay.filter(|_| event.place.is_none()),
+            delay,
         };
         deliveries::add(tx, &new)?;
         // The window may close while the replay waits, and the relay must then hold the event back.

@@ -7,6 +7,7 @@ use super::{EventState, Reporter, Reveal};
 use crate::Result;
 use crate::clock::Millis;
 use crate::ops::Time;
+use crate::probe::planted_bug;
 use crate::relay::deliveries::{self, AT_ONCE, Key};
 
 /// One event on its way to one endpoint.
@@ -102,6 +103,7 @@ impl Reporter<'_> {
 
     /// The position of the event at the head of its lane, if that is another.
     fn holder(&self, key: Key, report: &DeliveryReport) -> Result<Option<i64>> {
+        planted_bug!(HideTheHolder => return Ok(None));
         if report.state != EventState::Pending {
             return Ok(None);
         }

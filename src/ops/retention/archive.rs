@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 
 use crate::clock::{self, Millis};
 use crate::ops::file::sync_folder_of;
+use crate::probe::{kill_point, planted_bug};
 use crate::{Error, Result};
 
 pub(super) struct Archive {
@@ -24,6 +25,7 @@ impl Archive {
 
     /// Returns once the lines are on disk.
     pub(super) fn append(&self, lines: &[u8], now: Millis) -> Result<()> {
+        planted_bug!(SkipArchive => return Ok(()));
         if lines.is_empty() {
             return Ok(());
         }
@@ -49,6 +51,7 @@ impl Archive {
         let length = whole_lines(&mut file)?;
         file.set_len(length)?;
         file.seek(SeekFrom::Start(length))?;
+        kill_point!(Archiving);
         file.write_all(lines).and_then(|()| file.sync_all()).or_else(|error| file.set_len(length).and(Err(error)))?;
         if length == 0 { sync_folder_of(path) } else { Ok(()) }
     }

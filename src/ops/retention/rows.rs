@@ -2,6 +2,7 @@
 
 use super::timeline::Cutoff;
 use crate::clock::Millis;
+use crate::probe::planted_bug;
 use crate::{Result, Tx};
 
 #[derive(Clone, Copy)]
@@ -13,6 +14,7 @@ pub(super) enum Rows {
 
 /// An event and its corrections go together: the original is their evidence, and a replay sends them in its place.
 pub(super) fn finished_events(cutoff: &Cutoff, now: Millis) -> String {
+    planted_bug!(PruneUndelivered => return format!("SELECT position, 0 FROM sealpost_routed WHERE position <= {}", cutoff.events));
     format!(
         "SELECT position, (SELECT octet_length(payload) FROM sealpost_events AS e WHERE e.position = r.position)
          FROM sealpost_routed AS r

@@ -7,6 +7,7 @@ use super::archive::{self, Archive};
 use super::rows::{self, Rows};
 use super::timeline::{Cutoff, Timeline};
 use super::{Pruned, Retention};
+use crate::probe::kill_point;
 use crate::store::marks::Mark;
 use crate::{Result, Store, limits};
 
@@ -119,6 +120,7 @@ impl Sweep {
             // A replay or a retry may have claimed some since they were read.
             let still = self.find(tx, rows, &among(batch))?;
             rows::delete(tx, rows, &among(&still))?;
+            kill_point!(Pruning);
             Ok(still.len())
         })
     }

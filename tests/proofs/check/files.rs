@@ -8,6 +8,14 @@ use crate::proofs::journal::Leg;
 use crate::proofs::shop;
 use crate::{Error, Result};
 
+/// What tells the order of event `e`. One that was erased is known only by its id, or by its original's.
+const PAYLOAD: &str = "coalesce(e.payload, (
+    SELECT 'no_' || number || '_' FROM orders WHERE event = (
+        SELECT first.id FROM sealpost_routed AS r JOIN sealpost_routed AS first
+        ON first.position = coalesce(r.original, r.position) WHERE r.position = e.position
+    )
+))";
+
 pub struct Shop {
     /// Numbers and event ids, in commit order.
     pub orders: Vec<(u64, String)>,
@@ -23,12 +31,16 @@ pub struct Logged {
 }
 
 pub struct Delivery {
+    /// Its event's.
+    pub id: String,
     pub state: String,
     pub reason: Option<String>,
-    pub is_replay: bool,
+    pub replay: Option<u64>,
     pub is_correction: bool,
     /// An earlier one of its lane is in quarantine.
     pub is_held: bool,
+    /// An earlier one of its lane is open.
+    pub is_behind_another: bool,
 }
 
 pub struct Warehouse {
@@ -54,22 +66,29 @@ impl Shop {
         let number = |row: &Row<'_>| Ok::<_, rusqlite::Error>(shop::number_in(row.get_ref(0)?.as_bytes()?));
         let events = rows(
             file,
-            "SELECT payload, id, position <= routed FROM sealpost_events, sealpost_state WHERE corrects IS NULL",
+            &format!(
+                "SELECT {PAYLOAD}, id, position <= routed FROM sealpost_events AS e, sealpost_state
+                 WHERE corrects IS NULL"
+            ),
             |row| Ok((number(row)?, Logged { id: row.get(1)?, is_routed: row.get(2)? })),
         )?;
         let deliveries = rows(
             file,
-            "SELECT e.payload, p.name, d.state, d.reason, d.replay > 0, e.corrects IS NOT NULL, EXISTS (
-                 SELECT 1 FROM sealpost_deliveries AS h
-                 WHERE (h.endpoint, h.replay, h.aggregate) = (d.endpoint, d.replay, d.aggregate)
-                   AND h.state IN ('pending', 'quarantined') AND h.state = 'quarantined' AND h.sequence < d.sequence
-             )
-             FROM sealpost_deliveries AS d
-             LEFT JOIN sealpost_events AS e ON e.position = d.event
-             LEFT JOIN sealpost_endpoints AS p ON p.number = d.endpoint",
+            &format!(
+                "SELECT {PAYLOAD}, p.name, e.id, d.state, d.reason, nullif(d.replay, 0), e.corrects IS NOT NULL, (
+                     SELECT max(h.state = 'quarantined') FROM sealpost_deliveries AS h
+                     WHERE (h.endpoint, h.replay, h.aggregate) = (d.endpoint, d.replay, d.aggregate)
+                       AND h.state IN ('pending', 'quarantined') AND h.sequence < d.sequence
+                 )
+                 FROM sealpost_deliveries AS d
+                 LEFT JOIN sealpost_events AS e ON e.position = d.event
+                 LEFT JOIN sealpost_endpoints AS p ON p.number = d.endpoint"
+            ),
             |row| {
-                let (state, reason, is_replay) = (row.get(2)?, row.get(3)?, row.get(4)?);
-                let delivery = Delivery { state, reason, is_replay, is_correction: row.get(5)?, is_held: row.get(6)? };
+                let (id, state, reason, replay) = (row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?);
+                let (is_correction, is_held): (_, Option<bool>) = (row.get(6)?, row.get(7)?);
+                let (is_behind_another, is_held) = (is_held.is_some(), is_held == Some(true));
+                let delivery = Delivery { id, state, reason, replay, is_correction, is_held, is_behind_another };
                 Ok(((number(row)?, row.get(1)?), delivery))
             },
         )?;
@@ -79,6 +98,12 @@ impl Shop {
 
     pub fn deliveries(&self, leg: &Leg) -> impl Iterator<Item = &Delivery> {
         self.deliveries.get(leg).into_iter().flatten()
+    }
+}
+
+impl Delivery {
+    pub fn is_open(&self) -> bool {
+        ["pending", "quarantined"].contains(&self.state.as_str())
     }
 }
 

@@ -1,14 +1,18 @@
 //! The one checker. It compares the journal with the two files, and reads those with SQL of its own.
 
+mod copies;
+mod explained;
 mod files;
 mod inbox;
 mod outbox;
+mod replays;
 mod wire;
 
 use std::fmt;
 
 use self::files::{Shop, Warehouse};
 use super::journal::Fact;
+use super::shop;
 use crate::Store;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +37,8 @@ pub enum Rule {
     EffectOnce,
     /// Once faults stop, everything is delivered and handled, or set aside with a reason.
     Finishes,
+    /// `explain` says where each unfinished delivery is, and what holds it.
+    Visible,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,15 +57,24 @@ pub struct Findings {
 
 pub type Verdict<T = ()> = Result<T, Findings>;
 
-pub fn check(shop: &Store, warehouse: &Store, history: Vec<Fact>, stage: Stage) -> Verdict {
+pub fn check(store: &Store, warehouse: &Store, history: Vec<Fact>, stage: Stage) -> Verdict {
     let mut findings = Findings::default();
-    match (shop.read(Shop::read), warehouse.read(Warehouse::read)) {
+    match (store.read(Shop::read), warehouse.read(Warehouse::read)) {
         (Ok(shop), Ok(warehouse)) => {
             let told = outbox::Told::from(&history);
             outbox::check_orders(&shop, &told, &mut findings);
             outbox::check_deliveries(&shop, &told, stage, &mut findings);
             wire::check(&shop, &told, &history, &mut findings);
             inbox::check(&warehouse, &history, stage, &mut findings);
+            explained::check(store, &shop, &mut findings);
+            if stage == Stage::Finished {
+                replays::check(&shop, &told, &history, &mut findings);
+            }
+            // A disk image has only what SQLite wrote, and under the names that SQLite knew.
+            if !history.contains(&Fact::PowerCut) {
+                copies::check_archive(shop::folder(store), &shop, &history, &mut findings);
+                copies::check_backups(shop::folder(store), &told, &history, &mut findings);
+            }
         }
         (Err(error), _) | (_, Err(error)) => findings.add(Rule::Intact, error.to_string()),
     }

@@ -13,10 +13,10 @@ pub struct Told<'a> {
     pub offered: BTreeMap<u64, &'a Order>,
     pub amended: BTreeSet<&'a Leg>,
     pub retried: BTreeSet<&'a Leg>,
+    pub waived: BTreeSet<&'a Leg>,
     saved: BTreeSet<u64>,
     refused: BTreeSet<u64>,
     arrived: BTreeSet<&'a Leg>,
-    waived: BTreeSet<&'a Leg>,
     blamed: BTreeSet<&'a Leg>,
     has_pruned: bool,
 }
@@ -67,14 +67,13 @@ pub fn check_orders(shop: &Shop, told: &Told<'_>, findings: &mut Findings) {
 }
 
 pub fn check_deliveries(shop: &Shop, told: &Told<'_>, stage: Stage, findings: &mut Findings) {
-    // A backup may hold orders that were offered after the history that it is checked against.
-    for order in shop.orders.iter().filter_map(|(number, _)| told.offered.get(number)) {
+    for order in shop.orders.iter().map(|(number, _)| told.offered[number]) {
         let is_unrouted = shop.events.get(&order.number).is_some_and(|events| !events[0].is_routed);
         if is_unrouted && stage == Stage::Finished {
             findings.add(Rule::Finishes, format!("order {} was never routed", order.number));
         }
         for leg in order.endpoints.iter().map(|endpoint| (order.number, endpoint.clone())) {
-            let is_open = shop.deliveries(&leg).any(|it| ["pending", "quarantined"].contains(&&*it.state));
+            let is_open = shop.deliveries(&leg).any(Delivery::is_open);
             if !(is_unrouted || is_open || told.arrived.contains(&leg) || told.waived.contains(&leg)) {
                 findings.add(Rule::AtLeastOnce, format!("{leg:?} never arrived, and is no longer on its way"));
             }

@@ -39,7 +39,7 @@ pub fn check(shop: &Shop, told: &Told<'_>, history: &[Fact], findings: &mut Find
             }
             Fact::Waived(leg) => _ = wire.over.insert(leg),
             Fact::Lenient(endpoint) => _ = wire.lenient.insert(endpoint),
-            Fact::Upset(_) | Fact::PowerCut => wire.was_upset = true,
+            Fact::Upset(_) | Fact::PowerCut | Fact::Replaying(_) | Fact::Retried(_) => wire.was_upset = true,
             Fact::Settled { endpoint, by, holder } if by != holder => {
                 findings
                     .add(Rule::OneHolder, format!("relay {by} wrote outcomes for {endpoint}, which {holder} holds"));
@@ -98,6 +98,6 @@ impl<'a> Wire<'a> {
 
     fn is_still_pending(&self, leg: &Leg) -> bool {
         !self.told.retried.contains(leg)
-            && self.shop.deliveries(leg).any(|it| it.state == "pending" && !it.is_replay && !it.is_correction)
+            && self.shop.deliveries(leg).any(|it| it.state == "pending" && it.replay.is_none() && !it.is_correction)
     }
 }

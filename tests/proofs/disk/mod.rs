@@ -84,6 +84,10 @@ impl Disk {
         if let Some(code) = failure {
             tape.failed_at.get_or_insert(steps);
             self.journal.note(Fact::Upset(format!("call {call}, on {file}, fails with code {code}")));
+            // The read pool sleeps after a connection has failed to open, twice as long each time.
+            if std::thread::current().name().is_some_and(|name| name.starts_with("r2d2")) {
+                tape.fault = None;
+            }
             return code;
         }
         let facts = self.journal.len();

@@ -27,6 +27,13 @@ const TROUBLE: &[(usize, Action)] = &[
     (2, Sim::pause_or_resume),
     (3, Sim::change_endpoint),
     (1, Sim::remove_endpoint),
+    (4, Sim::repair_any),
+    (1, Sim::repair_messages),
+    (2, Sim::replay),
+    (1, Sim::cancel_replay),
+    (3, Sim::prune),
+    (1, Sim::erase),
+    (1, Sim::back_up),
 ];
 
 impl Sim {

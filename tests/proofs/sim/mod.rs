@@ -3,6 +3,7 @@
 mod history;
 mod operator;
 mod process;
+mod repairs;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,14 +14,15 @@ use fastrand::Rng;
 use rusqlite::Connection;
 
 use self::process::Process;
+pub use self::repairs::Remedy;
 use super::check::{self, Findings, Stage, Verdict};
 use super::disk::{Disk, vfs};
 use super::journal::{Fact, Journal};
 use super::network::Network;
 use super::shop::{self, Ending, Order};
-use super::warehouse;
+use super::{upkeep, warehouse};
 use crate::inbox::worker::Worker;
-use crate::{Actor, Endpoint, ManualClock, Result, Store, StoreBuilder, pattern};
+use crate::{Endpoint, ManualClock, Result, Store, StoreBuilder, pattern};
 
 /// When a history begins.
 pub fn dawn() -> SystemTime {
@@ -36,6 +38,8 @@ pub struct Sim {
     pub disk: Option<Arc<Disk>>,
     warehouse: Option<(Store, Worker)>,
     inbox_order: crate::Order,
+    /// Whether pruning writes an archive.
+    archives: bool,
     relays: Vec<Process>,
     outsider: Option<Connection>,
     /// As the operator has set them.
@@ -64,6 +68,7 @@ impl Sim {
             disk: None,
             warehouse: None,
             inbox_order: warehouse::order_for(seed),
+            archives: random.bool(),
             relays: Vec::new(),
             outsider: None,
             endpoints: BTreeMap::new(),
@@ -107,8 +112,9 @@ impl Sim {
         // An answer on its way may still pause an endpoint.
         self.run_until_idle();
         for endpoint in self.shop.endpoints().unwrap() {
-            self.shop.resume_endpoint(endpoint.name(), &Actor::new("operator")).unwrap();
+            self.shop.resume_endpoint(endpoint.name(), &upkeep::operator()).unwrap();
         }
+        upkeep::continue_replays(&self.shop).unwrap();
         for seconds in [0, 11, 100, 700].into_iter().chain([3600; 48]) {
             self.wait(Duration::from_secs(seconds));
             if !self.has_work() {
@@ -169,7 +175,7 @@ impl Sim {
         order.place_by_sql(self.outsider.insert(outsider), &self.journal)
     }
 
-    fn step_worker(&mut self) -> bool {
+    pub fn step_worker(&mut self) -> bool {
         let stepped = self.warehouse.as_mut().map(|(_, worker)| worker.step());
         stepped.and_then(|stepped| self.tolerate(stepped)).unwrap_or(false)
     }

@@ -1,21 +1,22 @@
-//! What a person does to a running system.
+//! What a person does to endpoints.
 
 use std::time::Duration;
 
 use super::Sim;
-use crate::proofs::journal::{Fact, Leg};
+use crate::proofs::journal::Fact;
+use crate::proofs::upkeep::operator;
 use crate::proofs::warehouse;
-use crate::{Actor, BodyFormat, Endpoint, OnQuarantine, Result};
-
-pub fn operator() -> Actor {
-    Actor::new("operator").because("it is part of the test")
-}
+use crate::{BodyFormat, Endpoint, OnQuarantine, Result};
 
 impl Sim {
     pub fn configure(&mut self, name: &'static str, endpoint: Endpoint) -> Result<()> {
         self.note(format!("{name} is set to {}", endpoint.to_stored()?));
         if endpoint.settings.on_quarantine == OnQuarantine::Skip {
             self.journal.note(Fact::Lenient(name.to_owned()));
+        }
+        let takes = |it: &Endpoint| (it.settings.shadow, it.settings.types.clone());
+        if self.endpoints.get(name).is_some_and(|before| takes(before) != takes(&endpoint)) {
+            self.journal.note(Fact::ReplaysWaived(name.to_owned()));
         }
         self.shop.add_endpoint(endpoint.clone())?;
         self.endpoints.insert(name, endpoint);
@@ -61,7 +62,11 @@ impl Sim {
         let name = "mail";
         if self.endpoints.contains_key(name) {
             self.upset(format!("{name} is removed, with its backlog"));
-            (1..=self.orders).for_each(|number| self.journal.note(Fact::Waived((number, name.to_owned()) as Leg)));
+            for fact in self.journal.facts() {
+                if let Fact::Offered(order) = fact {
+                    self.journal.note(Fact::Waived((order.number, name.to_owned())));
+                }
+            }
             self.shop.remove_endpoint(name, true, &operator())?;
             self.endpoints.remove(name);
         }

@@ -1,0 +1,24 @@
+//! What `explain` says of each delivery that is not finished, against what the file holds.
+
+use super::files::Shop;
+use super::{Findings, Rule};
+use crate::Store;
+use crate::ops::Reveal;
+
+pub fn check(store: &Store, shop: &Shop, findings: &mut Findings) {
+    let open = shop.deliveries.iter().flat_map(|(leg, all)| all.iter().map(move |delivery| (leg, delivery)));
+    for (leg, delivery) in open.filter(|(_, delivery)| delivery.is_open()) {
+        let explained = store.explain(&delivery.id, Reveal::default());
+        let mut reports = explained.iter().flat_map(|it| &it.events).flat_map(|event| &event.deliveries);
+        let report = reports.find(|report| report.endpoint == leg.1 && report.replay == delivery.replay);
+        let is_stuck = delivery.is_held || delivery.state == "quarantined";
+        let is_true = report.is_some_and(|report| {
+            report.state.as_str() == delivery.state
+                && (delivery.state != "pending" || report.held_by.is_some() == delivery.is_behind_another)
+                && (!is_stuck || report.next.is_some() || report.held_by.is_some())
+        });
+        if !is_true {
+            findings.add(Rule::Visible, format!("{leg:?} is {}, and is explained as {report:?}", delivery.state));
+        }
+    }
+}
