@@ -65,7 +65,7 @@ impl Store {
         self.0.file.path()
     }
 
-    /// Runs `work` in a transaction, and returns once that is on disk. An error or a panic saves nothing.
+    /// Runs `work` in a transaction, and returns once that is on disk. Its error or panic saves nothing.
     ///
     /// Callers that arrive together share one sync, but each succeeds or fails alone. Other writes wait while
     /// `work` runs, so keep the network out of it: emit an event instead.

@@ -40,6 +40,8 @@ pub(crate) enum Isolated<T, E> {
 #[derive(Clone)]
 pub(super) enum Loss {
     DiskFull,
+    /// The disk failed in the commit. All of it may be in the WAL, where the recovery after a crash would find it.
+    InDoubt(String),
     Other(String),
 }
 
@@ -150,10 +152,23 @@ impl From<rusqlite::Error> for Loss {
     }
 }
 
+impl Loss {
+    pub(super) fn of_commit(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::SystemIoFailure) => Self::InDoubt(error.to_string()),
+            _ => error.into(),
+        }
+    }
+}
+
 impl From<Loss> for Error {
     fn from(loss: Loss) -> Self {
         match loss {
             Loss::DiskFull => Self::DiskFull,
+            Loss::InDoubt(cause) => Self::io(
+                "the write is undone, but a crash before the next one may bring it back",
+                std::io::Error::other(format!("{cause}\n  check the disk; give an event a key to make a repeat safe")),
+            ),
             Loss::Other(cause) => Self::NotSaved { cause },
         }
     }

@@ -123,7 +123,7 @@ impl Turn {
     fn end(&self, loss: Option<Loss>) -> Result<(), Loss> {
         match loss {
             Some(loss) => Err(loss),
-            None => self.guarded.control(guard::COMMIT).map_err(Loss::from),
+            None => self.guarded.control(guard::COMMIT).map_err(Loss::of_commit),
         }
         .inspect_err(|_| self.guarded.roll_back())
     }

@@ -7,6 +7,7 @@ use super::check::{Stage, Verdict, insist};
 use super::disk::{Disk, Fault};
 use super::journal::Journal;
 use super::power_cuts::Recording;
+use super::shop;
 use super::sim::{self, Sim};
 
 /// One failed call; a stretch of them; a disk that stays full for a while.
@@ -57,4 +58,21 @@ fn a_failing_or_full_disk_loses_nothing_and_needs_no_restart() {
     let calls = calls(0);
     let struck: usize = (0..calls).step_by(calls / 16).map(|call| run(0, call)).sum();
     assert!(struck >= 40, "only {struck} faults struck");
+}
+
+#[test]
+fn a_write_that_a_crash_can_bring_back_is_not_reported_as_unsaved() {
+    let comes_back = |call: usize| {
+        let (folder, crashed) = (super::scratch(), super::scratch());
+        let disk = Disk::watch(folder.path(), &Journal::default());
+        let store = shop::builder(folder.path()).open().unwrap();
+        let first = disk.tape().calls + call;
+        disk.tape().fault = Some((first..first + 1, Fault::IoError));
+        let error = store.write(|tx| Ok(tx.execute(shop::INSERT, (1, "event"))?)).err()?;
+        super::copy_files(folder.path(), crashed.path());
+        let is_back = shop::outsider(crashed.path()).unwrap().prepare("SELECT 1 FROM orders").unwrap().exists([]);
+        is_back.unwrap().then(|| error.to_string())
+    };
+    let error = (0..20).find_map(comes_back).expect("a failed sync leaves the commit in the WAL");
+    assert!(error.contains("may bring it back") && !error.contains("nothing was saved"), "{error}");
 }
