@@ -29,7 +29,9 @@ fn echo(status: u16) -> impl Fn(&Delivery) -> Outcome {
 
 /// Closes the file first, since reading it would drop this process's locks.
 fn bytes_hold_the_name(shop: Shop) -> bool {
+    let wal = shop.path("shop.db-wal");
     drop(shop.store);
+    crate::support::wait_until("a stopped relay's threads have closed the file too", || !wal.exists());
     let holds = |bytes: Vec<u8>| bytes.windows(NAME.len()).any(|window| window == NAME.as_bytes());
     fs::read_dir(shop.folder.path()).unwrap().any(|file| holds(fs::read(file.unwrap().path()).unwrap()))
 }
@@ -157,7 +159,9 @@ fn writers_carry_on_through_an_erasure() {
         for _ in 0..4 {
             scope.spawn(|| (0..200).for_each(|n| drop(shop.emit([order(n)]))));
         }
-        (0..3).for_each(|_| drop(shop.store.erase(&customer(), &operator()).unwrap()));
+        for _ in 0..3 {
+            shop.store.erase(&customer(), &operator()).unwrap();
+        }
     });
     assert_eq!(rows(&shop.store, "sealpost_events WHERE payload IS NOT NULL"), 800);
 }

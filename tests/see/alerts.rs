@@ -248,6 +248,23 @@ fn trouble_at_the_alerts_own_endpoint_is_told_to_the_callback_and_makes_no_more_
 }
 
 #[test]
+fn neither_a_refused_alert_nor_the_reply_to_one_leads_to_another() {
+    for status in [422, 200] {
+        let mut watched = Watched::new(AlertRules::default());
+        watched.shop.store.add_endpoint(Endpoint::custom("chat").types(["none"]).reply(true)).unwrap();
+        watched.shop.answer("chat", status);
+        watched.restart(|chores| chores.checks([Check::late_delivery("late", MINUTE)]));
+        watched.shop.receive("a", "bad", 1);
+        for _ in 0..3 {
+            watched.look();
+            watched.shop.pass(HOUR);
+        }
+        assert!(watched.called.lock().iter().any(|call| call.ends_with(" chat")), "{:?}", watched.called);
+        watched.shop.harness.assert_emitted_once("sealpost.alert.*");
+    }
+}
+
+#[test]
 fn an_alert_goes_to_its_endpoint_alone_and_is_not_lost_when_the_payload_rules_refuse_it() {
     let mut watched = Watched::with(Endpoint::custom("erp"), AlertRules::default());
     watched.shop.receive("a", "bad", 1);

@@ -86,7 +86,10 @@ pub(crate) fn take_uncalled(store: &Store) -> Result<Option<Alert>> {
 
 fn send(tx: &Tx<'_>, alert: &Alert, endpoint: &str) -> Result<()> {
     // It would add to the very backlog or quarantine that it tells of, and so keep itself alive.
-    if alert.subject.strip_prefix("endpoint ") == Some(endpoint) {
+    let keeps_replies = "SELECT 1 FROM sealpost_sources WHERE name = ?1 AND provider = 'reply'";
+    if alert.subject.strip_prefix("endpoint ") == Some(endpoint)
+        || alert.subject.strip_prefix("source ") == Some(endpoint) && tx.prepare(keeps_replies)?.exists([endpoint])?
+    {
         return Ok(());
     }
     let event_type = if alert.resolved_at.is_some() { "sealpost.alert.resolved" } else { "sealpost.alert.fired" };

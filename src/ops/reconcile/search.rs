@@ -191,12 +191,15 @@ impl<'a> Search<'a> {
 
     fn late_deliveries(&mut self, within: Period, endpoint: Option<&str>) -> Result<()> {
         let endpoint = endpoint.map(|name| roster::find(self.connection, name)).transpose().map_err(as_setting)?;
+        // Or the news that this check passes could make it fail again.
+        const NO_ALERT: &str = "type NOT GLOB 'sealpost.alert.*'";
         let mut query = self.connection.prepare(&format!(
             "SELECT id, aggregate_type, aggregate_id, since, NULL, NULL
              FROM sealpost_deliveries INDEXED BY sealpost_deliveries_open CROSS JOIN sealpost_events ON position = event
-             WHERE state IN ('pending', 'quarantined') AND endpoint = coalesce(?1, endpoint)
+             WHERE state IN ('pending', 'quarantined') AND endpoint = coalesce(?1, endpoint) AND {NO_ALERT}
              UNION ALL
-             SELECT id, aggregate_type, aggregate_id, created_at + coalesce(delay, 0), type, target FROM {UNROUTED}"
+             SELECT id, aggregate_type, aggregate_id, created_at + coalesce(delay, 0), type, target
+             FROM {UNROUTED} AND {NO_ALERT}"
         ))?;
         let mut rows = query.query([endpoint.as_ref().map(|(number, _)| number)])?;
         while let Some(row) = rows.next()? {

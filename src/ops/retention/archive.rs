@@ -118,7 +118,7 @@ fn lines(
 /// A row's columns by name, without the nulls. A payload stays a string, so that its bytes are kept exactly.
 fn object(row: &Row<'_>) -> rusqlite::Result<Object> {
     let mut object = Object::new();
-    for (column, name) in row.as_ref().column_names().into_iter().enumerate() {
+    for (column, name) in row.as_ref().column_names().enumerate() {
         match row.get_ref(column)? {
             ValueRef::Integer(time) if name.ends_with("_at") => object.insert(name.into(), clock::rfc3339(time).into()),
             ValueRef::Integer(number) => object.insert(name.into(), number.into()),
