@@ -1,6 +1,8 @@
 //! The limits of docs/limits.md from both sides, with a cap on the binary's memory.
 
 use std::fs::File;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::time::Duration;
 
 use crate::binary::{Folder, Ran, Running, SECRET, STRIPE, erp};
@@ -65,7 +67,8 @@ fn each_setting_is_taken_at_its_limit_and_refused_past_it() {
     let endpoint = |setting: String| format!("{}{setting}", erp("http://127.0.0.1:9/"));
     let source = |setting: String| format!("{STRIPE}{setting}");
     let check = |setting: String| format!("[checks.c]\nkind = \"query\"\nrows = \"SELECT 1\"\n{setting}");
-    let cases: [(usize, &str, &dyn Fn(usize) -> String); 20] = [
+    type Config<'a> = &'a dyn Fn(usize) -> String;
+    let cases: [(usize, &str, Config<'_>); _] = [
         (64 * MIB, "payload limit", &|n| format!("[outbox]\npayload_limit = {n}")),
         (64, "endpoint name", &|n| erp("http://127.0.0.1:9/").replace("erp", &x(n))),
         (8000, "too long", &|n| erp(&format!("http://127.0.0.1:9/{}", x(n - 19)))),
@@ -308,4 +311,25 @@ fn a_subject_has_up_to_1024_bytes() {
         let ran = run(&folder, &["init"]);
         assert!(ran.code == Some(code) && ran.stderr.contains("1024 bytes") == (code == 2), "{ran:?}");
     }
+}
+
+#[test]
+fn the_admin_port_takes_a_token_of_16_characters_and_a_form_of_1_mib_and_32_fields() {
+    let folder = Folder::empty();
+    let configure = |token: &str| folder.configure(&format!("[admin]\nlisten = \"127.0.0.1:0\"\ntoken = \"{token}\""));
+    configure("0123456789abcde");
+    run(&folder, &["serve"]).fails(2, "16 characters");
+    configure("0123456789abcdef");
+    let mut serve = start(&folder, SMALL, &["serve"]);
+    let address = serve.url("dashboard").replace("http://", "");
+    let status = |rest: String| {
+        let form = format!("token=0123456789abcdef{rest}");
+        let head = format!("POST /sign-in HTTP/1.1\r\nHost: {address}\r\nOrigin: http://{address}\r\n");
+        let (mut socket, mut line) = (TcpStream::connect(&address).unwrap(), [0; 12]);
+        write!(socket, "{head}Content-Length: {}\r\n\r\n{form}", form.len()).unwrap();
+        socket.read_exact(&mut line).unwrap();
+        String::from_utf8_lossy(&line[9..]).into_owned()
+    };
+    assert_eq!([31, 32].map(|more| status("&a=1".repeat(more))), ["303", "413"]);
+    assert_eq!([MIB, MIB + 1].map(|bytes| status(format!("&a={}", x(bytes - 25)))), ["303", "413"]);
 }
