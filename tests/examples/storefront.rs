@@ -54,3 +54,17 @@ fn stripes_events_pay_an_order_once_and_a_wrong_payment_is_quarantined() {
     assert_eq!(statuses(), ["quarantined", "done", "done", "quarantined"]);
     assert_eq!(column(&folder, "SELECT type FROM sealpost_outbox"), ["order.created", "order.paid"]);
 }
+
+#[test]
+fn the_printed_link_signs_in_to_the_dashboard_under_its_prefix() {
+    let folder = Folder::empty();
+    let (mut shop, url) = open(&folder, None);
+    press(&url, "/checkout/Teapot");
+    let link = shop.wait_for_output("its dashboard is at").rsplit(' ').next().unwrap().to_owned();
+    let browser = ureq::Agent::config_builder().proxy(None).max_redirects(0).build().new_agent();
+    let signed_in = browser.get(link).call().unwrap();
+    let cookie = signed_in.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
+    let events = || browser.get(format!("{url}/ops/events"));
+    assert_eq!(events().call().unwrap().status(), 303);
+    assert!(events().header("cookie", cookie).call().unwrap().body_mut().read_to_string().unwrap().contains("order/1"));
+}

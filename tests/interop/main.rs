@@ -6,6 +6,8 @@ mod binary;
 mod support;
 
 mod beside_serve;
+mod browser;
+mod dashboard;
 mod languages;
 #[cfg(feature = "nats")]
 mod nats;

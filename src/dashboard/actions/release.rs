@@ -19,7 +19,7 @@ struct Way {
 const RETRY: Way = Way {
     verb: "retry",
     repair: Repair::retry,
-    consequence: "Nothing is changed, so this helps once the cause has been put right.",
+    consequence: "A retry sends or handles the same content, so it helps once the cause has been put right.",
     outcome: "will be tried again",
 };
 

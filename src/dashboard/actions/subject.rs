@@ -71,7 +71,15 @@ impl Subject {
             count: plan.count,
             examples,
             needs_consent: plan.needs_consent,
-            problem: refusal.map(Problem::from),
+            // The form shows which one it is about.
+            problem: refusal.map(Problem::from).map(|problem| Problem {
+                cause: problem.cause.replacen(
+                    &format!("{verb} {}:", visit.fields.text("id")),
+                    &format!("{verb} it:"),
+                    1,
+                ),
+                ..problem
+            }),
         })
     }
 

@@ -68,8 +68,7 @@ pub(super) fn draw(span: &Span, history: &History, status: &Status) -> [Chart; 3
         ),
         chart(
             "Time to deliver",
-            latest
-                .map_or(("–".into(), "nothing delivered"), |times| (words::seconds(&times.p50), "lately, as a rule")),
+            latest.map_or(("–".into(), "nothing delivered"), |times| (words::seconds(&times.p50), "latest median")),
             Unit::Milliseconds,
             vec![
                 series("Slowest 5%", Tone::Calm, Shape::Line, |at| Some(words::to_millis(at.delivery_seconds?.p95))),

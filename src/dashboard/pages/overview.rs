@@ -1,5 +1,7 @@
 //! The first page: whether all is well, what is stuck, and what to press.
 
+use std::collections::HashSet;
+
 use askama::Template;
 
 use super::charts::{self, SPANS};
@@ -10,7 +12,7 @@ use crate::dashboard::reply::{Page, Reply};
 use crate::dashboard::visit::Visit;
 use crate::dashboard::words::{self, Tone};
 use crate::limits::dashboard::EXAMPLES;
-use crate::ops::{SourceStatus, Status};
+use crate::ops::{EndpointState, EventState, SourceStatus, Status, Stuck};
 
 #[derive(Template)]
 #[template(path = "overview.html")]
@@ -27,6 +29,17 @@ struct Overview<'a> {
 struct Welcome;
 
 impl Overview<'_> {
+    /// When an endpoint is in trouble, its oldest waiting event speaks for the rest.
+    fn held_up(&self) -> impl Iterator<Item = &Stuck> {
+        let mut shown = HashSet::new();
+        let is_well =
+            |name: &str| self.status.endpoints.iter().any(|it| it.name == name && it.state == EndpointState::Ok);
+        let is_news = move |stuck: &&Stuck| {
+            stuck.state == EventState::Quarantined || is_well(&stuck.endpoint) || shown.insert(stuck.endpoint.clone())
+        };
+        self.status.stuck.iter().filter(is_news).take(EXAMPLES)
+    }
+
     fn source_state(&self, source: &SourceStatus) -> &'static str {
         let subject = format!("source {}", source.name);
         let alert = self.status.alerts.iter().find(|alert| alert.subject == subject);

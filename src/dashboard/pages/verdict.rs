@@ -74,7 +74,7 @@ fn endpoints(status: &Status, state: EndpointState, adjective: &str) -> Option<S
     match names.len() {
         0 => None,
         1 => Some(format!("{} is {adjective}", names[0])),
-        ..=NAMED => Some(format!("{} are {adjective}", words::list(&names))),
+        count if count <= NAMED => Some(format!("{} are {adjective}", words::list(&names))),
         count => Some(format!("{count} endpoints are {adjective}")),
     }
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use sealpost::{Dashboard, Relay, Role, Secret, Server, Store};
 use serde_json::json;
+use tracing::subscriber::{NoSubscriber, with_default};
 
 use super::GRACE;
 use crate::context::Context;
@@ -16,16 +17,17 @@ use crate::failure::Result;
 use crate::output;
 use crate::signals::Stop;
 
-const BETWEEN_ORDERS: Duration = Duration::from_secs(4);
+const BETWEEN_ORDERS: Duration = Duration::from_secs(8);
 /// Mail is down for this part of every `ROUND` seconds.
-const OUTAGE: std::ops::Range<u64> = 10..130;
+const OUTAGE: std::ops::Range<u64> = 10..190;
 const ROUND: u64 = 600;
 
 pub fn run(folder: &Path, listen: &str, stop: &Stop, context: &Context) -> Result {
     let port = Server::bind(listen)?;
     let (path, secret, token) = (folder.join("shop.db"), Secret::generate()?, Secret::generate()?);
-    output::note("Simulating a week of trade, so that the charts have something to show");
-    let mut order = past::simulate(&path, &secret)?;
+    output::note("Simulating a day of trade, so that the charts have something to show");
+    // What went wrong in the past is no news for the log.
+    let mut order = with_default(NoSubscriber::new(), || past::simulate(&path, &secret))?;
 
     let opened = Instant::now();
     let partners = Server::bind("127.0.0.1:0")?.start(move |request| {
@@ -42,7 +44,7 @@ pub fn run(folder: &Path, listen: &str, stop: &Stop, context: &Context) -> Resul
     let dashboard = Dashboard::builder().token("owner", Role::Admin, &token).build(&store)?;
     let admin = port.start(move |request| dashboard.respond(&request))?;
     context.report(&json!({ "link": link, "token": token }), |_| {
-        say!("The shop is open. One order is stuck, and its mail service is about to go down for two minutes.");
+        say!("The shop is open. One order is stuck, and its mail service is about to go down for three minutes.");
         say!("This link signs you in. Ctrl-C ends the demo.");
         say!();
         say!("  {link}");

@@ -1,4 +1,4 @@
-//! The shop's last week, played in a moment on a manual clock.
+//! The shop's last day, played in a moment on a manual clock.
 
 use std::f64::consts::TAU;
 use std::ops::Range;
@@ -12,7 +12,7 @@ use super::partners;
 use super::trade::{self, Luck};
 
 /// All three are in minutes before the present.
-const WEEK: u64 = 7 * 24 * 60;
+const DAY: u64 = 24 * 60;
 const OUTAGE: Range<u64> = 27..38;
 const MISTYPED: u64 = 6;
 
@@ -20,13 +20,13 @@ const MISTYPED: u64 = 6;
 pub fn simulate(path: &Path, secret: &str) -> Result<u32> {
     let mut shop = Harness::with_store(|store| store.migrations([trade::SCHEMA]))?;
     let (present, store) = (SystemTime::now(), shop.store().clone());
-    shop.clock().set(present - Duration::from_mins(WEEK));
+    shop.clock().set(present - Duration::from_mins(DAY));
     trade::add_endpoints(&store, "http://127.0.0.1:1", secret)?;
     shop.use_inbox(trade::inbox(&store, secret))?;
     shop.use_chores(trade::chores(&store))?;
 
     let (mut order, mut chance) = (1000, fastrand::Rng::with_seed(1));
-    for ago in (1..=WEEK).rev().filter(|ago| *ago <= 60 || ago.is_multiple_of(60)) {
+    for ago in (1..=DAY).rev().filter(|ago| *ago <= 60 || ago.is_multiple_of(15)) {
         for name in partners::NAMES {
             let answer = move |body: &[u8]| partners::answer(name, body, OUTAGE.contains(&ago));
             shop.transport(name).answer(move |delivery| Outcome::Response(answer(&delivery.body)));
@@ -36,6 +36,7 @@ pub fn simulate(path: &Path, secret: &str) -> Result<u32> {
             order += 1;
             let luck = if (ago, customer) == (MISTYPED, 0) { Luck::Mistyped } else { Luck::Fine };
             trade::checkout(&store, order, luck, shop.clock().now())?;
+            shop.clock().advance(Duration::from_millis(1));
             shop.receive(trade::payment(order, secret))?;
         }
         shop.advance(Duration::from_millis(chance.u64(15..60)))?;
@@ -44,7 +45,7 @@ pub fn simulate(path: &Path, secret: &str) -> Result<u32> {
     Ok(order)
 }
 
-/// Busy by day and quiet by night.
+/// For each minute of the last hour, and for each quarter before it: busy by day and quiet by night.
 fn customers(minutes_ago: u64) -> u32 {
-    (3.0 + 2.5 * (TAU * minutes_ago as f64 / 1440.0).cos()) as u32
+    if minutes_ago <= 60 { 1 } else { (7.0 + 6.5 * (TAU * minutes_ago as f64 / DAY as f64).cos()) as u32 }
 }

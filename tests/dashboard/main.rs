@@ -1,0 +1,15 @@
+//! The dashboard, through its `http` types and through `serve`. A real browser drives it in `tests/interop`.
+
+#[path = "../support/binary.rs"]
+mod binary;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod client;
+mod forms;
+mod pages;
+mod roles;
+mod serve;
+mod shop;
+mod sign_in;
+mod text;

@@ -1,0 +1,105 @@
+//! A shop whose ERP refuses one SKU, and whose handler refuses every payment.
+
+use sealpost::http::{Response, StatusCode};
+use sealpost::ops::AuditFilter;
+use sealpost::testing::Harness;
+use sealpost::{Dashboard, Endpoint, Event, Inbox, Message, Outcome, Permanent, Role, SampleRequest, Source, Store};
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::support::{Receiver, SECRET};
+
+pub const ROLES: [Role; 3] = [Role::Viewer, Role::Operator, Role::Admin];
+pub const BAD: &str = "BAD-SKU";
+
+pub fn token(role: Role) -> String {
+    format!("the-token-of-{role}")
+}
+
+pub struct Shop {
+    pub harness: Harness,
+    pub store: Store,
+    pub stranger: Client,
+    /// Only the Test button reaches it.
+    pub erp: Receiver,
+}
+
+impl Shop {
+    /// With no endpoint and no source. The dashboard is under `/ops`.
+    pub fn bare() -> Self {
+        let harness = Harness::new().unwrap();
+        let store = harness.store().clone();
+        let named = ROLES.into_iter().zip(["vic", "olga", "ada"]);
+        let dashboard =
+            named.fold(Dashboard::builder(), |builder, (role, name)| builder.token(name, role, token(role)));
+        let stranger = Client::stranger(&dashboard.prefix("/ops/").build(&store).unwrap());
+        Self { harness, store, stranger, erp: Receiver::ok() }
+    }
+
+    pub fn new() -> Self {
+        Self::with(|endpoint| endpoint)
+    }
+
+    pub fn with(settings: impl FnOnce(Endpoint) -> Endpoint) -> Self {
+        let mut shop = Self::bare();
+        let url = format!("http://ann:hunter2@{}/hooks/hunter2?key=hunter2", shop.erp.address());
+        let erp = Endpoint::new("erp", url, SECRET).header("X-Key", "hunter2").impact("{count} orders have no stock");
+        shop.store.add_endpoint(settings(erp)).unwrap();
+        shop.harness.transport("erp").answer(|delivery| {
+            let event: Value = serde_json::from_slice(&delivery.body).unwrap();
+            let Some(sku) = event["data"]["sku"].as_str().filter(|sku| sku.contains(BAD)) else {
+                return Outcome::Delivered;
+            };
+            let refusal = Response::builder().status(StatusCode::UNPROCESSABLE_ENTITY);
+            Outcome::Response(refusal.body(format!("unknown {sku}").into()).unwrap())
+        });
+        let inbox = Inbox::builder(&shop.store).source(payments()).on("pay", "*", |_, message: &Message| {
+            Err(Permanent::new(format!("cannot book {}", message.data::<String>()?)).into())
+        });
+        shop.harness.use_inbox(inbox).unwrap();
+        shop
+    }
+
+    pub fn browser(&self, role: Role) -> Client {
+        self.stranger.signed_in(&token(role))
+    }
+
+    pub fn emit(&mut self, event: Event) -> String {
+        let id = self.store.write(|tx| tx.emit(event)).unwrap();
+        self.run();
+        id
+    }
+
+    pub fn order(&mut self, number: u32, sku: &str) -> String {
+        self.emit(Event::new("order.created", json!({ "sku": sku, "total": number })).aggregate("order", number))
+    }
+
+    /// It ends in quarantine, with `account` in its reason.
+    pub fn payment(&mut self, id: &str, event_type: &str, order: &str, account: &str) {
+        let body = json!({ "type": event_type, "aggregate": { "type": "order", "id": order }, "data": account });
+        let answer = self.harness.receive(SampleRequest::new(&payments(), body.to_string()).id(id)).unwrap();
+        assert_eq!(answer.status(), 200);
+        self.run();
+    }
+
+    pub fn run(&mut self) {
+        self.harness.run_until_idle().unwrap();
+    }
+
+    /// The payload of each request to the ERP.
+    pub fn sent(&mut self) -> Vec<Value> {
+        self.run();
+        let attempts = self.harness.transport("erp").attempts();
+        attempts.iter().map(|sent| serde_json::from_slice::<Value>(&sent.body).unwrap()["data"].take()).collect()
+    }
+
+    /// Who did what, oldest first.
+    pub fn audit(&self) -> Vec<String> {
+        let entries = self.store.audit_log(&AuditFilter::default()).unwrap();
+        entries.iter().rev().map(|entry| format!("{} {}", entry.actor, entry.action)).collect()
+    }
+}
+
+fn payments() -> Source {
+    Source::standard("pay", SECRET)
+}
