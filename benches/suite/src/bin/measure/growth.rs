@@ -5,16 +5,15 @@ use kit::{Backlog, Command};
 use sealpost::rusqlite::Connection;
 
 use crate::bench::{Bench, Scratch, wait_until};
+use crate::operations::{self, LARGE};
 use crate::process::Who::Sealpost;
 use crate::sheet::Sheet;
 
-pub const LARGE: u64 = 1_000_000;
 const SIZES: [u64; 2] = [100_000, LARGE];
 /// The events that are timed on top of those.
 const FRESH: u64 = 30_000;
 
-/// Returns the large file whose events are all delivered.
-pub fn measure(bench: &Bench, sheet: &mut Sheet) -> Result<Scratch> {
+pub fn measure(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
     eprintln!("growth: waiting");
     let (mut rates, delivered) = ([0.0; 2], [bench.fresh()?, bench.fresh()?]);
     for ((size, scratch), rate) in SIZES.into_iter().zip(&delivered).zip(&mut rates) {
@@ -29,8 +28,7 @@ pub fn measure(bench: &Bench, sheet: &mut Sheet) -> Result<Scratch> {
     compare(bench, sheet, "delivered", &delivered)?;
     compare(bench, sheet, "delayed", &[delayed(bench, SIZES[0])?, delayed(bench, SIZES[1])?])?;
     compare(bench, sheet, "held behind quarantines", &[held(bench, SIZES[0])?, held(bench, SIZES[1])?])?;
-    let [_, large] = delivered;
-    Ok(large)
+    operations::prune(sheet, &delivered[1])
 }
 
 fn label(size: u64) -> &'static str {
@@ -52,7 +50,7 @@ fn compare(bench: &Bench, sheet: &mut Sheet, state: &str, files: &[Scratch; 2]) 
         sheet.at_most(&format!("cost of an event beside 1,000,000 {state}, against 100,000"), 1.3, rates[0] / rates[1]);
         sheet.at_most(&format!("peak memory beside 1,000,000 {state}, MiB"), 64.0, peak_mib);
     }
-    Ok(())
+    operations::look(bench, sheet, state, &files[1])
 }
 
 fn delayed(bench: &Bench, size: u64) -> Result<Scratch> {
@@ -60,7 +58,7 @@ fn delayed(bench: &Bench, size: u64) -> Result<Scratch> {
 }
 
 /// Each of a thousand orders has its first event refused.
-pub fn held(bench: &Bench, size: u64) -> Result<Scratch> {
+fn held(bench: &Bench, size: u64) -> Result<Scratch> {
     routed(bench, &Backlog { aggregates: 1000, ..Backlog::of(0..size) }, 1000)
 }
 

@@ -5,6 +5,7 @@ mod chart;
 mod figures;
 mod footprint;
 mod growth;
+mod operations;
 mod process;
 mod race;
 mod receiver;
@@ -68,7 +69,7 @@ fn main() -> Result<()> {
                 continue;
             }
             Part::Footprint => footprint::measure(&bench, &mut sheet)?,
-            Part::Growth => drop(growth::measure(&bench, &mut sheet)?),
+            Part::Growth => growth::measure(&bench, &mut sheet)?,
         }
         println!("{sheet}");
     }
