@@ -33,11 +33,11 @@ pub(super) fn last_position(connection: &Connection) -> Result<i64> {
 pub(super) fn next(connection: &Connection, source: &str, now: Millis) -> Result<Option<Due>> {
     let mut query = connection.prepare_cached(
         "SELECT position, attempts, json_array_length(retry) + 1 FROM sealpost_sources, sealpost_messages
-         WHERE name = ?1 AND position = coalesce(
+         WHERE name = +?1 AND position = coalesce(
              (SELECT position FROM sealpost_messages WHERE source = ?1 AND status = 'retrying' AND due_at <= ?2),
              (SELECT position FROM sealpost_messages
               WHERE source = ?1 AND status = 'retrying' AND due_at > ?2 + longest_wait),
-             (SELECT position FROM sealpost_messages WHERE source = ?1 AND status = 'pending'
+             (SELECT position FROM sealpost_messages WHERE source = +?1 AND status = 'pending'
               ORDER BY received_at, position)
          )",
     )?;
@@ -50,7 +50,7 @@ pub(super) fn load(connection: &Connection, due: Due) -> Result<Option<Message>>
     let mut query = connection.prepare_cached(
         "SELECT source, id, type, version, origin, aggregate_type, aggregate_id, sequence, received_at,
                 content_type, headers, http_status, body
-         FROM sealpost_messages JOIN sealpost_bodies USING (position) WHERE position = ?1",
+         FROM sealpost_messages JOIN sealpost_bodies USING (position) WHERE position = +?1",
     )?;
     Ok(query.query_row([due.position], message).optional()?)
 }

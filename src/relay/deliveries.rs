@@ -52,7 +52,12 @@ pub(crate) enum Ending {
 pub(crate) fn add(connection: &Connection, new: &NewDelivery) -> Result<()> {
     let since = new.created_at.saturating_add(new.delay.unwrap_or(0));
     let due_at = match (new.place, new.delay) {
-        (Some(place), _) if head(connection, new.key, place.aggregate)?.is_some() => None,
+        // An aggregate has its number from its first event, which nothing can be ahead of.
+        (Some(place), _)
+            if place.aggregate != new.key.event && head(connection, new.key, place.aggregate)?.is_some() =>
+        {
+            None
+        }
         (_, Some(_)) => Some(since.max(AT_ONCE)),
         _ => Some(READY),
     };
@@ -159,7 +164,7 @@ pub(crate) fn head(connection: &Connection, key: Key, aggregate: i64) -> Result<
     planted_bug!(NoHold => return Ok(None));
     let mut query = connection.prepare_cached(
         "SELECT event FROM sealpost_deliveries INDEXED BY sealpost_deliveries_lane
-         WHERE endpoint = ?1 AND replay = ?2 AND aggregate = ?3 AND state IN ('pending', 'quarantined')
+         WHERE endpoint = +?1 AND replay = +?2 AND aggregate = +?3 AND state IN ('pending', 'quarantined')
          ORDER BY sequence LIMIT 1",
     )?;
     Ok(query.query_row((key.endpoint, key.replay, aggregate), |row| row.get(0)).optional()?)

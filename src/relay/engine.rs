@@ -39,6 +39,9 @@ pub(crate) struct Engine {
     is_stopping: bool,
 }
 
+/// By endpoint.
+type Tenures = Vec<(i64, Tenure)>;
+
 #[derive(Clone, Default)]
 struct Head {
     origin: Option<String>,
@@ -139,7 +142,7 @@ impl Engine {
         Ok(self.seen.logged > self.seen.routed || self.lines.values().any(|line| line.needs_write(time, Grip::Keep)))
     }
 
-    fn write(&mut self, tx: &Tx<'_>, grip: Grip) -> Result<(Head, Time, Vec<(i64, Tenure)>)> {
+    fn write(&mut self, tx: &Tx<'_>, grip: Grip) -> Result<(Head, Time, Tenures)> {
         let mut head = self.follow_file(tx)?;
         clock_step::follow(tx, head.clock_seen)?;
         if !self.is_stopping && head.logged > head.routed {

@@ -12,9 +12,9 @@ use crate::Result;
 use crate::clock::Millis;
 
 const OLDEST_FIRST: &str = "SELECT event, replay FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due
-     WHERE endpoint = ?1 AND (replay > 0) = ?2 AND due_at BETWEEN ?3 AND ?4 ORDER BY due_at, event";
+     WHERE endpoint = +?1 AND (replay > 0) = +?2 AND due_at BETWEEN ?3 AND ?4 ORDER BY due_at, event";
 const NEWEST_FIRST: &str = "SELECT event, replay FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due
-     WHERE endpoint = ?1 AND (replay > 0) = ?2 AND due_at BETWEEN ?3 AND ?4 ORDER BY due_at DESC, event DESC";
+     WHERE endpoint = +?1 AND (replay > 0) = +?2 AND due_at BETWEEN ?3 AND ?4 ORDER BY due_at DESC, event DESC";
 
 /// As many due deliveries as there is room for, leaving out those in `taken`.
 pub(super) fn due(
@@ -56,7 +56,7 @@ pub(super) fn due(
 pub(super) fn first_due(connection: &Connection, endpoint: i64) -> Result<Option<Millis>> {
     let mut query = connection.prepare_cached(
         "SELECT min(due_at) FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due
-         WHERE endpoint = ?1 AND (replay > 0) = ?2 AND due_at IS NOT NULL",
+         WHERE endpoint = +?1 AND (replay > 0) = +?2 AND due_at IS NOT NULL",
     )?;
     let mut first = |is_replay: bool| query.query_row((endpoint, is_replay), |row| row.get::<_, Option<Millis>>(0));
     Ok([first(false)?, first(true)?].into_iter().flatten().min())

@@ -62,7 +62,7 @@ impl RoutedEvent {
              FROM sealpost_events AS e
              JOIN sealpost_routed AS r USING (position)
              JOIN sealpost_origins AS o ON o.number = r.origin
-             WHERE e.position = ?1",
+             WHERE e.position = +?1",
         )?;
         Ok(query.query_row([position], |row| {
             Ok(Self {

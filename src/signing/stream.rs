@@ -12,6 +12,7 @@ use crate::secret::StoredSecret;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[must_use]
+#[cfg_attr(not(feature = "nats"), expect(dead_code, reason = "it is read only to be refused by name"))]
 pub struct NatsStream {
     pub(crate) url: StoredSecret,
     pub(crate) name: String,

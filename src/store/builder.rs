@@ -17,7 +17,7 @@ use crate::clock::{Clock, ManualClock};
 use crate::random::Random;
 use crate::{Error, Result, limits};
 
-type Setup = Arc<dyn Fn(&Connection) -> rusqlite::Result<()> + Send + Sync>;
+type Setup = Arc<dyn Fn(&mut Connection) -> rusqlite::Result<()> + Send + Sync>;
 
 /// Options for opening a [`Store`].
 ///
@@ -68,7 +68,10 @@ impl StoreBuilder {
     }
 
     /// Runs on each new connection, readers too: the place for functions, collations and cache sizes.
-    pub fn on_connect(mut self, setup: impl Fn(&Connection) -> rusqlite::Result<()> + Send + Sync + 'static) -> Self {
+    pub fn on_connect(
+        mut self,
+        setup: impl Fn(&mut Connection) -> rusqlite::Result<()> + Send + Sync + 'static,
+    ) -> Self {
         self.options.setup = Some(Arc::new(setup));
         self
     }

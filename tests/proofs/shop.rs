@@ -44,7 +44,7 @@ pub enum Ending {
 
 pub fn builder(folder: &Path) -> StoreBuilder {
     // A short WAL brings many checkpoints into a short history.
-    let setup = |connection: &Connection| connection.pragma_update(None, "wal_autocheckpoint", 100);
+    let setup = |connection: &mut Connection| connection.pragma_update(None, "wal_autocheckpoint", 100);
     Store::builder(folder.join(FILE)).migrations([ORDERS, PARCELS]).on_connect(setup)
 }
 

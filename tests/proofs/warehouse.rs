@@ -20,7 +20,7 @@ pub const POISON: u64 = 17;
 const EFFECTS: &str = "CREATE TABLE effects (rank INTEGER PRIMARY KEY, message TEXT NOT NULL)";
 
 pub fn builder(folder: &Path) -> StoreBuilder {
-    let setup = |connection: &Connection| connection.pragma_update(None, "wal_autocheckpoint", 60);
+    let setup = |connection: &mut Connection| connection.pragma_update(None, "wal_autocheckpoint", 60);
     Store::builder(folder.join(FILE)).migrations([EFFECTS]).on_connect(setup)
 }
 

@@ -6,6 +6,7 @@ mod support;
 mod blame;
 mod clock;
 mod outage;
+mod plans;
 mod routing;
 mod shop;
 mod threads;

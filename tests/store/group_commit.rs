@@ -146,7 +146,7 @@ fn a_closure_cannot_end_the_transaction() {
     let (_folder, store) = shop();
     let errors = among_neighbours(&store, || {
         for statement in ["COMMIT", "END", "ROLLBACK", "BEGIN", "RELEASE sealpost_caller"] {
-            let error = store.write(|tx| Ok(checkout(tx).and(Ok(tx.prepare_cached(statement)?.execute([])?))?));
+            let error = store.write(|tx| checkout(tx).and(Ok(tx.prepare_cached(statement)?.execute([])?)));
             assert!(error.unwrap_err().to_string().contains("refused inside a write"), "{statement}");
         }
     });
