@@ -1,7 +1,9 @@
 //! The URL of one request: the endpoint's, with its fields filled.
 
+use std::borrow::Cow;
+
 use http::Uri;
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::transport::Delivery;
 use crate::transport::template::{self, Part};
@@ -39,21 +41,26 @@ impl Target {
             Self::Fixed(uri) => return Ok(uri.clone()),
             Self::Filled(parts) => parts,
         };
-        let mut text = String::new();
+        let (mut text, mut outline) = (String::new(), String::new());
         for part in parts {
             match part {
-                Part::Text(fixed) => text.push_str(fixed),
+                Part::Text(fixed) => [&mut text, &mut outline].into_iter().for_each(|url| url.push_str(fixed)),
                 Part::Field(field) => {
                     let value = field.value(delivery)?;
-                    if !text.contains('?') && climbs(&value) {
+                    if !text.contains('?') && dot_segments(&value) > 0 {
                         return Err(format!("the event's {{{}}} would lead out of the URL's path", field.name));
                     }
                     text.extend(utf8_percent_encode(&value, IN_VALUE).take(limits::URL_BYTES));
+                    outline.push('x');
                 }
             }
         }
         if text.len() > limits::URL_BYTES {
             return Err(format!("with the event's fields, the URL is over {} bytes", limits::URL_BYTES));
+        }
+        // A slash at the edge of a value can make a segment of the endpoint's own dots, as in `{data.from}..{data.to}`.
+        if dot_segments(&decoded_path(&text)) > dot_segments(&decoded_path(&outline)) {
+            return Err("the event's fields would lead out of the URL's path".to_owned());
         }
         text.try_into().map_err(|_| "the event's fields do not make a valid URL".to_owned())
     }
@@ -71,6 +78,10 @@ fn as_written(url: &Url) -> String {
 }
 
 /// Encoding is not enough: `%2E%2E` still means `..`, and some servers decode `%2F` before they resolve dots.
-fn climbs(value: &str) -> bool {
-    value.split(['/', '\\', ';']).any(|segment| segment == "." || segment == "..")
+fn dot_segments(text: &str) -> usize {
+    text.split(['/', '\\', ';']).filter(|segment| [".", ".."].contains(segment)).count()
+}
+
+fn decoded_path(url: &str) -> Cow<'_, str> {
+    percent_decode_str(url.split_once('?').map_or(url, |(path, _)| path)).decode_utf8_lossy()
 }
