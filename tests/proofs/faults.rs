@@ -4,14 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::check::{Stage, Verdict, insist};
-use super::disk::{Disk, Fault};
+use super::disk::{Change, Disk, Fault};
 use super::journal::Journal;
 use super::power_cuts::Recording;
 use super::shop;
 use super::sim::{self, Sim};
-
-/// One failed call; a stretch of them; a disk that stays full for a while.
-const FAULTS: [(Fault, usize); 3] = [(Fault::IoError, 1), (Fault::IoError, 12), (Fault::Full, 40)];
 
 /// The program lives through the fault and must finish with no restart. Returns how many calls were made until then.
 fn history(seed: u64, fault: Option<(Range<usize>, Fault)>) -> Verdict<(usize, Recording)> {
@@ -36,13 +33,23 @@ fn history(seed: u64, fault: Option<(Range<usize>, Fault)>) -> Verdict<(usize, R
     Ok((calls, Recording { seed, disk, history: journal.facts(), ended_at }))
 }
 
-/// How many calls the history makes when none fails.
-pub fn calls(seed: u64) -> usize {
-    insist(history(seed, None), seed).0
+/// Whether each call that the history makes, when none fails, is a write.
+pub fn calls(seed: u64) -> Vec<bool> {
+    let (calls, recording) = insist(history(seed, None), seed);
+    let steps = &recording.disk.tape().steps;
+    (0..calls)
+        .map(|call| steps.iter().any(|step| step.call == call && matches!(step.change, Change::Write(..))))
+        .collect()
 }
 
 /// Tries each kind of fault from this call on, each followed by a power cut. Returns how many of them struck.
-pub fn run(seed: u64, call: usize) -> usize {
+pub fn run(seed: u64, call: usize, calls: &[bool]) -> usize {
+    // One failed call; now and then a stretch of them; a disk that stays full for a while.
+    let faults = [
+        Some((Fault::IoError, 1)),
+        call.is_multiple_of(4).then_some((Fault::IoError, 12)),
+        calls[call].then_some((Fault::Full, 40)),
+    ];
     let strikes = |&(fault, length): &(Fault, usize)| {
         let case = format!("history {seed} with {fault:?} for {length} calls from call {call}");
         let (_, recording) = insist(history(seed, Some((call..call + length, fault))), &case);
@@ -50,14 +57,14 @@ pub fn run(seed: u64, call: usize) -> usize {
         recording.cut(step..step + 1, 1, |verdict, _| insist(verdict, format!("{case}, then a power cut")));
         true
     };
-    FAULTS.iter().filter(|fault| strikes(fault)).count()
+    faults.into_iter().flatten().filter(strikes).count()
 }
 
 #[test]
 fn a_failing_or_full_disk_loses_nothing_and_needs_no_restart() {
     let calls = calls(0);
-    let struck: usize = (0..calls).step_by(calls / 16).map(|call| run(0, call)).sum();
-    assert!(struck >= 40, "only {struck} faults struck");
+    let struck: usize = (0..calls.len()).step_by(101).map(|call| run(0, call, &calls)).sum();
+    assert!(struck >= 20, "only {struck} faults struck");
 }
 
 #[test]

@@ -1,19 +1,29 @@
 //! The long run. `tests/proofs/run` starts it.
 #![cfg(unix)]
 
+use std::panic::{self, AssertUnwindSafe};
 use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{faults, kills, power_cuts, simulation};
 
-/// Calls `run` for each of `cases` seeds, and reports the sum of what it returns as so many `units`.
+/// Calls `run` for each of `cases` seeds, and reports the sum of what it returns as so many `units`. It goes on past
+/// the first few failures, since a run takes long.
 fn sweep(name: &'static str, cases: u64, units: &str, run: impl Fn(u64) -> usize) {
     let first = std::env::var("FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
     let style = ProgressStyle::with_template("{msg:12} {wide_bar} {pos}/{len}, {eta} left").unwrap();
     let (bar, started) = (ProgressBar::new(cases).with_style(style).with_message(name), Instant::now());
-    let total: usize = bar.wrap_iter(first..first + cases).map(run).sum();
+    let (mut total, mut failed) = (0, Vec::new());
+    for seed in bar.wrap_iter(first..first + cases) {
+        match panic::catch_unwind(AssertUnwindSafe(|| run(seed))) {
+            Ok(count) => total += count,
+            Err(_) if failed.len() == 20 => break,
+            Err(_) => failed.push(seed),
+        }
+    }
     bar.finish_and_clear();
+    assert!(failed.is_empty(), "{name}: these failed: {failed:?}");
     eprintln!("{name}: {cases} passed, with {total} {units}, in {:.0?}", started.elapsed());
 }
 
@@ -40,7 +50,7 @@ fn power_cuts() {
 #[ignore = "part of the long run"]
 fn disk_faults() {
     let calls = faults::calls(0);
-    sweep("disk calls", calls as u64, "faults", |call| faults::run(0, call as usize % calls));
+    sweep("disk calls", calls.len() as u64, "faults", |call| faults::run(0, call as usize % calls.len(), &calls));
 }
 
 #[test]

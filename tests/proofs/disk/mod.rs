@@ -34,6 +34,8 @@ pub struct Tape {
 pub struct Step {
     pub file: String,
     pub change: Change,
+    /// Its number among the calls.
+    pub call: usize,
     /// How long the journal was just before.
     pub facts: usize,
 }
@@ -93,7 +95,7 @@ impl Disk {
         let facts = self.journal.len();
         let code = run();
         if let (ffi::SQLITE_OK, Some(change)) = (code, change) {
-            tape.steps.push(Step { file: file.to_owned(), change, facts });
+            tape.steps.push(Step { file: file.to_owned(), change, call, facts });
         }
         code
     }
