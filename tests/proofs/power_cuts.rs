@@ -81,7 +81,8 @@ impl Recording {
 
 /// Even seeds record real threads, and odd ones a simulated history.
 pub fn run(seed: u64, images: usize) {
-    let recording = if seed % 2 == 0 { Recording::of_load(seed, identity) } else { Recording::of_simulation(seed) };
+    let recording =
+        if seed.is_multiple_of(2) { Recording::of_load(seed, identity) } else { Recording::of_simulation(seed) };
     recording
         .cut(0..usize::MAX, images, |verdict, cut| insist(verdict, format!("recording {seed}, cut at step {cut}")));
 }
