@@ -2,9 +2,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, thread};
 
 use sealpost::rusqlite::Connection;
-use sealpost::{Endpoint, Store};
+use sealpost::{Endpoint, Outcome, Store};
 
-use crate::shop::{Shop, operator, order, receive, rows, value};
+use crate::shop::{DAY, HOUR, Shop, operator, order, receive, rows, value};
 use crate::support::wait_until;
 
 fn names(shop: &tempfile::TempDir) -> Vec<String> {
@@ -148,5 +148,21 @@ fn a_restore_replaces_a_destroyed_or_missing_file_and_sets_its_wal_aside() {
 
         Store::restore(path("shop.db"), path("copy.db"), &operator()).unwrap();
         assert_eq!(rows(&Store::open(path("shop.db")).unwrap(), "sealpost_events"), 1);
+    }
+}
+
+#[test]
+fn what_may_have_been_sent_since_the_backup_is_not_sent_past_the_idempotency_window() {
+    for (age, outcome) in [(HOUR, "state = 'delivered'"), (DAY, "reason LIKE 'outcome unknown%' AND attempts = 0")] {
+        let shop = Shop::new();
+        shop.store.add_endpoint(Endpoint::custom("erp").idempotency_window(DAY)).unwrap();
+        shop.emit([order(1)]);
+        let backup = shop.store.backup(shop.path("copy.db")).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        Store::restore(folder.path().join("shop.db"), backup.path, &operator()).unwrap();
+
+        let shop = Shop { folder, ..shop }.switch_off_for(age);
+        shop.deliver(|_| Outcome::Delivered);
+        assert_eq!(rows(&shop.store, &format!("sealpost_deliveries WHERE {outcome}")), 1, "{outcome}");
     }
 }

@@ -10,11 +10,11 @@ use tempfile::TempPath;
 
 use super::backup::{copy, draft_beside, publish, time_in_a_name, unwritable};
 use super::{SIDE_FILES, damage, is_damage, undelivered, with_suffix};
-use crate::clock::Clock;
+use crate::clock::{Clock, Millis};
 use crate::ops::Time;
 use crate::relay::route;
 use crate::store::{audit, migrate};
-use crate::{Actor, Error, Result, Store};
+use crate::{Actor, Error, Result, Store, Tx};
 
 /// What a restore did or would do, and what is left to do by hand.
 #[derive(Clone, Debug, Serialize)]
@@ -37,12 +37,13 @@ pub struct Restored {
 impl Store {
     /// Puts a copy of `backup` at `database`, which no program may have open. The file that is there is kept beside it.
     ///
-    /// The copy gets a new origin, since its sequences will repeat ones that receivers have seen.
+    /// The copy gets a new origin, since its sequences will repeat ones that receivers have seen. At an endpoint
+    /// with an idempotency window, its undelivered events count as sent when the backup was taken.
     pub fn restore(database: impl AsRef<Path>, backup: impl AsRef<Path>, actor: &Actor) -> Result<Restored> {
         let (source, restored) = inspect(database.as_ref(), backup.as_ref())?;
         let draft = draft_beside(&restored.database)?;
         drop(copy(&source, &draft)?);
-        renew(&draft, backup.as_ref(), actor)?;
+        renew(&draft, backup.as_ref(), restored.resend_since.0, actor)?;
         // Windows cannot rename a file that is open.
         let _lock = lock(&restored.database)?.filter(|_| cfg!(unix));
         swap(draft, &restored).map_err(|error| unwritable(&restored.database, &error))?;
@@ -100,11 +101,12 @@ fn describe(backup: &Connection, database: PathBuf) -> Result<Restored> {
     })
 }
 
-fn renew(draft: &Path, backup: &Path, actor: &Actor) -> Result<()> {
+fn renew(draft: &Path, backup: &Path, taken_at: Millis, actor: &Actor) -> Result<()> {
     let store = Store::builder(draft).existing_only().open()?;
     store.write(|tx| {
         // Under the old origin, since these may have been sent with it after the backup was taken.
         route::to_end(tx)?;
+        start_idempotency_windows(tx, taken_at)?;
         let origin = store.random().id(tx.now());
         tx.execute("INSERT INTO sealpost_origins (id, created_at) VALUES (?1, ?2)", (origin, tx.now()))?;
         tx.execute_batch(
@@ -114,6 +116,17 @@ fn renew(draft: &Path, backup: &Path, actor: &Actor) -> Result<()> {
     })?;
     // The WAL does not follow the draft to its new name.
     store.empty_wal()
+}
+
+/// What the backup shows as unsent may have left right after it was taken, and the receiver forgets its key from then.
+fn start_idempotency_windows(tx: &Tx<'_>, taken_at: Millis) -> Result<()> {
+    tx.execute(
+        "UPDATE sealpost_deliveries SET first_sent_at = max(?1, since)
+         WHERE state IN ('pending', 'quarantined', 'skipped') AND first_sent_at IS NULL AND since <= ?2
+           AND endpoint IN (SELECT number FROM sealpost_endpoints WHERE settings ->> 'idempotency_window' IS NOT NULL)",
+        (taken_at, tx.now()),
+    )?;
+    Ok(())
 }
 
 /// Takes the file for this connection alone. None if it is missing, or too damaged for anyone to open.
