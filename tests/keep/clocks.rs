@@ -141,3 +141,12 @@ fn a_message_that_takes_a_pruned_ones_position_is_not_old() {
     shop.clock.set(now);
     assert!(shop.prune().is_empty());
 }
+
+#[test]
+fn a_trusted_clock_that_is_behind_deletes_no_key() {
+    let shop = Shop::new();
+    shop.trade("a");
+    shop.clock.set(shop.clock.now() - DAY * 2);
+    shop.store.prune(&Retention::default().trust_clock()).unwrap();
+    assert_eq!(shop.left(), [1, 1, 1, 2]);
+}

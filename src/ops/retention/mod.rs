@@ -145,8 +145,8 @@ impl Store {
 
     /// Deletes what is finished and older than `retention` allows, in short transactions between other writes.
     ///
-    /// Nothing unrouted, undelivered, quarantined, unhandled or being replayed is deleted. After a fault of the clock
-    /// it deletes late and not early.
+    /// Nothing unrouted, undelivered, quarantined, waiting for its handler or being replayed is deleted. After a fault
+    /// of the clock it deletes late and not early.
     pub fn prune(&self, retention: &Retention) -> Result<Pruned> {
         let mut sweep = Sweep::plan(self, retention)?;
         while sweep.step()? {}

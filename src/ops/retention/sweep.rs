@@ -48,7 +48,7 @@ impl Sweep {
                 store: store.clone(),
                 next: Some(Place::Rows(Rows::Events, 0)),
                 payloads: cutoff(&timeline, connection, retention.payloads.0)?,
-                oldest_useful_mark: keys.as_ref().filter(|_| !retention.trust_clock).map_or(0, |keys| keys.mark),
+                oldest_useful_mark: keys.as_ref().and_then(|keys| keys.mark).unwrap_or(0),
                 keys,
                 archive: retention.archive.clone().map(Archive::new),
                 must_date_new_rows: timeline.has_new_rows && timeline.is_broken(),
@@ -148,11 +148,7 @@ impl Sweep {
 
     fn next_keys(&mut self, after: &Key) -> Result<Option<Key>> {
         let Some(cutoff) = &self.keys else { return Ok(None) };
-        let Cutoff { mark, from, until, .. } = cutoff;
-        let is_old = format!(
-            "(coalesce(mark, 0) < {mark} OR (mark = {mark} AND created_at BETWEEN {from} AND {until})) AND NOT {}",
-            cutoff.is_recent("created_at", self.store.now())
-        );
+        let is_old = cutoff.is_old_key(self.store.now());
         let mut batch: Vec<Key> = self.store.read(|connection| {
             let mut query = connection.prepare(&format!(
                 "SELECT CAST(kind AS BLOB), CAST(scope AS BLOB), CAST(key AS BLOB) FROM sealpost_keys

@@ -25,11 +25,11 @@ pub(crate) struct Timeline {
 
 /// Parts the rows that have reached an age from those that may not have.
 pub(super) struct Cutoff {
-    /// All before this mark are old enough.
-    pub(super) mark: i64,
+    /// All before this mark are old enough. None if times are taken at face value.
+    pub(super) mark: Option<i64>,
     /// So are those of the next stretch that are stamped from `from` to `until`.
-    pub(super) from: Millis,
-    pub(super) until: Millis,
+    from: Millis,
+    until: Millis,
     age: Millis,
     /// The last positions that are old enough.
     pub(super) events: i64,
@@ -88,13 +88,14 @@ impl Timeline {
         let until = after.dated_until - (after.lived - lived_then);
         let until = if until < after.dated_from || young.is_empty() { before.at } else { until };
         let from = if young.is_empty() { Millis::MAX } else { after.dated_from };
-        let cutoff = Cutoff { mark: before.number, from, until, age, events: before.events, messages: before.messages };
+        let cutoff =
+            Cutoff { mark: Some(before.number), from, until, age, events: before.events, messages: before.messages };
         cutoff.extend(connection, after, self.present.at).map(Some)
     }
 
     pub(super) fn cutoff_at_face_value(&self, connection: &Connection, age: Duration) -> Result<Option<Cutoff>> {
         let (age, now) = (clock::millis(age), self.present.at);
-        let cutoff = Cutoff { mark: Millis::MAX, from: Millis::MIN, until: now - age, age, events: 0, messages: 0 };
+        let cutoff = Cutoff { mark: None, from: Millis::MIN, until: now - age, age, events: 0, messages: 0 };
         cutoff.extend(connection, &self.present, now).map(Some)
     }
 
@@ -107,6 +108,14 @@ impl Cutoff {
     /// SQL: whether a time is after the cutoff. One far in the future is a fault, and must not keep its row for years.
     pub(super) fn is_recent(&self, time: &str, now: Millis) -> String {
         format!("{time} BETWEEN {} AND {}", self.until + 1, now.max(self.until + self.age) + 24 * HOUR)
+    }
+
+    /// SQL: whether a row of `sealpost_keys` is old enough.
+    pub(super) fn is_old_key(&self, now: Millis) -> String {
+        let is_dated = format!("created_at BETWEEN {} AND {}", self.from, self.until);
+        let Some(mark) = self.mark else { return is_dated };
+        let is_recent = self.is_recent("created_at", now);
+        format!("(coalesce(mark, 0) < {mark} OR (mark = {mark} AND {is_dated})) AND NOT {is_recent}")
     }
 
     /// Takes in the rows up to `mark` whose times can be believed.
