@@ -239,6 +239,19 @@ fn a_window_that_closes_while_the_replay_waits_holds_it_back() {
 }
 
 #[test]
+fn the_window_of_an_event_that_only_a_replay_has_sent_closes_too() {
+    let mut shop = Shop::new([]);
+    shop.commit("a1");
+    shop.store.add_endpoint(erp().idempotency_window(HOUR)).unwrap();
+    shop.store.replay(&ever("erp"), &ann()).unwrap();
+    assert_eq!(shop.sent("erp"), "a1");
+    shop.store.replay(&ever("erp"), &ann()).unwrap();
+    shop.harness.clock().advance(HOUR);
+    assert_eq!(shop.sent("erp"), "");
+    assert!(shop.store.quarantined(&Selection::default(), 0, 1).unwrap()[0].outcome_unknown);
+}
+
+#[test]
 fn an_event_refused_in_a_replay_is_amended_inside_it_and_holds_no_live_event() {
     let mut shop = delivered(erp(), "a1 a2");
     shop.refuse("erp", "a1 a3");

@@ -37,7 +37,7 @@ pub(super) struct Candidate {
     delay: Option<Millis>,
     /// Of its first delivery to this endpoint, which may be a replay's, so that one id never has two bodies.
     pub(super) format: Option<BodyFormat>,
-    /// Of its original delivery to this endpoint, if it had one.
+    /// Of its first request to this endpoint, which may be a replay's too.
     pub(super) first_sent_at: Option<Millis>,
     state: Option<String>,
     target: Option<String>,
@@ -86,8 +86,9 @@ impl Bound {
         let mut query = connection.prepare_cached(
             "SELECT e.position, r.original IS NOT NULL, r.type, e.aggregate_type, r.aggregate, r.sequence, r.created_at,
                     e.delay, (SELECT format FROM sealpost_deliveries WHERE event = e.position AND endpoint = ?2),
-                    coalesce(d.first_sent_at, iif(d.attempts > 0, r.created_at, NULL)), d.state,
-                    e.target, typeof(e.payload) = 'null', e.flaw IS NOT NULL
+                    (SELECT min(coalesce(first_sent_at, iif(attempts > 0, r.created_at, NULL)))
+                     FROM sealpost_deliveries WHERE event = e.position AND endpoint = ?2),
+                    d.state, e.target, typeof(e.payload) = 'null', e.flaw IS NOT NULL
              FROM json_each(?1) AS slot
              CROSS JOIN sealpost_events AS e ON e.position = coalesce((
                  SELECT max(position) FROM sealpost_routed CROSS JOIN sealpost_events USING (position)
