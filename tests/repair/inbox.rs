@@ -109,3 +109,20 @@ fn what_cannot_be_done_is_refused_by_name() {
     refused(shop.store.repair_inbox(&by_id("a1"), &Repair::amend("{}"), &ann()), "cannot be amended");
     assert!(shop.audited().is_empty());
 }
+
+#[test]
+fn messages_that_are_retried_together_keep_their_order_of_arrival() {
+    let (mut shop, handler) = stuck();
+    ["d3", "d2", "d1"].into_iter().for_each(|id| receive(&shop, "erp", id, "refund.made"));
+    handled(&mut shop, &handler);
+    let shared = Arc::clone(&handler);
+    let inbox = Inbox::builder(&shop.store).source(source("erp")).on("erp", "*", move |_, message| {
+        shared.lock().handled.push(message.id().to_owned());
+        Ok(())
+    });
+    shop.harness.use_inbox(inbox).unwrap();
+    let mut unhandled = MessageSelection::default();
+    unhandled.status = Some("unhandled".into());
+    shop.store.repair_inbox(&unhandled, &Repair::retry(), &ann()).unwrap();
+    assert_eq!(handled(&mut shop, &handler), "d3 d2 d1");
+}

@@ -194,3 +194,12 @@ fn a_large_repair_is_one_entry_of_the_audit_log() {
     assert!(entry.subject.starts_with("3000 in all") && entry.subject.len() < 2000, "{}", entry.subject);
     assert_eq!(shop.number("SELECT count(*) FROM sealpost_outbox WHERE dispatched_at IS NULL"), 0);
 }
+
+#[test]
+fn a_long_reason_is_kept_whole_once_and_not_with_each_event() {
+    let shop = stuck();
+    let wordy = sealpost::Actor::new("ann").because("ü".repeat(50_000));
+    shop.store.repair(&Selection::default(), &Repair::skip(), &wordy).unwrap();
+    assert_eq!(shop.number("SELECT length(reason) FROM sealpost_audit"), 50_000);
+    assert!(shop.number("SELECT max(length(reason)) FROM sealpost_deliveries WHERE state = 'skipped'") < 300);
+}

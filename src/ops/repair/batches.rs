@@ -87,8 +87,10 @@ impl Entry {
     }
 }
 
-/// The reason that is kept with what was repaired, as in "ann skipped it: a test order".
+/// The reason that is kept with what was repaired, as in "ann skipped it: a test order". Each row gets a
+/// copy, so a long one is whole only in the audit log.
 pub(super) fn signed(actor: &Actor, deed: &str) -> String {
-    let because = actor.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
+    let shortened = actor.reason.as_ref().map(|reason| &reason[..reason.floor_char_boundary(limits::EXCERPT_BYTES)]);
+    let because = shortened.map_or(String::new(), |reason| format!(": {reason}"));
     format!("{} {deed}{because}", actor.name)
 }

@@ -83,7 +83,7 @@ fn choose(connection: &Connection, selection: &MessageSelection, repair: &Repair
            AND received_at >= :since AND received_at < :until
            AND (:kind IS NULL OR (aggregate_type = :kind AND aggregate_id = :aggregate))
            AND (:cause IS NULL OR reason = :cause) AND (:part IS NULL OR instr(lower(reason), lower(:part)))
-         ORDER BY sequence, +position",
+         ORDER BY (SELECT m.sequence FROM sealpost_sources WHERE name = m.source AND ordering <> 'arrival'), +position",
         if by_id {
             "INDEXED BY sqlite_autoindex_sealpost_messages_1 WHERE id IN (SELECT value FROM json_each(:ids))"
         } else {
