@@ -9,6 +9,7 @@ use super::damage;
 use super::schema::schema;
 use crate::clock::{self, Millis};
 use crate::ops::retention::timeline::Timeline;
+use crate::ops::words::shell_word;
 use crate::{Error, Result, Source, Store, Verifier, limits, transport};
 
 /// The start of 2025. No clock that is right shows less.
@@ -101,7 +102,7 @@ fn settings(store: &Store) -> Result<Remarks> {
     }
     #[cfg(unix)]
     if store.path().metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o006 != 0) {
-        let next = format!("chmod o-rw {}*", store.path().display());
+        let next = format!("chmod o-rw {}*", shell_word(&store.path().to_string_lossy()));
         remarks.push(note("every user of this machine has access to the file, and so to its payloads", next));
     }
     Ok(remarks)
@@ -170,7 +171,7 @@ fn triggers(store: &Store) -> Result<Remarks> {
     };
     let model = Connection::open_in_memory()?;
     model.execute_batch(&schema().concat())?;
-    let make_it = format!("sealpost schema | sqlite3 {}", store.path().display());
+    let make_it = format!("sealpost schema | sqlite3 {}", shell_word(&store.path().to_string_lossy()));
     let mut remarks: Remarks = (objects(&model)?.difference(&store.read(objects)?))
         .map(|missing| problem(format!("{missing} is missing"), &make_it))
         .collect();
