@@ -117,6 +117,14 @@ impl InboxBuilder {
                     "add the endpoint before the inbox starts",
                 ));
             }
+            if self.forwards_to_itself(name)? {
+                return Err(Error::invalid(
+                    format!(
+                        "source {name:?}: forward would go round for ever, as each reply comes back to this source"
+                    ),
+                    "give the source another name than the endpoint that keeps replies",
+                ));
+            }
         }
         for name in self.handlers.sources() {
             if !self.sources.iter().any(|source| source.name == name) && self.keeps_replies(&name)? != Some(true) {
@@ -127,6 +135,20 @@ impl InboxBuilder {
             }
         }
         Ok(())
+    }
+
+    /// An endpoint's replies are messages of the source with its name, and are forwarded like the others.
+    fn forwards_to_itself(&self, source: &str) -> Result<bool> {
+        let target = |name: &str| self.sources.iter().find(|source| source.name == name)?.forward.as_deref();
+        for endpoint in std::iter::successors(target(source), |name| target(name)).take(self.sources.len()) {
+            if self.keeps_replies(endpoint)? != Some(true) {
+                break;
+            }
+            if endpoint == source {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// `None` if there is no such endpoint.

@@ -142,6 +142,9 @@ fn drive(store: Store, mut worker: Worker, watcher: Watcher, stopped: &crossbeam
             }
         }
     }
+    if let Err(error) = worker.stop() {
+        tracing::error!(error = error.one_line(), "cannot handle a last message before stopping");
+    }
 }
 
 impl Drop for Inbox {

@@ -36,13 +36,13 @@ pub(super) fn next(connection: &Connection, source: &str, now: Millis) -> Result
          WHERE name = +?1 AND position = coalesce(
              (SELECT position FROM sealpost_messages WHERE source = ?1 AND status = 'retrying' AND due_at <= ?2),
              (SELECT position FROM sealpost_messages
-              WHERE source = ?1 AND status = 'retrying' AND due_at > ?2 + longest_wait),
+              WHERE source = ?1 AND status = 'retrying' AND due_at > ?2 + max(longest_wait, ?3)),
              (SELECT position FROM sealpost_messages WHERE source = +?1 AND status = 'pending'
               ORDER BY received_at, position)
          )",
     )?;
     let due = |row: &Row<'_>| Ok(Due { position: row.get(0)?, attempts: row.get(1)?, allowed: row.get(2)? });
-    Ok(query.query_row((source, now), due).optional()?)
+    Ok(query.query_row((source, now, clock::millis(limits::HANDLER_REST)), due).optional()?)
 }
 
 /// `None` if its body is gone.
@@ -77,12 +77,13 @@ fn message(row: &Row<'_>) -> rusqlite::Result<Message> {
     })
 }
 
-/// Writes down the attempt as one that killed the process. If it does not, its ending replaces this.
+/// Writes down the attempt as one that killed the process. If it does not, its ending replaces this. The wait
+/// keeps another worker from taking it for dead in the meantime.
 pub(super) fn record_attempt(tx: &Tx<'_>, due: Due) -> Result<Due> {
     tx.prepare_cached(
         "UPDATE sealpost_messages SET
              status = 'retrying', attempts = attempts + 1, reason = 'the process ended while its handler ran',
-             due_at = ?2 + (SELECT min(longest_wait, ?3) FROM sealpost_sources WHERE name = source)
+             due_at = ?2 + ?3
          WHERE position = ?1",
     )?
     .execute((due.position, tx.now(), clock::millis(limits::HANDLER_REST)))?;

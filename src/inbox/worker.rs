@@ -24,6 +24,7 @@ pub(crate) struct Worker {
     recorded: Option<Due>,
     /// The message whose handler took its whole transaction down with it.
     wrecker: Option<i64>,
+    is_stopping: bool,
 }
 
 /// If a message killed the last process, it was in that one's last batch, and so is among the first that this one
@@ -62,6 +63,7 @@ impl Worker {
             caution,
             recorded: None,
             wrecker: None,
+            is_stopping: false,
         })
     }
 
@@ -83,6 +85,12 @@ impl Worker {
         self.recorded = batch.recorded;
         self.caution.messages_left = self.caution.messages_left.saturating_sub(batch.recorded.iter().len());
         Ok(true)
+    }
+
+    /// Makes the attempt that is on disk already, which the next start would take for one that killed the process.
+    pub(super) fn stop(mut self) -> Result<()> {
+        self.is_stopping = true;
+        if self.recorded.is_some() { self.step().map(drop) } else { Ok(()) }
     }
 
     fn has_work(&self, connection: &Connection) -> Result<bool> {
@@ -112,6 +120,9 @@ impl Worker {
             && queue::is_ours(tx, recorded)?
         {
             self.attempt(tx, recorded, batch)?;
+        }
+        if self.is_stopping {
+            return Ok(());
         }
         for _ in 0..limits::HANDLER_BATCH {
             let may_go_on = self.take_one(tx, batch)?;
@@ -235,5 +246,26 @@ impl Report {
                 tracing::warn!(attempts, reason, "message quarantined");
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Harness;
+    use crate::{Inbox, SampleRequest, Source};
+
+    #[test]
+    fn a_second_worker_leaves_a_recorded_attempt_to_the_first() {
+        let mut harness = Harness::new().unwrap();
+        let (store, source) = (harness.store().clone(), Source::token("till", "secret").retry([]));
+        let inbox = || Inbox::builder(&store).source(source.clone());
+        harness.use_inbox(inbox()).unwrap();
+        harness.receive(SampleRequest::new(&source, r#"{"id":"m1"}"#)).unwrap();
+        let [mut first, mut second] = [(); 2].map(|()| inbox().on("till", "*", |_, _| Ok(())).build().unwrap().1);
+        first.step().unwrap();
+        assert!(first.recorded.is_some());
+        second.step().unwrap();
+        first.step().unwrap();
+        assert_eq!(store.status().unwrap().inbox.done, 1);
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
-use sealpost::{Error, Event, EventType, Inbox, Permanent, SampleRequest, Store};
+use sealpost::{Endpoint, Error, Event, EventType, Inbox, InboxBuilder, Permanent, SampleRequest, Store};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -225,4 +225,40 @@ fn shutdown_waits_for_the_handler_under_way_and_two_inboxes_share_a_file() {
     });
     inboxes.into_iter().for_each(|inbox| inbox.shutdown(60 * SECOND).unwrap());
     assert_eq!(column::<u32>(&store, "SELECT count(*) FROM effects"), [200]);
+}
+
+#[test]
+fn a_shutdown_costs_no_message_an_attempt() {
+    let shop = Shop::with(|inbox| inbox.source(erp()));
+    shop.arrive("a1 b1 c1");
+    // The handler owns `entered`, so that channel closes when the inbox's thread ends.
+    let ((entered, runs), (release, released)) = (crossbeam_channel::unbounded(), crossbeam_channel::bounded::<()>(0));
+    let inbox = Inbox::builder(shop.store()).source(erp()).on("erp", "*", move |_, _| {
+        entered.send(())?;
+        released.recv().unwrap_err();
+        Ok(())
+    });
+    let inbox = inbox.start().unwrap();
+    runs.recv().unwrap();
+    drop(inbox);
+    drop(release);
+    let runs = 1 + runs.iter().count();
+    assert_eq!(shop.one::<usize>("SELECT sum(attempts) FROM sealpost_inbox"), runs);
+    assert_eq!(shop.statuses(), "done done pending");
+}
+
+#[test]
+fn forwarding_that_would_go_round_by_way_of_replies_is_refused() {
+    let shop = Shop::with(|inbox| inbox);
+    for (name, reply) in [("erp", true), ("bank", true), ("app", false)] {
+        shop.store().add_endpoint(Endpoint::custom(name).reply(reply)).unwrap();
+    }
+    let start = |routes: &[(&str, &str)]| {
+        let sources = routes.iter().map(|(from, to)| erp().named(*from).forward(*to));
+        sources.fold(Inbox::builder(shop.store()), InboxBuilder::source).start().map(drop)
+    };
+    for circle in [&[("erp", "erp")][..], &[("mail", "erp"), ("erp", "bank"), ("bank", "erp")]] {
+        assert!(start(circle).unwrap_err().to_string().contains("source \"erp\": forward would go round"));
+    }
+    start(&[("mail", "erp"), ("erp", "app"), ("app", "app")]).unwrap();
 }
