@@ -122,7 +122,7 @@ fn renew(draft: &Path, backup: &Path, taken_at: Millis, actor: &Actor) -> Result
 fn start_idempotency_windows(tx: &Tx<'_>, taken_at: Millis) -> Result<()> {
     tx.execute(
         "UPDATE sealpost_deliveries SET first_sent_at = max(?1, since)
-         WHERE state IN ('pending', 'quarantined', 'skipped') AND first_sent_at IS NULL AND since <= ?2
+         WHERE state IN ('pending', 'quarantined', 'skipped') AND first_sent_at IS NULL AND since <= max(?1, ?2)
            AND endpoint IN (SELECT number FROM sealpost_endpoints WHERE settings ->> 'idempotency_window' IS NOT NULL)",
         (taken_at, tx.now()),
     )?;
