@@ -153,3 +153,13 @@ fn unrouted_events_past_20_000_count_only_in_the_total() {
     let status = shop.status();
     assert_eq!((status.outbox.backlog.pending, status.endpoints[0].figures.backlog.pending), (20_001, 20_000));
 }
+
+#[test]
+fn a_backlog_is_not_taken_for_delayed_when_the_clock_is_behind_it() {
+    let mut shop = Shop::new();
+    shop.answer("erp", 503);
+    shop.send([created(1), order("order.paid", 1), created(2).delay(HOUR)]);
+    shop.harness.clock().set(std::time::UNIX_EPOCH + HOUR);
+    let backlog = shop.status().outbox.backlog;
+    assert_eq!((backlog.due(), backlog.delayed), (2, 1));
+}

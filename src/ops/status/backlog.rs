@@ -135,12 +135,14 @@ fn routed(reporter: &Reporter<'_>) -> Result<Vec<Pile>> {
 }
 
 /// A bare count of a range is several times quicker than one that looks at each row, so replays are counted apart.
+/// A `since` in the future is no delay by itself: the clock may be behind.
 fn of_flow(connection: &Connection, flow: i64, is_replaying: bool, now: Millis) -> Result<Backlog> {
     const OPEN: &str = "FROM sealpost_deliveries INDEXED BY sealpost_deliveries_open
          WHERE flow = ?1 AND state IN ('pending', 'quarantined') AND state";
     let mut query = connection.prepare_cached(&format!(
         "SELECT (SELECT count(*) {OPEN} = 'pending'),
-                (SELECT count(*) {OPEN} = 'pending' AND since > ?2 AND replay = 0),
+                (SELECT count(*) {OPEN} = 'pending' AND since > ?2 AND replay = 0
+                     AND attempts = 0 AND due_at > ?2),
                 CASE WHEN ?3 THEN (SELECT count(*) {OPEN} = 'pending' AND replay > 0) ELSE 0 END,
                 (SELECT count(*) {OPEN} = 'quarantined'),
                 (SELECT min(since) {OPEN} = 'pending' AND replay = 0)"
