@@ -1,9 +1,8 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::net::TcpListener;
-use std::time::Duration;
 
-use crate::binary::{Folder, Running, STRIPE, erp};
+use crate::binary::{Folder, Running, erp};
 use crate::support::{Receiver, wait_until};
 
 const BACKLOG: &str = "SELECT count(*) FROM sealpost_outbox WHERE dispatched_at IS NULL";
@@ -101,22 +100,4 @@ fn the_fullest_log_shows_no_secret_and_no_payload() {
     let log = serve.stop("TERM").stderr;
     assert!(log.lines().any(|line| line.contains(id.trim()) && line.contains("42")), "{log}");
     assert!(!log.contains("hunter2") && !log.contains("whsec_"), "{log}");
-}
-
-#[test]
-fn an_idle_serve_writes_nothing() {
-    let receiver = Receiver::ok();
-    let folder = Folder::with(&(erp(&receiver.url("/hooks")) + STRIPE));
-    let _serve = folder.serve();
-    folder.run(&["emit", "order.created", "{}"]).ok();
-    wait_until("the event is settled and the lease given up", || {
-        folder.query::<i64>(BACKLOG) == 0
-            && folder.query::<i64>("SELECT count(lease_token) FROM sealpost_endpoints") == 0
-    });
-    let watcher = folder.connect();
-    let commits = || watcher.query_row("PRAGMA data_version", [], |row| row.get::<_, i64>(0)).unwrap();
-    let before = commits();
-    // Only time can show that nothing happens. This is longer than a lease's heartbeat.
-    std::thread::sleep(Duration::from_secs(3));
-    assert_eq!(commits(), before);
 }

@@ -13,6 +13,7 @@ mod bad_day;
 mod commands;
 mod explain;
 mod history;
+mod idle;
 mod metrics;
 mod search;
 mod shop;
