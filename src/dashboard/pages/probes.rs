@@ -6,12 +6,12 @@ use crate::dashboard::reply::{self, Reply};
 use crate::dashboard::visit::Visit;
 use crate::{Result, Store};
 
-/// Anyone may ask, so the cause goes only to the log.
+/// Anyone may ask, as often as they like, so the cause goes only to the debug log.
 pub(crate) fn health(store: &Store) -> Response<Vec<u8>> {
     match store.check_health() {
         Ok(()) => reply::plain(StatusCode::OK, "ok"),
         Err(error) => {
-            tracing::warn!(error = error.one_line(), "the health check failed");
+            tracing::debug!(error = error.one_line(), "the health check failed");
             reply::plain(StatusCode::SERVICE_UNAVAILABLE, "unhealthy")
         }
     }
