@@ -98,7 +98,7 @@ impl Sim {
         check::check(&self.shop, self.warehouse(), self.journal.facts(), stage)
     }
 
-    /// Ends all faults and lets up to two days pass. The relays that are running go on, so that none can hide a
+    /// Ends all faults and lets up to twenty days pass. The relays that are running go on, so that none can hide a
     /// confusion by restarting.
     pub fn finish(&mut self) -> Verdict {
         self.journal.note(Fact::Note("faults stop".to_owned()));
@@ -115,7 +115,8 @@ impl Sim {
             self.shop.resume_endpoint(endpoint.name(), &upkeep::operator()).unwrap();
         }
         upkeep::continue_replays(&self.shop).unwrap();
-        for seconds in [0, 11, 100, 700].into_iter().chain([3600; 48]) {
+        // Under a rate limit each wait lets only one request leave, so there may have to be many.
+        for seconds in [0, 11, 100, 700].into_iter().chain([3600; 480]) {
             self.wait(Duration::from_secs(seconds));
             if !self.has_work() {
                 break;
