@@ -51,6 +51,13 @@ fn a_bad_setting_is_named_before_anything_is_stored() {
         (signed("headers = { X-Shop = \"a\\r\\nX-Evil: 1\" }"), "X-Shop"),
         ("[sources.pay]\nprovider = \"stripe\"\nsecret = \"env:NEVER_SET\"".into(), "source \"pay\""),
         ("[sources.pay]\nprovider = \"strip\"\nsecret = \"env:SECRET\"".into(), "stripe"),
+        ("[alerts]\nendpoint = \"chat\"".into(), "alerts: endpoint names \"chat\""),
+        ("[alerts]\nsilence.a = \"1h\"".into(), "alerts: silence names \"a\""),
+        ("[alerts]\nbacklog = 0".into(), "alerts: backlog is zero"),
+        (
+            "[sources.pay]\nprovider = \"stripe\"\nsecret = \"env:SECRET\"\nforward = \"b\"".into(),
+            "forward names \"b\"",
+        ),
     ] {
         folder.configure(&format!("{good}{bad}"));
         for command in ["init", "serve"] {
@@ -58,6 +65,26 @@ fn a_bad_setting_is_named_before_anything_is_stored() {
         }
         assert!(!folder.path("shop.db").exists(), "{bad}");
     }
+}
+
+#[test]
+fn alerts_may_name_what_only_the_file_has_and_a_wrong_name_changes_nothing() {
+    let endpoint = |name: &str| format!("[endpoints.{name}]\nurl = \"http://127.0.0.1:9\"\nunsigned = true\n");
+    let folder = Folder::with(&(endpoint("chat") + "[sources.pay]\nprovider = \"stripe\"\nsecret = \"env:SECRET\""));
+    let endpoints = || folder.query::<i64>("SELECT count(*) FROM sealpost_endpoints");
+    folder.configure(&(endpoint("erp") + "[alerts]\nendpoint = \"chta\""));
+    folder.run(&["init"]).fails(2, "\"chta\"");
+    assert_eq!(endpoints(), 1);
+    folder.configure(&(endpoint("erp") + "[alerts]\nendpoint = \"chat\"\nsilence.pay = \"1h\""));
+    folder.run(&["init"]).ok();
+    assert_eq!(endpoints(), 2);
+}
+
+#[test]
+fn init_warns_when_the_config_names_another_file() {
+    let folder = Folder::with("");
+    assert!(!folder.run(&["init", "--db", "./shop.db"]).stderr.contains("without --db"));
+    assert!(folder.run(&["init", "--db", "other.db"]).stderr.contains("names shop.db, and commands without --db"));
 }
 
 #[test]

@@ -70,7 +70,8 @@ impl AlertRules {
         })
     }
 
-    fn check(&self, connection: &Connection) -> Result<()> {
+    /// Refuses a value that [`Store::set_alert_rules`] would, without a file. The names are not looked up.
+    pub fn check(&self) -> Result<()> {
         let zeros = [
             ("oldest_age", self.oldest_age.0.is_zero()),
             ("backlog", self.backlog == 0),
@@ -78,8 +79,15 @@ impl AlertRules {
             ("silence", self.silence.values().any(|longest| longest.0.is_zero())),
         ];
         if let Some((key, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
-            return Err(Error::invalid(format!("{key} is zero, so its alert would never end"), "give a larger value"));
+            return Err(Error::invalid(
+                format!("alerts: {key} is zero, so its alert would never end"),
+                "give a larger value",
+            ));
         }
+        Ok(())
+    }
+
+    fn check_names(&self, connection: &Connection) -> Result<()> {
         for source in self.silence.keys() {
             if !connection.prepare("SELECT 1 FROM sealpost_sources WHERE name = ?1")?.exists([source])? {
                 return Err(Error::invalid(
@@ -99,8 +107,9 @@ impl Store {
     /// Keeps these rules in the file, where [`status`](Self::status) and the [`Chores`](crate::Chores) of every program
     /// find them. The endpoint and the sources that they name must be there already.
     pub fn set_alert_rules(&self, rules: &AlertRules) -> Result<()> {
+        rules.check()?;
         let is_stored = self.read(|connection| {
-            rules.check(connection).map_err(|error| error.within("alerts"))?;
+            rules.check_names(connection).map_err(|error| error.within("alerts"))?;
             Ok(AlertRules::load(connection).is_ok_and(|stored| stored == *rules))
         })?;
         if !is_stored {

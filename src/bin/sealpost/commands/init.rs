@@ -1,7 +1,7 @@
 use std::path::{self, PathBuf};
 use std::time::Duration;
 
-use sealpost::ops::{Check, CheckReport};
+use sealpost::ops::{AlertRules, Check, CheckReport};
 use sealpost::{Inbox, InboxBuilder, Store, Verifier};
 use serde_json::json;
 use tracing::warn;
@@ -22,13 +22,26 @@ pub fn run(_: Args, context: &Context) -> Result {
     let (store, inbox) = apply(&config)?;
     inbox.shutdown(Duration::from_secs(60))?;
     let (path, database) = (context.config_path().to_string_lossy(), store.path().to_string_lossy());
+    if context.db.is_some()
+        && let Ok(named) = Config::read(context.config_path()).map(|config| config.database)
+        && named.canonicalize().ok() != store.path().canonicalize().ok()
+    {
+        warn!(
+            "{path} names {}, and commands without --db use that; to use {database}, change `database` there",
+            named.display()
+        );
+    }
     context.report(&json!({ "config": path, "wrote_config": wrote_config, "database": database }), |_| {
         say!("{} {path}", if wrote_config { "wrote" } else { "read" });
         say!("{database} is ready");
         say!();
         say!("A program that shares this file must start each transaction that writes with BEGIN IMMEDIATE.");
         say!("In Django that is \"OPTIONS\": {{\"transaction_mode\": \"IMMEDIATE\"}}.");
-        say!("next: name your endpoints and sources in {path}, then run `sealpost serve`");
+        if config.endpoints.is_empty() && config.sources.is_empty() {
+            say!("next: name your endpoints and sources in {path}, then run `sealpost serve`");
+        } else {
+            say!("next: run `sealpost serve`");
+        }
     });
     Ok(())
 }
@@ -53,16 +66,19 @@ pub fn apply(config: &Config) -> Result<(Store, Inbox)> {
     config.endpoints.values().try_for_each(|endpoint| endpoint.check())?;
     config.sources.values().try_for_each(|source| Verifier::new(source).map(drop))?;
     config.checks.values().try_for_each(Check::check)?;
+    config.alerts.iter().try_for_each(AlertRules::check)?;
+    let existing = config.database.exists().then(|| Store::open(&config.database)).transpose()?;
+    config.references.check(existing.as_ref())?;
 
-    let store = Store::open(&config.database)?;
-    if let Some(retention) = &config.retention {
-        store.set_retention(retention)?;
-    }
+    let store = existing.map_or_else(|| Store::open(&config.database), Ok)?;
     if let Some(bytes) = config.outbox.payload_limit {
         store.set_payload_limit(bytes)?;
     }
     if let Some(fields) = &config.outbox.denied_fields {
         store.set_denied_fields(fields)?;
+    }
+    if let Some(retention) = &config.retention {
+        store.set_retention(retention)?;
     }
     for endpoint in config.endpoints.values() {
         store.add_endpoint(endpoint.clone())?;

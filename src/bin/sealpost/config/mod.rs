@@ -1,6 +1,7 @@
 //! `sealpost.toml`. A section is a field of [`Config`], and has a commented example in `template.toml`.
 
 mod admin;
+mod references;
 pub mod syntax;
 
 use std::collections::BTreeMap;
@@ -32,6 +33,8 @@ pub struct Config {
     pub sources: BTreeMap<String, Source>,
     #[serde(default)]
     pub checks: BTreeMap<String, Check>,
+    #[serde(skip)]
+    pub references: references::References,
 }
 
 /// Rules that are kept in the file. One that is left out stays as the file has it.
@@ -57,6 +60,7 @@ impl Config {
                 "give a path, such as database = \"shop.db\"",
             ));
         }
+        config.references = syntax::read(path)?;
         let folder = path.parent().unwrap_or(path);
         config.database = folder.join(&config.database);
         config.retention = config.retention.map(|retention| retention.relative_to(folder));
