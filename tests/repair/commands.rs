@@ -133,6 +133,11 @@ fn a_message_is_skipped_and_retried_by_id() {
     shop.write("export.csv", "id\nm1\nm2\n");
     let found = run(&shop, "reconcile --export export.csv --source pay");
     assert!(found.code == Some(1) && found.stdout.ends_with("\n  m2\n"), "{found:?}");
+
+    shop.write("export.csv", "id\n");
+    let empty = run(&shop, "reconcile --export export.csv --source pay");
+    assert!(empty.stderr.contains("export.csv is empty"), "{empty:?}");
+    assert!(empty.ok().contains("there was nothing to look at"));
 }
 
 #[test]

@@ -4,6 +4,7 @@ use sealpost::ops::{Check, CheckReport};
 
 use crate::context::{Context, Why};
 use crate::failure::{Failure, Result};
+use crate::output;
 
 /// Find what should have happened and did not. Exit code 1 if anything is found
 ///
@@ -49,10 +50,17 @@ pub fn run(args: Args, context: &Context) -> Result {
     }
     let reports = match args.export.zip(args.source) {
         Some((file, source)) => {
-            let mut check = Check::export("export", source, file);
+            let mut check = Check::export("export", source, &file);
             check = args.column.into_iter().fold(check, Check::column);
             check = args.time_column.into_iter().fold(check, Check::time_column);
-            vec![store.run_check(&args.message.into_iter().fold(check, Check::message))?]
+            let report = store.run_check(&args.message.into_iter().fold(check, Check::message))?;
+            if report.examined == 0 && report.error.is_none() {
+                output::note(format_args!(
+                    "{} is empty, or all its rows are from before the installation or the last pruning",
+                    file.display()
+                ));
+            }
+            vec![report]
         }
         None if args.last => store.check_reports()?,
         None => store.reconcile(&configured(&args.names, context)?)?,
@@ -93,6 +101,7 @@ fn show(report: &CheckReport) {
     let since = report.since.map_or(String::new(), |since| format!(" since {since}"));
     match &report.error {
         Some(error) => say!("{name}: could not run at {}: {error}", report.ran_at),
+        None if *found == 0 && *examined == 0 => say!("{name}: no {looks_for}; there was nothing to look at{since}"),
         None if *found == 0 => say!("{name}: fine; no {looks_for} (looked at {examined}{since})"),
         None => say!("{name}: {looks_for}: {found} (looked at {examined}{since})"),
     }
