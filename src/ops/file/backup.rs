@@ -29,8 +29,8 @@ pub struct Backup {
 impl Store {
     /// Copies the whole file, the application's tables too, to a new file that only its owner can read.
     ///
-    /// Writers carry on meanwhile. If `path` is a folder, the copy is named after the file and the time. It gets its
-    /// name only once it is complete and checked, and never replaces another file.
+    /// Writers carry on meanwhile. If `path` is a folder, the copy is named after the file and the time; one that
+    /// ends in `/` is created. The copy gets its name only once it is complete and checked, and never replaces a file.
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<Backup> {
         self.check_file()?;
         let now = self.now();
@@ -54,6 +54,11 @@ impl Store {
 
     fn backup_path(&self, given: &Path, now: Millis) -> Result<PathBuf> {
         let mut path = path::absolute(given).map_err(|error| unwritable(given, &error))?;
+        if given.to_string_lossy().ends_with(path::is_separator) && !path.exists() {
+            // Not its parents, so that a disk that is not mounted is an error.
+            let created = std::fs::create_dir(&path).and_then(|()| sync_folder_of(&path));
+            created.map_err(|error| unwritable(&path, &error))?;
+        }
         if path.is_dir() {
             let stem = self.path().file_stem().unwrap_or_default().to_string_lossy();
             path.push(format!("{stem}-{}.db", time_in_a_name(now)));

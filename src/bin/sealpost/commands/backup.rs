@@ -6,7 +6,7 @@ use crate::failure::Result;
 /// Copy the database while it is in use, and check the copy
 #[derive(clap::Args)]
 pub struct Args {
-    /// A new file, or a folder in which the backup is named by the time
+    /// A new file, or a folder in which the backup is named by the time. A folder that ends in / is created
     path: PathBuf,
 }
 
