@@ -91,9 +91,9 @@ impl Inbox {
     }
 
     /// Stops handling, and waits for the handler under way. Stored messages are handled at the next start.
-    pub fn shutdown(mut self, deadline: Duration) -> Result<()> {
+    pub fn shutdown(mut self, timeout: Duration) -> Result<()> {
         self.stop();
-        match self.ended.recv_timeout(deadline) {
+        match self.ended.recv_timeout(timeout) {
             Err(RecvTimeoutError::Timeout) => Err(Error::timeout(
                 "a handler was still running at shutdown",
                 "if the program ends before it does, its message is handled at the next start",

@@ -64,15 +64,15 @@ impl Server {
 
     /// Takes no more requests, and waits for those under way to be answered.
     ///
-    /// Connections still open at the deadline are cut, and the result is [`Error::Timeout`].
-    pub fn shutdown(mut self, deadline: Duration) -> Result<()> {
+    /// Connections still open after `timeout` are cut, and the result is [`Error::Timeout`].
+    pub fn shutdown(mut self, timeout: Duration) -> Result<()> {
         // An acceptor that could not be woken would never end.
         if let Some(acceptor) = self.stop()
             && acceptor.join().is_err()
         {
             tracing::error!(address = %self.address, "the thread that accepts connections panicked");
         }
-        match self.crowd.empty_within(deadline) {
+        match self.crowd.empty_within(timeout) {
             0 => Ok(()),
             cut => Err(Error::timeout(
                 format!("{cut} request(s) to {} were cut off at shutdown", self.address),

@@ -105,8 +105,8 @@ fn a_capture_is_added_doctored_and_uninstalled_by_command() {
     folder.connect().execute_batch("INSERT INTO orders (total) VALUES (1)").unwrap();
 
     folder.run(&["uninstall", "--yes"]).fails(2, "1 undelivered events");
-    folder.run(&["uninstall", "--discard-backlog", "--dry-run"]).ok();
-    folder.run(&["uninstall", "--discard-backlog", "--yes"]).ok();
+    folder.run(&["uninstall", "--cancel-backlog", "--dry-run"]).ok();
+    folder.run(&["uninstall", "--cancel-backlog", "--yes"]).ok();
     assert_eq!(folder.query::<String>("SELECT group_concat(name) FROM sqlite_master"), "orders");
 }
 
@@ -116,4 +116,12 @@ fn a_prune_with_no_config_follows_the_retention_in_the_file() {
     let database = folder.path("shop.db");
     Folder::empty().run(&["prune", "--db", database.to_str().unwrap()]).ok();
     assert_eq!((events(&folder), folder.path("old").read_dir().unwrap().count()), (0, 1));
+}
+
+#[test]
+fn a_backup_makes_its_folder_but_not_the_parents() {
+    let folder = Folder::with("");
+    folder.run(&["backup", "backups/"]).ok();
+    assert_eq!(std::fs::read_dir(folder.path("backups")).unwrap().count(), 1);
+    folder.run(&["backup", "unmounted/backups/"]).fails(1, "cannot be written");
 }

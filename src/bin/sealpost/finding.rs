@@ -12,7 +12,7 @@ use crate::{input, output};
 #[derive(clap::Args)]
 pub struct Shown {
     /// Also show payloads
-    #[arg(long, short, visible_alias = "payloads")]
+    #[arg(long, short)]
     payload: bool,
 }
 

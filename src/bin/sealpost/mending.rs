@@ -13,7 +13,7 @@ use crate::{input, output};
 #[command(next_help_heading = "Filters")]
 pub struct Filter {
     /// Only this type, where * stands for any text
-    #[arg(long = "type", value_name = "TYPE")]
+    #[arg(long = "type", short = 't', value_name = "TYPE")]
     pub event_type: Option<String>,
     /// Only this aggregate
     #[arg(long, short, value_name = "TYPE/ID", value_parser = input::aggregate)]
@@ -22,10 +22,10 @@ pub struct Filter {
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub cause: Option<String>,
     /// Only from this time on, such as 2h or "2026-12-25 10:00" (UTC)
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     since: Option<String>,
     /// Only before this time
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     until: Option<String>,
 }
 

@@ -119,7 +119,7 @@ fn plan(connection: &Connection, erasure: &Erasure) -> Result<(Reach, Erased)> {
     if cancelled_events + cancelled_messages > 0 && !erasure.cancel_undelivered {
         return Err(Error::invalid(
             format!("this reaches {cancelled_events} undelivered events and {cancelled_messages} pending messages"),
-            "let them finish, or give them up with --cancel-undelivered; nothing was erased",
+            "let them finish, or give them up with --cancel-backlog; nothing was erased",
         ));
     }
     Ok((reach, Erased { events, messages, cancelled_events, cancelled_messages }))

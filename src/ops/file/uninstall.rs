@@ -23,11 +23,11 @@ pub struct Uninstalled {
 impl Store {
     /// Drops every table, view and trigger of sealpost's in one transaction, and leaves the application's.
     ///
-    /// It is refused while there are undelivered events or pending messages, unless `discard_backlog`. The record of
+    /// It is refused while there are undelivered events or pending messages, unless `cancel_backlog`. The record of
     /// which of the application's [`migrations`](crate::StoreBuilder::migrations) have run goes too.
-    pub fn uninstall(self, discard_backlog: bool) -> Result<Uninstalled> {
+    pub fn uninstall(self, cancel_backlog: bool) -> Result<Uninstalled> {
         self.write(|tx| {
-            let uninstalled = plan(tx, discard_backlog)?;
+            let uninstalled = plan(tx, cancel_backlog)?;
             let objects: Vec<(String, String)> = tx
                 .prepare(
                     "SELECT type, name FROM sqlite_master WHERE name GLOB 'sealpost_*' AND type <> 'index'
@@ -43,12 +43,12 @@ impl Store {
     }
 
     /// Makes the checks of [`uninstall`](Self::uninstall), and says what it would discard.
-    pub fn plan_uninstall(&self, discard_backlog: bool) -> Result<Uninstalled> {
-        self.read(|connection| plan(connection, discard_backlog))
+    pub fn plan_uninstall(&self, cancel_backlog: bool) -> Result<Uninstalled> {
+        self.read(|connection| plan(connection, cancel_backlog))
     }
 }
 
-fn plan(connection: &Connection, discard_backlog: bool) -> Result<Uninstalled> {
+fn plan(connection: &Connection, cancel_backlog: bool) -> Result<Uninstalled> {
     let dependants: Option<String> = connection.query_row(
         "SELECT group_concat(type || ' ' || json_quote(name), ', ') FROM sqlite_master AS theirs
          WHERE type IN ('trigger', 'view') AND name NOT GLOB 'sealpost_*' AND tbl_name NOT GLOB 'sealpost_*'
@@ -70,10 +70,10 @@ fn plan(connection: &Connection, discard_backlog: bool) -> Result<Uninstalled> {
         |row| row.try_into(),
     )?;
     let undelivered = undelivered(connection)?;
-    if undelivered + pending_messages > 0 && !discard_backlog {
+    if undelivered + pending_messages > 0 && !cancel_backlog {
         return Err(Error::invalid(
             format!("the file has {undelivered} undelivered events and {pending_messages} pending messages"),
-            "let them drain, or give them up with --discard-backlog",
+            "let them drain, or give them up with --cancel-backlog",
         ));
     }
     Ok(Uninstalled { events, undelivered, messages, pending_messages })

@@ -107,6 +107,7 @@ pub struct Pruned {
     /// Keys of events and of `once`.
     pub keys: u64,
     /// The transactions that it takes.
+    #[serde(skip)]
     pub batches: u64,
     /// How far the clock has moved since the last prune with nothing to confirm it. That time adds to no row's age.
     pub uncounted_seconds: u64,

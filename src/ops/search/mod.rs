@@ -19,8 +19,11 @@ pub struct Page<T> {
     /// Newest first, or oldest first for a search with `after`.
     pub items: Vec<T>,
     /// If there are more: the `before` of the next page, or its `after` if this search had one.
+    // In the other reports, `next` is the command that helps.
+    #[serde(rename = "next_cursor")]
     pub next: Option<i64>,
     /// The `after` that finds only what is committed from now on.
+    #[serde(skip)]
     pub end: i64,
 }
 

@@ -18,10 +18,10 @@ pub struct Args {
     #[arg(long)]
     action: Option<String>,
     /// Only from this time on, such as 2h or "2026-12-25 10:00" (UTC)
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     since: Option<String>,
     /// Only before this time
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     until: Option<String>,
     /// Show the latest so many
     #[arg(long, short = 'n', default_value_t = 100, value_name = "COUNT")]

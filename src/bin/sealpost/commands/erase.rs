@@ -23,7 +23,7 @@ pub struct Args {
     message: Vec<(String, String)>,
     /// Give up on undelivered events and pending messages, instead of refusing
     #[arg(long)]
-    cancel_undelivered: bool,
+    cancel_backlog: bool,
     #[command(flatten)]
     confirm: Confirm,
     #[command(flatten)]
@@ -32,7 +32,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result {
     let store = context.store()?;
-    let mut erasure = Erasure::new().cancel_undelivered(args.cancel_undelivered);
+    let mut erasure = Erasure::new().cancel_undelivered(args.cancel_backlog);
     erasure = args.aggregates.into_iter().fold(erasure, |erasure, (kind, id)| erasure.aggregate(kind, id));
     erasure = args.event.into_iter().fold(erasure, Erasure::event);
     erasure = args.message.into_iter().fold(erasure, |erasure, (source, id)| erasure.message(source, id));

@@ -9,7 +9,7 @@ use crate::finding::{self, About, Paging};
 #[command(after_help = "Example:\n  sealpost events --type 'order.*' --state pending --since 2h")]
 pub struct Args {
     /// Only those that are pending, quarantined, delivered, skipped, amended, cancelled, shadowed or unwanted
-    #[arg(long, short)]
+    #[arg(long)]
     state: Option<String>,
     /// Only those for this endpoint
     #[arg(long, short, value_name = "NAME")]

@@ -10,21 +10,21 @@ use crate::mending::counted;
 pub struct Args {
     /// Give up on undelivered events and pending messages, instead of refusing
     #[arg(long)]
-    discard_backlog: bool,
+    cancel_backlog: bool,
     #[command(flatten)]
     confirm: Confirm,
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
     let store = context.store()?;
-    let (plan, path) = (store.plan_uninstall(args.discard_backlog)?, store.path().display().to_string());
+    let (plan, path) = (store.plan_uninstall(args.cancel_backlog)?, store.path().display().to_string());
     let action = format!(
         "drop sealpost's tables from {path}, with {} and {}",
         counted(plan.events, "event"),
         counted(plan.messages, "message")
     );
     if args.confirm.ask(action)? {
-        context.report(&store.uninstall(args.discard_backlog)?, |_| say!("{path} has only the application's tables"));
+        context.report(&store.uninstall(args.cancel_backlog)?, |_| say!("{path} has only the application's tables"));
     } else {
         context.report(&plan, |_| {});
     }

@@ -24,10 +24,10 @@ pub struct Args {
     #[arg(long, short, value_name = "NAME")]
     endpoint: Option<String>,
     /// Events committed from this time on, such as 2h or "2026-12-25 10:00" (UTC)
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     since: Option<String>,
     /// Only those committed before this time
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     until: Option<String>,
     /// The events with these ids
     #[arg(long = "id", value_name = "ID", num_args = 1.., value_delimiter = ',')]
@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(long, short, value_name = "TYPE/ID", value_parser = input::aggregate)]
     aggregate: Option<(String, String)>,
     /// Only this type, where * stands for any text
-    #[arg(long = "type", value_name = "TYPE")]
+    #[arg(long = "type", short = 't', value_name = "TYPE")]
     event_type: Option<String>,
     /// Also send events older than the endpoint's idempotency_window, which the receiver would act on again
     #[arg(long)]
