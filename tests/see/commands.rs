@@ -192,3 +192,15 @@ fn serve_prunes_runs_checks_finishes_replays_mends_captures_and_sends_alerts() {
     shop.configure(&endpoint);
     assert!(shop.run(&["init"]).stderr.contains("sealpost reconcile --forget odd"));
 }
+
+#[test]
+fn a_search_in_json_gives_the_cursor_of_its_next_page() {
+    let shop = Folder::with("");
+    for event_type in ["first", "second"] {
+        shop.run(&["emit", event_type, "{}"]).ok();
+    }
+    let cursor = shop.run(&["events", "--limit", "1", "--json"]).json()["next_cursor"].to_string();
+    let page = shop.run(&["events", "--before", &cursor, "--json"]).json();
+    assert_eq!(page["items"][0]["type"], "first");
+    assert!(page["next_cursor"].is_null());
+}
