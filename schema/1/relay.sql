@@ -64,6 +64,7 @@ CREATE TABLE IF NOT EXISTS sealpost_deliveries (
     sequence      INTEGER,
     -- Its age counts from here: the commit, or the end of a delay.
     since         INTEGER NOT NULL,
+    is_delayed    INTEGER NOT NULL DEFAULT 0,
     -- Set only while it is pending and at the head of its lane. 0: untried and ready.
     due_at        INTEGER,
     -- The clock's reading when `due_at` was worked out.
@@ -91,7 +92,7 @@ CREATE INDEX IF NOT EXISTS sealpost_deliveries_retrying ON sealpost_deliveries (
     WHERE due_at IS NOT NULL AND attempts > 0;
 CREATE INDEX IF NOT EXISTS sealpost_deliveries_lane ON sealpost_deliveries (endpoint, replay, aggregate, sequence)
     WHERE state IN ('pending', 'quarantined') AND aggregate IS NOT NULL;
-CREATE INDEX IF NOT EXISTS sealpost_deliveries_open ON sealpost_deliveries (flow, state, since)
+CREATE INDEX IF NOT EXISTS sealpost_deliveries_open ON sealpost_deliveries (flow, state, since, is_delayed)
     WHERE state IN ('pending', 'quarantined');
 
 -- Attempts that did not finish their delivery. Like ones in a row share a record, named by the first one's number.

@@ -64,8 +64,9 @@ pub(crate) fn add(connection: &Connection, new: &NewDelivery) -> Result<()> {
     connection
         .prepare_cached(
             "INSERT INTO sealpost_deliveries
-                 (event, endpoint, replay, state, flow, format, aggregate, sequence, since, due_at, scheduled_at)
-             VALUES (?1, ?2, ?3, 'pending', ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
+                 (event, endpoint, replay, state, flow, format, aggregate, sequence, since, due_at, scheduled_at,
+                  is_delayed)
+             VALUES (?1, ?2, ?3, 'pending', ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10 IS NOT NULL)",
         )?
         .execute((
             new.key.event,

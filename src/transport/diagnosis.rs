@@ -30,19 +30,19 @@ pub struct Diagnosis {
     /// The step that failed, or `None` if the receiver accepted the request.
     pub failed: Option<Stage>,
     /// The HTTP status, if an answer came.
-    pub status: Option<u16>,
+    pub http_status: Option<u16>,
     /// How long it took.
-    pub duration_ms: i64,
+    pub took_ms: i64,
     /// What happened and, for a failure, what to do.
     pub detail: String,
 }
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { endpoint, duration_ms, detail, .. } = self;
+        let Self { endpoint, took_ms, detail, .. } = self;
         match self.failed {
-            Some(stage) => write!(f, "{endpoint}: {stage} failed after {duration_ms} ms: {detail}"),
-            None => write!(f, "{endpoint}: {detail} in {duration_ms} ms"),
+            Some(stage) => write!(f, "{endpoint}: {stage} failed after {took_ms} ms: {detail}"),
+            None => write!(f, "{endpoint}: {detail} in {took_ms} ms"),
         }
     }
 }
@@ -61,7 +61,7 @@ impl Endpoint {
         let outcome = outcome.map_err(|error| Stage::Settings.failed(error.one_line())).and_then(|carrier| {
             carrier.carry(&test_delivery(&self.settings, &clock).map_err(|why| Stage::Settings.failed(why))?)
         });
-        let status = match &outcome {
+        let http_status = match &outcome {
             Ok(Outcome::Response(response)) => Some(response.status().as_u16()),
             _ => None,
         };
@@ -69,8 +69,8 @@ impl Endpoint {
             Ok(detail) => (None, detail),
             Err(failure) => (Some(failure.stage), failure.reason),
         };
-        let duration_ms = clock::millis(started.elapsed());
-        Diagnosis { endpoint: self.name.clone(), url: self.display_url(), failed, status, duration_ms, detail }
+        let took_ms = clock::millis(started.elapsed());
+        Diagnosis { endpoint: self.name.clone(), url: self.display_url(), failed, http_status, took_ms, detail }
     }
 }
 

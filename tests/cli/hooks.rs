@@ -11,7 +11,7 @@ fn inbox_send_finds_the_configs_server_and_a_repeat_adds_no_row() {
     folder.configure(&STRIPE.replace("127.0.0.1:0", &address));
     folder.write("event.json", EVENT);
     for _ in 0..2 {
-        assert_eq!(folder.run(&["inbox", "send", "stripe", "event.json", "--json"]).json()["status"], 200);
+        assert_eq!(folder.run(&["inbox", "send", "stripe", "event.json", "--json"]).json()["http_status"], 200);
     }
     let rows: String =
         folder.query("SELECT group_concat(concat_ws(' ', id, status, duplicates, body)) FROM sealpost_inbox");

@@ -29,9 +29,13 @@ fn echo(status: u16) -> impl Fn(&Delivery) -> Outcome {
 
 /// Closes the file first, since reading it would drop this process's locks.
 fn bytes_hold_the_name(shop: Shop) -> bool {
-    let wal = shop.path("shop.db-wal");
+    let (file, wal) = (shop.path("shop.db"), shop.path("shop.db-wal"));
     drop(shop.store);
-    crate::support::wait_until("a stopped relay's threads have closed the file too", || !wal.exists());
+    crate::support::wait_until("the store's threads have closed the file too", || {
+        // The last to close may be a reader of the pool, which cannot remove the WAL.
+        Connection::open(&file).and_then(|last| last.execute_batch("SELECT count(*) FROM sqlite_schema")).is_ok()
+            && !wal.exists()
+    });
     let holds = |bytes: Vec<u8>| bytes.windows(NAME.len()).any(|window| window == NAME.as_bytes());
     fs::read_dir(shop.folder.path()).unwrap().any(|file| holds(fs::read(file.unwrap().path()).unwrap()))
 }
@@ -68,7 +72,7 @@ fn an_events_excerpts_reply_and_amended_original_go_with_it() {
     shop.deliver(echo(200));
     assert_eq!(rows(&shop.store, &format!("sealpost_attempts WHERE excerpt = '{NAME}'")), 1);
 
-    let erasure = Erasure::new().event(&repaired.corrections[0].id).cancel_undelivered(true);
+    let erasure = Erasure::new().event(&repaired.corrections[0].id).cancel_backlog(true);
     let plan = shop.store.plan_erase(&erasure).unwrap();
     assert_eq!((plan.events, plan.messages), (2, 1));
     assert_eq!(shop.store.erase(&erasure, &operator()).unwrap(), plan);
@@ -106,7 +110,7 @@ fn undelivered_events_are_refused_unless_cancelled_and_then_release_their_lane()
     assert!(error.contains("1 undelivered events"), "{error}");
     assert_eq!(rows(&shop.store, "sealpost_events WHERE payload IS NULL") + rows(&shop.store, "sealpost_audit"), 0);
 
-    assert_eq!(shop.store.erase(&erasure.cancel_undelivered(true), &operator()).unwrap().cancelled_events, 1);
+    assert_eq!(shop.store.erase(&erasure.cancel_backlog(true), &operator()).unwrap().cancelled_events, 1);
     shop.deliver(echo(200));
     assert_eq!(rows(&shop.store, "sealpost_deliveries WHERE state = iif(event = 1, 'cancelled', 'delivered')"), 2);
     assert_eq!(rows(&shop.store, "sealpost_audit WHERE action = 'erase' AND reason = 'a test'"), 1);
@@ -120,7 +124,7 @@ fn a_reply_that_comes_after_the_erasure_is_not_kept() {
     shop.emit([personal(1)]);
     let store = shop.store.clone();
     shop.deliver(move |sent| {
-        store.erase(&customer().cancel_undelivered(true), &operator()).unwrap();
+        store.erase(&customer().cancel_backlog(true), &operator()).unwrap();
         echo(200)(sent)
     });
     assert_eq!(rows(&shop.store, "sealpost_attempts WHERE outcome = 'accepted'"), 1);

@@ -53,7 +53,7 @@ pub fn erase(shop: &Store, choice: u32, journal: &Journal) -> Result<()> {
     })?;
     let Some((number, id)) = orders.get(choice as usize % orders.len().max(1)) else { return Ok(()) };
     ENDPOINTS.into_iter().for_each(|endpoint| journal.note(Fact::Waived((*number, endpoint.to_owned()))));
-    shop.erase(&Erasure::new().event(id).cancel_undelivered(true), &operator()).map(drop)
+    shop.erase(&Erasure::new().event(id).cancel_backlog(true), &operator()).map(drop)
 }
 
 pub fn back_up(shop: &Store, name: String, journal: &Journal) -> Result<()> {

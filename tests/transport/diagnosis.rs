@@ -10,7 +10,7 @@ use crate::{assert_accepted, assert_fails, erp};
 fn a_test_sends_one_signed_event() {
     let receiver = Receiver::ok();
     let diagnosis = erp(&receiver).test();
-    assert_eq!((diagnosis.failed, diagnosis.status), (None, Some(200)));
+    assert_eq!((diagnosis.failed, diagnosis.http_status), (None, Some(200)));
     let [request] = &receiver.requests()[..] else { panic!("not one request") };
     assert_eq!((&request.json()["type"], &request.json()["id"]), (&json!("sealpost.test"), &json!(request.id())));
     assert!(request.header("webhook-signature").unwrap().starts_with("v1,"));
@@ -46,7 +46,7 @@ fn a_name_is_looked_up_and_its_addresses_are_guarded() {
 fn a_refusal_shows_its_status_and_a_printable_excerpt() {
     let receiver = Receiver::script([Answer::status(401).body("bad\x1b[2Jsignature")]);
     let report = serde_json::to_value(erp(&receiver).test()).unwrap();
-    assert_eq!((&report["failed"], &report["status"]), (&json!("status"), &json!(401)));
+    assert_eq!((&report["failed"], &report["http_status"]), (&json!("status"), &json!(401)));
     assert!(report["detail"].as_str().unwrap().starts_with("401 \"bad [2Jsignature\"; check the secret"), "{report}");
 }
 

@@ -33,7 +33,7 @@ pub(crate) fn resume(visit: &Visit<'_>) -> Result<Reply> {
 
 pub(crate) fn test(visit: &Visit<'_>) -> Result<Reply> {
     let found = visit.store.endpoint(visit.fields.text("endpoint"))?.test();
-    let (name, took) = (&found.endpoint, words::millis(found.duration_ms.unsigned_abs()));
+    let (name, took) = (&found.endpoint, words::millis(found.took_ms.unsigned_abs()));
     Ok(match found.failed {
         None => done(Tone::Good, format!("{name} works: a test event was {} in {took}.", found.detail), "endpoints"),
         Some(step) => done(Tone::Bad, format!("The test of {name} failed ({step}): {}", found.detail), "endpoints"),

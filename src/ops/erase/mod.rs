@@ -17,7 +17,7 @@ use crate::{Actor, Error, Result, Store, Tx};
 #[must_use]
 pub struct Erasure {
     subjects: Vec<Subject>,
-    cancel_undelivered: bool,
+    cancel_backlog: bool,
 }
 
 impl Erasure {
@@ -42,8 +42,8 @@ impl Erasure {
     }
 
     /// Gives up on undelivered events and pending messages. Otherwise the erasure is refused if it meets one.
-    pub fn cancel_undelivered(self, cancel: bool) -> Self {
-        Self { cancel_undelivered: cancel, ..self }
+    pub fn cancel_backlog(self, cancel: bool) -> Self {
+        Self { cancel_backlog: cancel, ..self }
     }
 
     fn with(mut self, subject: Subject) -> Self {
@@ -116,7 +116,7 @@ fn plan(connection: &Connection, erasure: &Erasure) -> Result<(Reach, Erased)> {
         (reach.events(), reach.messages()),
         |row| row.try_into(),
     )?;
-    if cancelled_events + cancelled_messages > 0 && !erasure.cancel_undelivered {
+    if cancelled_events + cancelled_messages > 0 && !erasure.cancel_backlog {
         return Err(Error::invalid(
             format!("this reaches {cancelled_events} undelivered events and {cancelled_messages} pending messages"),
             "let them finish, or give them up with --cancel-backlog; nothing was erased",

@@ -82,7 +82,7 @@ impl Advice {
 
 /// The stored reason ends in the status. The receiver's own words go after it.
 fn refusal(delivery: &DeliveryReport, reason: &str) -> String {
-    let last = delivery.failures.last().and_then(|failure| failure.status.zip(failure.excerpt.as_ref()));
+    let last = delivery.failures.last().and_then(|failure| failure.http_status.zip(failure.excerpt.as_ref()));
     match last.filter(|(status, _)| reason.ends_with(&status.to_string())) {
         Some((_, excerpt)) => format!("{reason} \"{excerpt}\""),
         None => reason.to_owned(),
@@ -90,7 +90,7 @@ fn refusal(delivery: &DeliveryReport, reason: &str) -> String {
 }
 
 fn acceptance(delivery: &DeliveryReport) -> String {
-    let status = delivery.status.map_or("accepted".to_owned(), |status| status.to_string());
+    let status = delivery.http_status.map_or("accepted".to_owned(), |status| status.to_string());
     let attempt = if delivery.attempts > 1 { format!(", at attempt {}", delivery.attempts) } else { String::new() };
     format!("{status} in {} ms{attempt}", delivery.took_ms.unwrap_or(0))
 }

@@ -35,7 +35,7 @@ pub struct DeliveryReport {
     /// Requests made.
     pub attempts: u32,
     /// The HTTP status that accepted it.
-    pub status: Option<u16>,
+    pub http_status: Option<u16>,
     /// How long that request took.
     pub took_ms: Option<u64>,
     /// Why it was quarantined, skipped, amended or cancelled.
@@ -58,7 +58,7 @@ pub struct FailedAttempts {
     /// arrived after its delivery was called off.
     pub fault: String,
     /// The HTTP status, if there was an answer.
-    pub status: Option<u16>,
+    pub http_status: Option<u16>,
     /// The error, or the start of the last answer.
     pub excerpt: Option<String>,
 }
@@ -66,7 +66,7 @@ pub struct FailedAttempts {
 impl FailedAttempts {
     /// The status and the excerpt, as in `422 "unknown SKU"`.
     pub fn answer(&self) -> String {
-        match (self.status, &self.excerpt) {
+        match (self.http_status, &self.excerpt) {
             (Some(status), Some(excerpt)) => format!("{status} \"{excerpt}\""),
             (Some(status), None) => status.to_string(),
             (None, excerpt) => excerpt.as_deref().unwrap_or("no answer").to_owned(),
@@ -130,7 +130,7 @@ impl Reporter<'_> {
                 due_at: row.get::<_, Option<Millis>>(4)?.filter(|due_at| *due_at > AT_ONCE).map(Time),
                 finished_at: row.get(5)?,
                 attempts: row.get(6)?,
-                status: row.get(7)?,
+                http_status: row.get(7)?,
                 took_ms: row.get(8)?,
                 reason: row.get(9)?,
                 failures,
@@ -146,8 +146,8 @@ impl Reporter<'_> {
         )?;
         let failures =
             query.query_map((key.event, key.endpoint, key.replay, self.reveal >= Reveal::Answers), |row| {
-                let (count, first_at, last_at, fault, status, excerpt) = row.try_into()?;
-                Ok(FailedAttempts { count, first_at, last_at, fault, status, excerpt })
+                let (count, first_at, last_at, fault, http_status, excerpt) = row.try_into()?;
+                Ok(FailedAttempts { count, first_at, last_at, fault, http_status, excerpt })
             })?;
         Ok(failures.collect::<Result<_, _>>()?)
     }

@@ -140,12 +140,12 @@ fn of_flow(connection: &Connection, flow: i64, is_replaying: bool, now: Millis) 
     const OPEN: &str = "FROM sealpost_deliveries INDEXED BY sealpost_deliveries_open
          WHERE flow = ?1 AND state IN ('pending', 'quarantined') AND state";
     let mut query = connection.prepare_cached(&format!(
-        "SELECT (SELECT count(*) {OPEN} = 'pending'),
-                (SELECT count(*) {OPEN} = 'pending' AND since > ?2 AND replay = 0
-                     AND attempts = 0 AND due_at > ?2),
+        "SELECT (SELECT count(*) {OPEN} = 'pending' AND since <= ?2) + ahead,
+                delayed,
                 CASE WHEN ?3 THEN (SELECT count(*) {OPEN} = 'pending' AND replay > 0) ELSE 0 END,
                 (SELECT count(*) {OPEN} = 'quarantined'),
-                (SELECT min(since) {OPEN} = 'pending' AND replay = 0)"
+                (SELECT min(since) {OPEN} = 'pending' AND replay = 0)
+         FROM (SELECT count(*) AS ahead, coalesce(sum(is_delayed), 0) AS delayed {OPEN} = 'pending' AND since > ?2)"
     ))?;
     let (open, delayed, replaying, quarantined, oldest): (u64, _, u64, _, _) =
         query.query_row((flow, now, is_replaying), |row| row.try_into())?;

@@ -32,7 +32,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result {
     let store = context.store()?;
-    let mut erasure = Erasure::new().cancel_undelivered(args.cancel_backlog);
+    let mut erasure = Erasure::new().cancel_backlog(args.cancel_backlog);
     erasure = args.aggregates.into_iter().fold(erasure, |erasure, (kind, id)| erasure.aggregate(kind, id));
     erasure = args.event.into_iter().fold(erasure, Erasure::event);
     erasure = args.message.into_iter().fold(erasure, |erasure, (source, id)| erasure.message(source, id));

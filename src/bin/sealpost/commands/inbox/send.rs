@@ -50,7 +50,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     *request.uri_mut() = url;
 
     let (status, answer) = post(request)?;
-    context.report(&json!({ "status": status.as_u16(), "answer": answer }), |_| say!("{status}  {answer}"));
+    context.report(&json!({ "http_status": status.as_u16(), "answer": answer }), |_| say!("{status}  {answer}"));
     if status.is_success() { Ok(()) } else { Err(Failure::findings()) }
 }
 
