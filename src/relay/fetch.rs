@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, Row};
 
 use super::deliveries::{AT_ONCE, Key, READY};
 use super::job::{Job, Progress, Taken};
@@ -11,10 +11,12 @@ use super::schedule::Room;
 use crate::Result;
 use crate::clock::Millis;
 
-const OLDEST_FIRST: &str = "SELECT event, replay FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due
-     WHERE endpoint = +?1 AND (replay > 0) = +?2 AND due_at BETWEEN ?3 AND ?4 ORDER BY due_at, event";
-const NEWEST_FIRST: &str = "SELECT event, replay FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due
-     WHERE endpoint = +?1 AND (replay > 0) = +?2 AND due_at BETWEEN ?3 AND ?4 ORDER BY due_at DESC, event DESC";
+const DUE: &str = "SELECT event, replay, flow, format, aggregate, since,
+            attempts, spent, unspent, accepted_mark, suspect, first_sent_at
+     FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due
+     WHERE endpoint = +?1 AND (replay > 0) = +?2 AND due_at BETWEEN ?3 AND ?4 ORDER BY";
+const OLDEST_FIRST: &str = "due_at, event";
+const NEWEST_FIRST: &str = "due_at DESC, event DESC";
 
 /// As many due deliveries as there is room for, leaving out those in `taken`.
 pub(super) fn due(
@@ -33,8 +35,8 @@ pub(super) fn due(
     };
     let (mut jobs, mut bytes) = (Vec::new(), 0);
     for (is_replay, most) in [(false, room.jobs), (true, room.jobs.min(room.replays))] {
-        for (sql, (from, to)) in searches {
-            let mut query = connection.prepare_cached(sql)?;
+        for (order, (from, to)) in searches {
+            let mut query = connection.prepare_cached(&format!("{DUE} {order}"))?;
             let mut rows = query.query((endpoint, is_replay, from, to))?;
             while jobs.len() < most
                 && (bytes < room.bytes || jobs.len() < if is_replay { room.free_replay_slots } else { room.free_slots })
@@ -42,7 +44,7 @@ pub(super) fn due(
             {
                 let key = Key { event: row.get(0)?, endpoint, replay: row.get(1)? };
                 if !taken.contains(&key) {
-                    let job = load(connection, key, room.probe.is_some())?;
+                    let job = load(connection, row, key, room.probe.is_some())?;
                     bytes += job.event.payload_bytes();
                     jobs.push(job);
                 }
@@ -75,22 +77,16 @@ pub(super) fn stamp(connection: &Connection, job: &mut Job, now: Millis) -> Resu
     Ok(())
 }
 
-fn load(connection: &Connection, key: Key, is_probe: bool) -> Result<Job> {
+fn load(connection: &Connection, row: &Row<'_>, key: Key, is_probe: bool) -> Result<Job> {
+    let (flow, format, lane, since) = (row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?);
+    let progress = Progress {
+        attempts: row.get(6)?,
+        spent: row.get(7)?,
+        unspent: row.get(8)?,
+        accepted_mark: row.get(9)?,
+        suspect: row.get(10)?,
+        first_sent_at: row.get(11)?,
+    };
     let event = RoutedEvent::load(connection, key.event)?;
-    let mut query = connection.prepare_cached(
-        "SELECT flow, format, aggregate, since, attempts, spent, unspent, accepted_mark, suspect, first_sent_at
-         FROM sealpost_deliveries WHERE event = ?1 AND endpoint = ?2 AND replay = ?3",
-    )?;
-    Ok(query.query_row((key.event, key.endpoint, key.replay), |row| {
-        let progress = Progress {
-            attempts: row.get(4)?,
-            spent: row.get(5)?,
-            unspent: row.get(6)?,
-            accepted_mark: row.get(7)?,
-            suspect: row.get(8)?,
-            first_sent_at: row.get(9)?,
-        };
-        let (flow, format, lane, since) = (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
-        Ok(Box::new(Taken { key, flow, format, lane, since, progress, stamped: false, is_probe, event }))
-    })?)
+    Ok(Box::new(Taken { key, flow, format, lane, since, progress, stamped: false, is_probe, event }))
 }
