@@ -5,7 +5,7 @@ mod builder;
 mod forward;
 mod handlers;
 mod once;
-mod queue;
+pub(crate) mod queue;
 mod receive;
 #[cfg_attr(not(feature = "nats"), path = "no_streams.rs")]
 mod streams;

@@ -24,7 +24,7 @@ pub(super) enum Ending {
     Permanent(String),
 }
 
-pub(super) fn last_position(connection: &Connection) -> Result<i64> {
+pub(crate) fn last_position(connection: &Connection) -> Result<i64> {
     Ok(connection.query_row("SELECT coalesce(max(position), 0) FROM sealpost_messages", [], |row| row.get(0))?)
 }
 

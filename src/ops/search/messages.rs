@@ -3,6 +3,7 @@
 use rusqlite::Connection;
 
 use super::{Page, Query, Window};
+use crate::inbox::queue;
 use crate::ops::TimeRange;
 use crate::ops::report::{MessageReport, Reporter, Reveal};
 use crate::{Error, Result, Store, text};
@@ -57,8 +58,7 @@ impl MessageSearch {
         query.and_during("received_at", self.time);
         let mut found = Vec::new();
         query.collect(connection, &mut found, |_| Ok(true))?;
-        let mut end = connection.prepare_cached("SELECT coalesce(max(position), 0) FROM sealpost_messages")?;
-        Ok(window.page(found, end.query_row([], |row| row.get(0))?))
+        Ok(window.page(found, queue::last_position(connection)?))
     }
 }
 

@@ -1,7 +1,7 @@
 use std::path::{self, PathBuf};
 use std::time::Duration;
 
-use sealpost::ops::{AlertRules, Check, CheckReport, Retention};
+use sealpost::ops::{AlertRules, Check, CheckReport};
 use sealpost::{Inbox, InboxBuilder, Store, Verifier};
 use serde_json::json;
 use tracing::warn;
@@ -67,7 +67,6 @@ pub fn apply(config: &Config) -> Result<(Store, Inbox)> {
     config.sources.values().try_for_each(|source| Verifier::new(source).map(drop))?;
     config.checks.values().try_for_each(Check::check)?;
     config.alerts.iter().try_for_each(AlertRules::check)?;
-    config.retention.iter().try_for_each(Retention::check)?;
     let existing = config.database.exists().then(|| Store::open(&config.database)).transpose()?;
     config.references.check(existing.as_ref())?;
 
