@@ -3,19 +3,18 @@
 mod backfill;
 mod bench;
 mod chart;
-mod contracts;
 mod figures;
 mod footprint;
 mod growth;
 mod link;
 mod operations;
+mod overhead;
 mod process;
 mod proxy;
 mod race;
 mod receiver;
 mod sheet;
 mod strain;
-mod templates;
 
 use std::fs;
 use std::path::PathBuf;
@@ -89,8 +88,8 @@ fn main() -> Result<()> {
             }
             Part::Footprint => footprint::measure(&bench, &mut sheet)?,
             Part::Strain => strain::measure(&bench, &mut sheet)?,
-            Part::Templates => templates::measure(&bench, &mut sheet)?,
-            Part::Contracts => contracts::measure(&bench, &mut sheet)?,
+            Part::Templates => overhead::of_templates(&bench, &mut sheet)?,
+            Part::Contracts => overhead::of_contracts(&bench, &mut sheet)?,
             Part::Backfill => backfill::measure(&bench, &mut sheet)?,
             Part::Link => link::measure(&bench, &mut sheet)?,
             Part::Growth => growth::measure(&bench, &mut sheet)?,

@@ -6,8 +6,14 @@ use crate::figures::{Figures, missed};
 
 #[derive(Default)]
 pub struct Sheet {
-    rows: Vec<(String, Option<f64>)>,
+    rows: Vec<(String, Option<Bound>)>,
     figures: Figures<String>,
+}
+
+#[derive(Clone, Copy)]
+enum Bound {
+    AtMost(f64),
+    AtLeast(f64),
 }
 
 impl Sheet {
@@ -16,10 +22,14 @@ impl Sheet {
     }
 
     pub fn at_most(&mut self, what: &str, bound: f64, value: f64) {
-        self.add(what, Some(bound), value);
+        self.add(what, Some(Bound::AtMost(bound)), value);
     }
 
-    fn add(&mut self, what: &str, bound: Option<f64>, value: f64) {
+    pub fn at_least(&mut self, what: &str, bound: f64, value: f64) {
+        self.add(what, Some(Bound::AtLeast(bound)), value);
+    }
+
+    fn add(&mut self, what: &str, bound: Option<Bound>, value: f64) {
         if self.rows.iter().all(|(known, _)| known != what) {
             self.rows.push((what.to_owned(), bound));
         }
@@ -31,9 +41,11 @@ impl fmt::Display for Sheet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "| measure | figure | target |\n|---|--:|---|")?;
         for (what, bound) in &self.rows {
-            let verdict = bound.zip(self.figures.median(what));
-            let target =
-                verdict.map_or(String::new(), |(bound, median)| format!("≤ {bound}{}", missed(median <= bound)));
+            let target = match bound.zip(self.figures.median(what)) {
+                Some((Bound::AtMost(bound), median)) => format!("≤ {bound}{}", missed(median <= bound)),
+                Some((Bound::AtLeast(bound), median)) => format!("≥ {bound}{}", missed(median >= bound)),
+                None => String::new(),
+            };
             writeln!(f, "| {what} | {} | {target} |", self.figures.cell(what))?;
         }
         Ok(())
