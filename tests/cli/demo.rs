@@ -5,7 +5,7 @@ use sealpost::rusqlite::Connection;
 use crate::binary::{Folder, Running};
 
 #[test]
-fn the_demo_reports_what_its_two_files_hold() {
+fn the_demo_reports_what_its_files_hold() {
     let folder = Folder::empty();
     let counts = folder.run(&["demo", "--checkouts", "45", "--keep", "kept", "--json"]).json();
     let count = |name: &str| counts[name].as_u64().unwrap();
@@ -20,6 +20,10 @@ fn the_demo_reports_what_its_two_files_hold() {
     assert_eq!(count("reminders"), rows("kept/warehouse.db", "reminders"));
     assert_eq!(count("timers_cancelled"), rows("kept/warehouse.db", "sealpost_cancel"));
     assert!(count("reminders") > 0 && count("reminders") + count("timers_cancelled") == 10, "{counts}");
+    assert_eq!([count("sales_booked"), rows("kept/warehouse.db", "sales WHERE email IS NULL")], [20; 2]);
+    assert_eq!([count("emails_received"), rows("kept/till.db", "sealpost_outbox WHERE payload LIKE '%@%'")], [0, 21]);
+    assert_eq!(counts["breaches"].as_array().unwrap().len(), 1, "{counts}");
+    assert!(counts["breaches"][0].as_str().unwrap().contains("data.total is required"), "{counts}");
     folder.run(&["demo", "--keep", "kept"]).fails(2, "kept is not empty");
 }
 

@@ -1,5 +1,6 @@
 mod live;
 mod shop;
+mod till;
 mod warehouse;
 
 use std::path::{Path, PathBuf};
@@ -7,6 +8,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use sealpost::rusqlite::types::FromSql;
 use sealpost::{Secret, Store};
 use serde::Serialize;
 
@@ -23,18 +25,21 @@ const GRACE: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How many orders the warehouse goes on to pick.
 const PICKED: usize = 10;
+/// How many sales the till makes while its line is down. The last one breaks their contract.
+const SALES: u32 = 21;
 
 /// Run a shop and a flaky warehouse on this machine, and count what arrived
 ///
 /// Some checkouts roll back, some requests fail, and some answers are lost after the warehouse has acted.
 /// A filter and a template tell a chat room of large orders, and a timer catches an order that nobody picks.
+/// A till sells while its line is down, and a contract stops a sale of the wrong shape.
 /// The exit code is 1 unless every order has exactly one reservation.
 #[derive(clap::Args)]
 pub struct Args {
     /// How many checkouts to try
     #[arg(long, default_value_t = 200, value_name = "NUMBER", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     checkouts: u32,
-    /// Leave shop.db and warehouse.db in this new folder, to look at with other commands
+    /// Leave shop.db, warehouse.db and till.db in this new folder, to look at with other commands
     #[arg(long, value_name = "FOLDER")]
     keep: Option<PathBuf>,
     /// Keep a shop running, with an outage and a stuck order, and print a link to its dashboard
@@ -45,7 +50,7 @@ pub struct Args {
     listen: Option<String>,
 }
 
-/// Orders, attempts, duplicates, reservations and reminders are read from the two files.
+/// All but the checkouts, the chat messages and the timers are read from the files.
 #[derive(Serialize)]
 struct Counts {
     checkouts: u32,
@@ -58,6 +63,10 @@ struct Counts {
     chat_messages: usize,
     timers_cancelled: usize,
     reminders: usize,
+    sales_booked: usize,
+    emails_received: usize,
+    /// Why each of the other sales was stopped.
+    breaches: Vec<String>,
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
@@ -77,17 +86,22 @@ pub fn run(args: Args, context: &Context) -> Result {
 
     let (orders, reservations) = (shop.orders()?, warehouse.reservations()?);
     let timers_cancelled = pick_all_but_one(&warehouse, &orders[..orders.len().min(PICKED)], &stop)?;
-    let chat = shop.chat_messages();
+    let duplicates = warehouse.duplicates()?;
+    let breaches = sell_offline(&warehouse, &folder.join("till.db"), &stop)?;
+    let (chat, sales) = (shop.chat_messages(), warehouse.sales()?);
     let counts = Counts {
         checkouts: args.checkouts,
         orders: orders.len(),
         attempts: shop.attempts()?,
-        duplicates: warehouse.duplicates()?,
+        duplicates,
         reservations: reservations.len(),
         matching: orders == reservations,
         chat_messages: chat.len(),
         timers_cancelled,
         reminders: warehouse.reminders()?,
+        sales_booked: sales.len(),
+        emails_received: sales.iter().flatten().count(),
+        breaches,
     };
     shop.close(GRACE)?;
     warehouse.close(GRACE)?;
@@ -130,12 +144,32 @@ fn wait_for_deliveries(shop: &Shop, warehouse: &Warehouse, stop: &Stop) -> Resul
 fn pick_all_but_one(warehouse: &Warehouse, orders: &[u64], stop: &Stop) -> Result<usize> {
     let Some((_, picked)) = orders.split_first() else { return Ok(0) };
     warehouse.start_picking(orders)?;
-    let (cancelled, started) = (warehouse.finish_picking(picked)?, Instant::now());
+    let cancelled = warehouse.finish_picking(picked)?;
     output::note(format_args!("picked {}/{}; waiting for a timer to notice", picked.len(), orders.len()));
-    while !stop.is_asked() && started.elapsed() < STALL && cancelled + warehouse.reminders()? < orders.len() {
+    wait_until(stop, || Ok(cancelled + warehouse.reminders()? >= orders.len()))?;
+    Ok(cancelled)
+}
+
+/// Returns why each of the sales that did not reach the warehouse was stopped.
+fn sell_offline(warehouse: &Warehouse, path: &Path, stop: &Stop) -> Result<Vec<String>> {
+    let mut till = warehouse.add_till(path)?;
+    for receipt in 1..=SALES {
+        till.sell(receipt, if receipt == SALES { "amount" } else { "total" })?;
+    }
+    output::note(format_args!("a till made {SALES} sales with its line down, and now calls the warehouse"));
+    till.connect()?;
+    wait_until(stop, || Ok(till.is_idle()? && warehouse.is_idle()?))?;
+    let breaches = till.breaches()?;
+    till.close(GRACE)?;
+    Ok(breaches)
+}
+
+fn wait_until(stop: &Stop, holds: impl Fn() -> Result<bool>) -> Result {
+    let started = Instant::now();
+    while !stop.is_asked() && started.elapsed() < STALL && !holds()? {
         thread::sleep(POLL_INTERVAL);
     }
-    Ok(cancelled)
+    Ok(())
 }
 
 fn progress(label: &'static str, total: u64) -> ProgressBar {
@@ -165,6 +199,9 @@ fn print(counts: &Counts, first_chat_message: Option<&String>) {
     say!("              reservations         {:>6}", counts.reservations);
     say!("              timers cancelled     {:>6}   those orders were picked in time", counts.timers_cancelled);
     say!("              reminders            {:>6}   a timer went off, and a handler took it", counts.reminders);
+    say!("              sales booked         {:>6}   from a till that can only call out", counts.sales_booked);
+    say!("              e-mail addresses     {:>6}   the contract calls them personal", counts.emails_received);
+    say!("till.db       sales quarantined    {:>6}   {}", counts.breaches.len(), counts.breaches.join("; "));
     say!();
     say!(
         "{}",
@@ -188,6 +225,6 @@ fn no_folder(error: io::Error) -> Failure {
     )
 }
 
-fn numbers(store: &Store, sql: &str) -> sealpost::Result<Vec<u64>> {
+fn column<T: FromSql>(store: &Store, sql: &str) -> sealpost::Result<Vec<T>> {
     store.read(|connection| Ok(connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?))
 }

@@ -66,7 +66,7 @@ impl Shop {
     }
 
     pub fn orders(&self) -> Result<Vec<u64>> {
-        super::numbers(&self.store, "SELECT id FROM orders ORDER BY id")
+        super::column(&self.store, "SELECT id FROM orders ORDER BY id")
     }
 
     pub fn delivered(&self) -> Result<u64> {

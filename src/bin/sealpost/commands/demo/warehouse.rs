@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::shop;
+use super::till::{self, Till};
 
 /// Every request with a multiple of this number fails before anything is stored.
 const FAILED: u64 = 7;
@@ -29,13 +30,15 @@ pub struct Warehouse {
 impl Warehouse {
     pub fn open(path: &Path, secret: &str) -> Result<Self> {
         // No unique key: only the inbox stands between a repeated request and a second reservation.
-        let tables = ["CREATE TABLE reservations (order_id INTEGER NOT NULL)", "CREATE TABLE reminders (order_id)"];
+        let reservations = "CREATE TABLE reservations (order_id INTEGER NOT NULL)";
+        let tables = [reservations, "CREATE TABLE reminders (order_id)", till::SALES_TABLE];
         let store = Store::builder(path).migrations(tables).open()?;
         store.add_endpoint(Endpoint::local("timers"))?;
         let inbox = Inbox::builder(&store)
             .source(Source::standard("shop", secret))
             .on("shop", "order.created", reserve)
             .on("timers", "picking.overdue", remind)
+            .on(till::SOURCES, till::SALE, till::book)
             .start()?;
         let (receiver, requests) = (inbox.receiver(), AtomicU64::new(1));
         let server = Server::bind("127.0.0.1:0")?
@@ -48,7 +51,7 @@ impl Warehouse {
     }
 
     pub fn reservations(&self) -> Result<Vec<u64>> {
-        super::numbers(&self.store, "SELECT order_id FROM reservations ORDER BY order_id")
+        super::column(&self.store, "SELECT order_id FROM reservations ORDER BY order_id")
     }
 
     /// Sets a timer for each of these orders, which goes off unless the order is picked in time.
@@ -63,7 +66,16 @@ impl Warehouse {
     }
 
     pub fn reminders(&self) -> Result<usize> {
-        Ok(super::numbers(&self.store, "SELECT order_id FROM reminders")?.len())
+        Ok(super::column::<u64>(&self.store, "SELECT order_id FROM reminders")?.len())
+    }
+
+    pub fn add_till(&self, path: &Path) -> Result<Till> {
+        Till::open(path, &self.store, self.inbox.receiver())
+    }
+
+    /// The e-mail address that came with each of the till's sales, if any did.
+    pub fn sales(&self) -> Result<Vec<Option<String>>> {
+        super::column(&self.store, "SELECT email FROM sales")
     }
 
     pub fn duplicates(&self) -> Result<u64> {

@@ -10,6 +10,7 @@ use sealpost::{Outcome, Result};
 
 use super::partners;
 use super::shop::{self, Sku};
+use crate::commands::demo::till;
 
 /// All three are in minutes before the present.
 const DAY: u64 = 24 * 60;
@@ -18,10 +19,11 @@ const MISTYPED: u64 = 6;
 
 /// Leaves the shop's file at `path`, and returns the number of its last order.
 pub fn simulate(path: &Path, secret: &str) -> Result<u32> {
-    let mut harness = Harness::with_store(|store| store.migrations([shop::SCHEMA]))?;
+    let mut harness = Harness::with_store(|store| store.migrations([shop::SCHEMA, till::SALES_TABLE]))?;
     let (present, store) = (SystemTime::now(), harness.store().clone());
     harness.clock().set(present - Duration::from_mins(DAY));
     shop::add_endpoints(&store, "http://127.0.0.1:1", secret)?;
+    store.add_contract(&shop::contract())?;
     harness.use_inbox(shop::inbox(&store, secret))?;
     harness.use_chores(shop::chores(&store))?;
 

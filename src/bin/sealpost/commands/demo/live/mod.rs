@@ -12,6 +12,7 @@ use serde_json::json;
 use tracing::subscriber::{NoSubscriber, with_default};
 
 use super::GRACE;
+use super::till::Till;
 use crate::context::Context;
 use crate::failure::Result;
 use crate::output;
@@ -38,6 +39,8 @@ pub fn run(folder: &Path, listen: &str, stop: &Stop, context: &Context) -> Resul
     shop::add_endpoints(&store, &format!("http://{}", partners.address()), &secret)?;
     let (inbox, relay) = (shop::inbox(&store, &secret).start()?, Relay::start(&store)?);
     let chores = shop::chores(&store).start()?;
+    let mut till = Till::open(&folder.join("till.db"), &store, inbox.receiver())?;
+    till.connect()?;
 
     let query = form_urlencoded::Serializer::new(String::new()).append_pair("token", &token).finish();
     let link = format!("http://{}/sign-in?{query}", port.address());
@@ -54,10 +57,12 @@ pub fn run(folder: &Path, listen: &str, stop: &Stop, context: &Context) -> Resul
         order += 1;
         shop::checkout(&store, order, shop::Sku::Valid, SystemTime::now())?;
         inbox.receiver().route(&shop::payment(order, &secret).sign()?);
+        till.sell(order, "total")?;
         let next = Instant::now() + BETWEEN_ORDERS;
         stop.wait_unless(|| Instant::now() >= next);
     }
     admin.shutdown(GRACE)?;
+    till.close(GRACE)?;
     chores.shutdown(GRACE)?;
     inbox.shutdown(GRACE)?;
     relay.shutdown(GRACE)?;

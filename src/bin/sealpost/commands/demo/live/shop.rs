@@ -3,10 +3,13 @@
 use std::time::{Duration, SystemTime};
 
 use sealpost::ops::{Check, Time};
-use sealpost::{Chores, ChoresBuilder, Endpoint, Event, Inbox, InboxBuilder, Result, SampleRequest, Source, Store};
+use sealpost::{
+    Chores, ChoresBuilder, Contract, Endpoint, Event, Inbox, InboxBuilder, Result, SampleRequest, Source, Store,
+};
 use serde_json::{Value, json};
 
 use super::partners::STOCK;
+use crate::commands::demo::till;
 
 pub const SCHEMA: &str =
     "CREATE TABLE orders (id INTEGER PRIMARY KEY, sku TEXT NOT NULL, total INTEGER NOT NULL, placed_at TEXT NOT NULL)";
@@ -30,8 +33,16 @@ pub fn add_endpoints(store: &Store, partners: &str, secret: &str) -> Result<()> 
     )
 }
 
+pub fn contract() -> Contract {
+    let (number, text) = (json!({ "type": "integer" }), json!({ "type": "string" }));
+    let properties = json!({ "order": number, "sku": text, "total": number, "email": text });
+    let schema = json!({ "type": "object", "required": ["order", "sku", "total"], "properties": properties });
+    Contract::new("order.created", "checkout").schema(1, schema).personal(["data.email"])
+}
+
 pub fn inbox(store: &Store, secret: &str) -> InboxBuilder {
-    Inbox::builder(store).source(payments(secret)).on("payments", "payment.succeeded", |tx, message| {
+    let inbox = Inbox::builder(store).source(payments(secret)).on(till::SOURCES, till::SALE, till::book);
+    inbox.on("payments", "payment.succeeded", |tx, message| {
         let payment: Value = message.data()?;
         tx.emit(Event::new("order.paid", &payment).aggregate("order", &payment["order"]))?;
         Ok(())
@@ -51,7 +62,7 @@ pub fn checkout(store: &Store, order: u32, spelling: Sku, now: SystemTime) -> Re
             "INSERT INTO orders VALUES (?1, ?2, ?3, ?4)",
             (order, sku, total(order), Time::from(now).to_string()),
         )?;
-        let payload = json!({ "order": order, "sku": sku, "total": total(order) });
+        let payload = json!({ "order": order, "sku": sku, "total": total(order), "email": "guest@example.com" });
         tx.emit(Event::new("order.created", payload).aggregate("order", order)).map(drop)
     })
 }
