@@ -116,7 +116,11 @@ impl Client {
     }
 
     /// A pooled connection that turns out to be dead does not fail the attempt: the request goes again on a new one.
-    pub(super) fn send(&self, request: Request<&[u8]>, attempt: &mut AttemptState) -> Result<HttpResponse, StageError> {
+    pub(super) fn send(
+        &self,
+        request: &Request<&[u8]>,
+        attempt: &mut AttemptState,
+    ) -> Result<HttpResponse, StageError> {
         self.count_request(attempt)?;
         let kept = self.idle.take().unwrap_or_else(|| self.new_agent());
         let (mut result, dialed) = connector::with_dial_flag(|| self.run(kept, request.clone(), attempt.deadline));
@@ -124,7 +128,7 @@ impl Client {
             attempt.lost_an_answer = true;
             // A deferred request must not meet another dead connection.
             self.count_request(attempt).inspect_err(|_| self.idle.close())?;
-            result = self.run(self.new_agent(), request, attempt.deadline);
+            result = self.run(self.new_agent(), request.clone(), attempt.deadline);
         }
         result.map_err(|error| self.explain(error))
     }

@@ -52,11 +52,13 @@ impl HubConnection {
         (*request.method_mut(), *request.uri_mut()) = (Method::POST, self.uri.clone());
         request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/octet-stream"));
         let deadline = Instant::now() + timeout;
-        self.client.send(request, &mut AttemptState::until(deadline)).map_err(|StageError { stage, reason, .. }| {
-            // The client's own words would name its longest time-out, and not this request's.
-            let is_late = stage == Stage::Answer && Instant::now() >= deadline;
-            NoAnswer { stage, reason: if is_late { "timed out".to_owned() } else { reason } }
-        })
+        self.client.send(&request, &mut AttemptState::until(deadline)).map_err(
+            |StageError { stage, reason, .. }| {
+                // The client's own words would name its longest time-out, and not this request's.
+                let is_late = stage == Stage::Answer && Instant::now() >= deadline;
+                NoAnswer { stage, reason: if is_late { "timed out".to_owned() } else { reason } }
+            },
+        )
     }
 
     /// Ends the request in flight. It is not used again.

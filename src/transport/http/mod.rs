@@ -56,7 +56,7 @@ impl Http {
     /// Sends, and sends again at once if the refusal was for a revoked token or a wrong clock.
     fn send_signed(
         &self,
-        request: Request<&[u8]>,
+        request: &mut Request<&[u8]>,
         delivery: &Delivery,
         attempt: &mut AttemptState,
     ) -> Result<HttpResponse, StageError> {
@@ -64,7 +64,7 @@ impl Http {
         signer.send(request, &delivery.id, &self.settings, |request| self.authorized(request, attempt))
     }
 
-    fn authorized(&self, mut request: Request<&[u8]>, attempt: &mut AttemptState) -> Result<HttpResponse, StageError> {
+    fn authorized(&self, request: &mut Request<&[u8]>, attempt: &mut AttemptState) -> Result<HttpResponse, StageError> {
         let tokens = match &self.authorization {
             Authorization::None => return self.client.send(request, attempt),
             Authorization::Fixed(value) => {
@@ -75,7 +75,7 @@ impl Http {
         };
         let token = tokens.get(attempt.deadline)?;
         request.headers_mut().insert(AUTHORIZATION, token.header.clone());
-        let answer = self.client.send(request.clone(), attempt)?;
+        let answer = self.client.send(request, attempt)?;
         if answer.status() != StatusCode::UNAUTHORIZED {
             return Ok(answer);
         }
@@ -91,12 +91,12 @@ impl Http {
 
 impl BuiltInTransport for Http {
     fn try_send(&self, delivery: &Delivery) -> Result<Outcome, StageError> {
-        let request = match self.template.request(delivery) {
+        let mut request = match self.template.request(delivery) {
             Ok(request) => request,
             Err(reason) => return Ok(Outcome::Rejected(reason)),
         };
         let mut attempt = AttemptState::until(Instant::now() + self.settings.timeout.0);
-        let answer = self.send_signed(request, delivery, &mut attempt);
+        let answer = self.send_signed(&mut request, delivery, &mut attempt);
         if !attempt.lost_an_answer {
             return answer.map(Outcome::Response);
         }

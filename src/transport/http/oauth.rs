@@ -78,7 +78,7 @@ impl TokenCache {
     fn fetch(&self, deadline: Instant) -> Result<CachedToken, StageError> {
         let asked_at = self.clock.elapsed();
         let request = self.request.clone().map(|_| self.request.body().expose_secret().as_bytes());
-        let answer = self.client.send(request, &mut AttemptState::until(deadline)).map_err(|failure| StageError {
+        let answer = self.client.send(&request, &mut AttemptState::until(deadline)).map_err(|failure| StageError {
             stage: Stage::Token,
             reason: failure.to_string(),
             ..failure

@@ -39,13 +39,14 @@ impl Signer {
     /// Signs and sends. A refusal whose `Date` is far from the time we signed gets a second request.
     pub(super) fn send<'a>(
         &self,
-        request: Request<&'a [u8]>,
+        request: &mut Request<&'a [u8]>,
         id: &str,
         settings: &Settings,
-        mut send: impl FnMut(Request<&'a [u8]>) -> Result<HttpResponse, StageError>,
+        mut send: impl FnMut(&mut Request<&'a [u8]>) -> Result<HttpResponse, StageError>,
     ) -> Result<HttpResponse, StageError> {
         let used = self.offset.load(Ordering::Relaxed);
-        let mut answer = send(self.signed(request.clone(), id, used)?)?;
+        self.sign(request, id, used)?;
+        let mut answer = send(request)?;
         if !is_refusal(&answer, settings) {
             return Ok(answer);
         }
@@ -54,7 +55,8 @@ impl Signer {
             self.warn(offset);
             // A rate limit defers the second request, which must then find the offset.
             self.offset.store(offset, Ordering::Relaxed);
-            answer = send(self.signed(request, id, offset)?)?;
+            self.sign(request, id, offset)?;
+            answer = send(request)?;
         }
         // `Date` may come from a proxy whose own clock is the wrong one, so an offset is kept only while it helps.
         let kept = correction.filter(|_| !is_refusal(&answer, settings));
@@ -62,15 +64,9 @@ impl Signer {
         Ok(answer)
     }
 
-    fn signed<'a>(
-        &self,
-        mut request: Request<&'a [u8]>,
-        id: &str,
-        offset: Millis,
-    ) -> Result<Request<&'a [u8]>, StageError> {
+    fn sign(&self, request: &mut Request<&[u8]>, id: &str, offset: Millis) -> Result<(), StageError> {
         let body = *request.body();
-        headers::sign(request.headers_mut(), &self.keys, id, self.clock.now() + offset, body)?;
-        Ok(request)
+        headers::sign(request.headers_mut(), &self.keys, id, self.clock.now() + offset, body)
     }
 
     fn offset_shown_by(&self, answer: &HttpResponse) -> Option<Millis> {

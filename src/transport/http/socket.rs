@@ -123,11 +123,7 @@ impl Transport for ClientSocket {
 
     /// ureq asks on the way into the pool and on the way out. Only the second can tell anything new.
     fn is_open(&mut self) -> bool {
-        let tcp = &self.stream.tcp;
-        let is_silent = || tcp.peek(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
-        !self.peer_stopped_reading
-            && (mem::take(&mut self.just_read)
-                || tcp.set_nonblocking(true).is_ok() && is_silent() && tcp.set_nonblocking(false).is_ok())
+        !self.peer_stopped_reading && (mem::take(&mut self.just_read) || is_silent(&self.stream.tcp))
     }
 }
 
@@ -135,6 +131,19 @@ impl fmt::Debug for ClientSocket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.stream.tcp.fmt(f)
     }
+}
+
+/// Whether the other side has neither closed the connection nor sent anything.
+#[cfg(unix)]
+fn is_silent(tcp: &TcpStream) -> bool {
+    use rustix::net::{RecvFlags, recv};
+    recv(tcp, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT) == Err(rustix::io::Errno::WOULDBLOCK)
+}
+
+#[cfg(not(unix))]
+fn is_silent(tcp: &TcpStream) -> bool {
+    let would_wait = || tcp.peek(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+    tcp.set_nonblocking(true).is_ok() && would_wait() && tcp.set_nonblocking(false).is_ok()
 }
 
 pub(super) fn deadline(timeout: NextTimeout) -> Instant {
