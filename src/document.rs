@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use crate::{json, limits};
@@ -20,6 +22,25 @@ pub(crate) fn json_of<'a>(content_type: Option<&str>, body: &'a [u8]) -> Cow<'a,
     match fields.remove("payload") {
         Some(serde_json::Value::String(payload)) => payload.into_bytes().into(),
         _ => serde_json::Value::Object(fields).to_string().into_bytes().into(),
+    }
+}
+
+/// What tells sealpost's own envelope from other bodies, and what is inside it.
+#[derive(Deserialize)]
+pub(crate) struct Envelope<'a> {
+    #[serde(rename = "origin")]
+    _origin: IgnoredAny,
+    #[serde(rename = "timestamp")]
+    _timestamp: IgnoredAny,
+    pub(crate) version: u32,
+    #[serde(borrow)]
+    pub(crate) data: &'a RawValue,
+}
+
+impl<'a> Envelope<'a> {
+    pub(crate) fn parse(body: &'a [u8]) -> Option<Self> {
+        // serde would also read a list as a struct.
+        serde_json::from_slice(body).ok().filter(|_| body.trim_ascii_start().starts_with(b"{"))
     }
 }
 

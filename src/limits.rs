@@ -385,6 +385,9 @@ pub(crate) const PRUNE_KEYS: usize = 128;
 pub(crate) const PRUNE_INTERVAL: Duration = Duration::from_secs(3600);
 /// The columns of a capture. An older SQLite, in another program, takes 127 arguments to a function.
 pub(crate) const CAPTURE_COLUMNS: usize = 63;
+/// What one transaction of a backfill emits: rows, and the time that they may take.
+pub(crate) const BACKFILL_ROWS: usize = 512;
+pub(crate) const BACKFILL_SLICE: Duration = Duration::from_millis(5);
 /// How long the alert that a capture's triggers were put back stays open.
 pub(crate) const CAPTURE_ALERT: Duration = Duration::from_secs(86_400);
 /// `doctor` wants at least this much free disk.
@@ -406,6 +409,9 @@ pub(crate) const SCHEMA_PATTERN_BYTES: usize = 1 << 20;
 /// A payload's bytes, times the subschemas that can apply to one of them.
 #[cfg(feature = "contracts")]
 pub(crate) const SCHEMA_WORK: usize = 32 << 20;
+/// The errors that finding the place of a breach may have to collect.
+#[cfg(feature = "contracts")]
+pub(crate) const SCHEMA_ERRORS: usize = 250_000;
 /// The longest rule of a schema that a breach quotes.
 #[cfg(feature = "contracts")]
 pub(crate) const QUOTED_RULE_BYTES: usize = 80;

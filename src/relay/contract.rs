@@ -5,6 +5,8 @@ use std::sync::Arc;
 use rusqlite::Connection;
 
 use super::job::ClaimedDelivery;
+use crate::Result;
+use crate::document::Envelope;
 use crate::outbox::contract::stored::StoredContract;
 use crate::outbox::contract::{OnBreach, personal};
 use crate::outbox::endpoint::Settings;
@@ -12,7 +14,6 @@ use crate::store::Tx;
 use crate::tables::contracts;
 use crate::tables::events::{self, RoutedEvent};
 use crate::transport::Delivery;
-use crate::{Result, document};
 
 /// sealpost writes these payloads itself, and they hold no customer's data.
 const OWN_TYPES: [&str; 2] = ["sealpost.alert.fired", "sealpost.alert.resolved"];
@@ -30,12 +31,13 @@ impl ClaimedDelivery {
 
     /// Writes down what judging found, together with the attempt's outcome.
     pub(super) fn save_breach(&self, tx: &Tx<'_>) -> Result<()> {
+        // Only an earlier request can have left a breach to clear.
+        let was_sent_before = self.progress.attempts > 1 || self.key.replay > 0;
         match &self.breach {
             Some(rule) => {
                 contracts::record_breach(tx, self.key.event, (&self.event.event_type, self.event.version), rule)
             }
-            // Only an earlier attempt can have left one.
-            None if cfg!(feature = "contracts") && self.contract.is_some() && self.progress.attempts > 1 => {
+            None if cfg!(feature = "contracts") && self.contract.is_some() && was_sent_before => {
                 contracts::clear_breach(tx, self.key.event)
             }
             None => Ok(()),
@@ -44,10 +46,14 @@ impl ClaimedDelivery {
 }
 
 impl RoutedEvent {
+    /// A forwarded event of another sealpost is still in that one's envelope, and its contract is about the inside.
+    fn envelope_inside(&self) -> Option<Envelope<'_>> {
+        Envelope::parse(self.forwarded.as_ref().and(self.payload.as_ref())?)
+    }
+
     pub(crate) fn broken_rule(&self, contract: Option<&StoredContract>) -> Option<String> {
-        let (contract, payload) = (contract?, self.payload.as_ref()?);
-        let content_type = self.forwarded.as_ref().map(|(content_type, _)| content_type.as_str());
-        contract.broken_rule(self.version, &document::json_of(content_type, payload))
+        let forwarded_as = self.forwarded.as_ref().map(|(content_type, _)| content_type.as_str());
+        contract?.judge(self.version, forwarded_as, self.payload.as_ref()?)
     }
 
     /// Stops an event whose breach is to be quarantined, and takes out what the endpoint must not get.
@@ -57,11 +63,16 @@ impl RoutedEvent {
         breach: Option<&str>,
         settings: &Settings,
     ) -> Result<(), String> {
-        match contract.map(|contract| &contract.row).zip(breach) {
-            Some((row, rule)) if row.on_breach == OnBreach::Quarantine => {
+        let version = || self.envelope_inside().map_or(self.version, |envelope| envelope.version);
+        match (contract.map(|contract| &contract.row), breach) {
+            (Some(row), Some(rule)) if row.on_breach == OnBreach::Quarantine => {
                 Err(format!("it breaks the contract that {} owns: {rule}", row.owner))
             }
-            _ => self.withhold(contract.map(|contract| contract.row.personal.as_slice()), settings),
+            (Some(row), _) if !settings.personal_data && !row.schemas.contains_key(&version()) => Err(format!(
+                "the endpoint takes no personal data, and no schema says what version {} holds; add one, then retry",
+                version()
+            )),
+            (row, _) => self.withhold(row.map(|row| row.personal.as_slice()), settings),
         }
     }
 
@@ -77,7 +88,10 @@ impl RoutedEvent {
             }
             (Some([]), _) | (_, None) => Ok(()),
             (Some(paths), Some(payload)) => {
-                let rest = personal::withhold(payload, paths);
+                let rest = match self.envelope_inside() {
+                    Some(_) => personal::withhold_inside(payload, paths),
+                    None => personal::withhold(payload, paths),
+                };
                 let rest =
                     rest.ok_or("its personal fields cannot be withheld, since its payload cannot be read as JSON")?;
                 self.payload = Some(Arc::new(rest));

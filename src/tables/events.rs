@@ -185,13 +185,15 @@ pub(crate) fn load(connection: &Connection, position: i64) -> Result<RoutedEvent
     })?)
 }
 
-/// An event's id, type, version, aggregate type, aggregate id, correlation id and payload.
-pub(crate) type Logged = (String, String, u32, Option<String>, Option<String>, Option<String>, Vec<u8>);
+/// An event's id, type, version, aggregate type, aggregate id, correlation id and payload, and its content type if it
+/// is forwarded.
+pub(crate) type Logged = (String, String, u32, Option<String>, Option<String>, Option<String>, Vec<u8>, Option<String>);
 
 /// The whole log, in commit order.
 pub(crate) fn all(connection: &Connection) -> Result<Vec<Logged>> {
     let mut query = connection.prepare_cached(
-        "SELECT id, type, version, aggregate_type, aggregate_id, correlation_id, CAST(coalesce(payload, '') AS BLOB)
+        "SELECT id, type, version, aggregate_type, aggregate_id, correlation_id, CAST(coalesce(payload, '') AS BLOB),
+                content_type
          FROM sealpost_events ORDER BY position",
     )?;
     Ok(query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)

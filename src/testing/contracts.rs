@@ -15,9 +15,10 @@ impl Harness {
         if contracts.is_empty() {
             return Err(Error::invalid("the store has no contract", "call `add_contract` on it first"));
         }
-        let breach = |(id, event_type, version, .., payload): events::Logged| {
+        let breach = |(id, event_type, version, .., payload, forwarded_as): events::Logged| {
             // An erased payload is empty.
-            let rule = contracts.get(&event_type).filter(|_| !payload.is_empty())?.broken_rule(version, &payload)?;
+            let contract = contracts.get(&event_type).filter(|_| !payload.is_empty())?;
+            let rule = contract.judge(version, forwarded_as.as_deref(), &payload)?;
             Some(format!("{event_type} {id}: {rule}"))
         };
         Ok(log.into_iter().filter_map(breach).collect())

@@ -39,13 +39,8 @@ impl Emitted {
     }
 
     pub(super) fn all(connection: &Connection) -> Result<Vec<Self>> {
-        let emitted = |(id, event_type, version, kind, aggregate_id, correlation_id, payload): events::Logged| Self {
-            id,
-            event_type,
-            version,
-            aggregate: kind.zip(aggregate_id),
-            correlation_id,
-            payload,
+        let emitted = |(id, event_type, version, kind, aggregate_id, correlation_id, payload, _): events::Logged| {
+            Self { id, event_type, version, aggregate: kind.zip(aggregate_id), correlation_id, payload }
         };
         Ok(events::all(connection)?.into_iter().map(emitted).collect())
     }

@@ -96,3 +96,32 @@ fn a_breach_fails_the_test_that_emitted_it() {
     shop.emit([order(json!({}))]);
     shop.assert_no_breaches();
 }
+
+#[test]
+fn a_name_that_fits_no_pattern_is_not_quoted() {
+    let schema = json!({ "patternProperties": { "^[a-z]+$": {} }, "additionalProperties": false });
+    let mut shop = shop_with(Contract::new("order.paid", "checkout").schema(1, schema));
+    let id = shop.send([order(json!({ "Secret": 1 }))]).remove(0);
+    assert_eq!(breach(&shop, &id).unwrap(), "data.* is not in the schema, which allows no other fields");
+}
+
+#[test]
+fn a_breach_with_too_many_errors_to_collect_is_not_located() {
+    let required: Vec<_> = (0..30).map(|n| format!("field{n}")).collect();
+    let schema = json!({ "anyOf": [{ "type": "null" }, { "items": { "required": required } }] });
+    let mut shop = shop_with(Contract::new("order.paid", "checkout").schema(1, schema));
+    let ids = shop.send([10, 100_000].map(|lines| order(vec![json!({}); lines].into())));
+    assert_eq!(breach(&shop, &ids[0]).unwrap(), r#"data breaks "anyOf""#);
+    assert!(breach(&shop, &ids[1]).unwrap().contains("too large to say where"));
+}
+
+#[test]
+fn a_replay_under_a_corrected_contract_clears_the_breach() {
+    let mut shop = shop_with(paid());
+    let id = shop.send([order(json!({})).version(2).aggregate("order", 1)]).remove(0);
+    assert!(breach(&shop, &id).is_some());
+    shop.store.add_contract(&paid().schema(2, json!({}))).unwrap();
+    shop.store.replay(&sealpost::ops::Replay::to("erp").aggregate("order", 1), &operator()).unwrap();
+    shop.run();
+    assert_eq!(breach(&shop, &id), None);
+}

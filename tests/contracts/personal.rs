@@ -139,3 +139,58 @@ fn the_dashboard_shows_them_to_an_admin_alone() {
         assert!(catalogue.contains(text), "{text}: {catalogue}");
     }
 }
+
+#[test]
+fn a_version_with_no_schema_waits_for_one() {
+    let mut shop = shop_with([analytics(), Endpoint::custom("erp")]);
+    shop.send([order(r#"{"contact":"secret"}"#).version(2)]);
+    assert_eq!((bodies(&mut shop, "analytics").len(), bodies(&mut shop, "erp").len()), (0, 1));
+    assert!(shop.text("SELECT max(reason) FROM sealpost_deliveries").contains("what version 2 holds"));
+}
+
+#[test]
+fn a_forwarded_event_is_judged_and_stripped_inside_its_envelope() {
+    use sealpost::{Inbox, OnBreach, SampleRequest, Source};
+
+    let mut shop = Shop::with_endpoints([analytics()]);
+    let second = json!({ "required": ["id"], "properties": { "id": {} } });
+    let contract = paid().schema(2, second).personal(["data.email", "data.guests[].name", "data.id"]);
+    shop.store.add_contract(&contract.on_breach(OnBreach::Quarantine)).unwrap();
+    let source = Source::standard("till", "whsec_c2VjcmV0").forward("analytics");
+    shop.harness.use_inbox(Inbox::builder(&shop.store).source(source.clone())).unwrap();
+    let envelope = |version: u32, data: &str| {
+        format!(r#"{{"id":"e","type":"order.paid","version":{version},"timestamp":"t","origin":"o","data":{data}}}"#)
+    };
+    for (id, body) in [("a", envelope(1, ORDER)), ("b", envelope(2, r#"{"id":"secret"}"#))] {
+        shop.harness.receive(SampleRequest::new(&source, body).id(id)).unwrap();
+        shop.run();
+    }
+    assert_eq!(bodies(&mut shop, "analytics"), [envelope(1, REST), envelope(2, "{}")]);
+    shop.assert_no_breaches();
+}
+
+#[test]
+fn a_template_that_fails_quotes_none_of_them() {
+    let mut shop = shop_with([Endpoint::custom("crm").template("{{ data.points[data.email] }}")]);
+    shop.send([order(r#"{"total":1,"email":"secret@example.com","points":{}}"#)]);
+    assert!(shop.text("SELECT reason FROM sealpost_deliveries").ends_with("has no field data.points.*"));
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn the_commands_turn_them_back_on_only_when_told_to() {
+    let folder = crate::binary::Folder::with("");
+    let add = |more: &[&str]| {
+        folder.run(&[&["endpoint", "add", "stats", "https://stats.example", "--unsigned"], more].concat()).ok();
+        folder.run(&["endpoint", "list", "--json"]).json()[0]["personal_data"].clone()
+    };
+    assert_eq!(add(&["--set", "personal_data=false"]), false);
+    assert_eq!(add(&["--types", "order.*"]), false);
+    assert_eq!(add(&["--set", "personal_data=true"]), true);
+
+    folder.run(&["peer", "invite", "till", "--url", "https://hq.example", "--personal-data", "false"]).ok();
+    folder.run(&["peer", "set", "till", "--send", "price.*"]).ok();
+    assert!(folder.run(&["endpoint", "list"]).ok().contains("(no personal data)"));
+    folder.run(&["peer", "set", "till", "--personal-data", "true"]).ok();
+    assert!(!folder.run(&["endpoint", "list"]).ok().contains("(no personal data)"));
+}

@@ -92,7 +92,10 @@ fn a_schema_that_is_kept_keeps_its_personal_fields() {
 #[test]
 fn a_draft_fits_the_events_that_it_was_made_from() {
     let shop = Shop::with_endpoints([]);
-    let payloads = [json!({ "total": 1, "lines": [{ "sku": "secret" }] }), json!({ "total": 1.5, "note": null })];
+    let payloads = [
+        json!({ "total": 1, "lines": [{ "sku": "secret" }] }),
+        json!({ "total": 1.5, "note": null, "points": { "secret@example.com": 5 } }),
+    ];
     shop.emit(payloads.map(|payload| Event::new("order.paid", payload)));
     let draft = shop.store.infer_schema("order.paid", None).unwrap();
     assert_eq!((&draft["required"], &draft["properties"]["total"]["type"]), (&json!(["total"]), &json!("number")));
@@ -100,4 +103,21 @@ fn a_draft_fits_the_events_that_it_was_made_from() {
     assert!(shop.breaches().is_err() && shop.store.infer_schema("order.paid", Some(2)).is_err());
     shop.store.add_contract(&with(draft)).unwrap();
     shop.assert_no_breaches();
+}
+
+#[test]
+fn a_change_behind_a_reference_in_a_map_or_to_what_is_personal_is_reported() {
+    let behind = |order: Value| with(json!({ "type": "object", "$ref": "#/$defs/order", "$defs": { "order": order } }));
+    let counts = |named: Value| with(json!({ "additionalProperties": { "type": "integer" }, "properties": named }));
+    let email = || with(json!({ "properties": { "email": {} } }));
+    for (old, new, expected) in [
+        (behind(json!({ "properties": { "total": {} } })), behind(json!({})), "data.total was removed, which breaks"),
+        (counts(json!({})), counts(json!({ "note": { "type": "string" } })), "data.note is new"),
+        (email().personal(["data.email"]), email(), "data.email is no longer personal"),
+    ] {
+        let shop = Shop::with_endpoints([]);
+        shop.store.add_contract(&old).unwrap();
+        let changes = shop.store.check_contract(&new).unwrap();
+        assert!(changes.len() == 1 && changes[0].to_string().contains(expected), "{changes:?}");
+    }
 }

@@ -15,7 +15,7 @@ struct Seen {
     objects: usize,
     types: BTreeSet<&'static str>,
     fields: BTreeMap<String, Seen>,
-    /// It has too many names to be a record, so they are data.
+    /// Its names are data: they are too many for a record, or one is an address or a number.
     is_map: bool,
     items: Option<Box<Seen>>,
 }
@@ -77,7 +77,8 @@ impl Seen {
     fn add_object(&mut self, fields: &Map<String, Value>) {
         self.objects += 1;
         for (name, value) in fields {
-            if self.is_map || self.fields.len() > limits::INFERRED_FIELDS {
+            let is_value = name.contains('@') || !name.contains(char::is_alphabetic);
+            if self.is_map || is_value || self.fields.len() > limits::INFERRED_FIELDS {
                 self.is_map = true;
                 return self.fields.clear();
             }

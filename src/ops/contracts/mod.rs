@@ -100,13 +100,20 @@ impl Store {
 fn changes(old: &ContractRow, new: &ContractRow) -> Vec<SchemaChange> {
     let mut changes = Vec::new();
     for (version, schema) in &old.schemas {
-        let differences = match new.schemas.get(version) {
+        let mut differences = match new.schemas.get(version) {
             Some(changed) => compare::differences(schema, changed),
             None => {
                 let what = "has no schema any more, so further events of this version are breaches".to_owned();
                 vec![Difference { field: "data".to_owned(), what, is_breaking: false }]
             }
         };
+        let fields = personal::nameable(new.schemas.get(version));
+        let is_released = |path: &&String| personal::is_among(path, &fields) && !personal::covers(&new.personal, path);
+        differences.extend(old.personal.iter().filter(is_released).map(|path| Difference {
+            field: path.clone(),
+            what: "is no longer personal".to_owned(),
+            is_breaking: false,
+        }));
         changes.extend(differences.into_iter().map(|difference| SchemaChange {
             event_type: new.event_type.clone(),
             version: *version,

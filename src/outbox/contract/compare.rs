@@ -9,6 +9,8 @@ use super::schema::ANNOTATIONS;
 
 /// These can say what `type`, `properties` and `required` say, in ways that are not followed here.
 const COMBINERS: [&str; 6] = ["allOf", "anyOf", "oneOf", "if", "enum", "const"];
+/// These say what a field may hold that `properties` does not name.
+const FOR_OTHER_FIELDS: [&str; 3] = ["additionalProperties", "patternProperties", "unevaluatedProperties"];
 
 pub(crate) struct Difference {
     pub(crate) field: String,
@@ -48,9 +50,10 @@ fn compare(old: &Value, new: &Value, path: &str, found: &mut Vec<Difference>) {
     for name in words(&old["required"]).difference(&words(&new["required"])).filter(|name| !removed.contains(*name)) {
         note(&child(path, name), "is no longer required".to_owned(), is_certain);
     }
-    if old["additionalProperties"] == Value::Bool(false) {
+    let limits_others = |keyword: &&str| old[*keyword] == false || !names(&old[*keyword]).is_empty();
+    if let Some(keyword) = FOR_OTHER_FIELDS.into_iter().find(limits_others) {
         for name in new_fields.difference(&old_fields) {
-            note(&child(path, name), "is new, where no other field was allowed".to_owned(), false);
+            note(&child(path, name), format!("is new, where `{keyword}` limited other fields"), false);
         }
     }
     let has_one_item_schema = !old["items"].is_array() && !new["items"].is_array();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::paths::LocationSegment;
 use jsonschema::{PatternOptions, ValidationError, Validator};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::fields::{self, ROOT, child, one_or_many};
 use crate::text::excerpt;
@@ -16,6 +16,10 @@ pub(super) struct Compiled {
     /// The schema's own paths. Any other name comes from the payload, where it may be a value, as in a map by email.
     paths: BTreeSet<String>,
     passes: usize,
+    /// How many rules within `anyOf` and `oneOf` one value can break.
+    branch_rules: usize,
+    /// Whether it takes names that fit a pattern. Those are data, and so may be a name that fits none.
+    has_maps: bool,
 }
 
 impl Compiled {
@@ -30,7 +34,13 @@ impl Compiled {
                 "correct it; a pattern must be small, and cannot look around or refer back",
             )
         })?;
-        Ok(Self { validator, paths: fields::of(schema).into_keys().collect(), passes: passes(schema) })
+        Ok(Self {
+            validator,
+            paths: fields::of(schema).into_keys().collect(),
+            passes: passes(schema),
+            branch_rules: branch_rules(schema),
+            has_maps: schema.to_string().contains("\"patternProperties\""),
+        })
     }
 
     /// The first rule of `schema`, from which this was compiled, that the payload breaks.
@@ -43,6 +53,10 @@ impl Compiled {
         };
         if self.validator.is_valid(&data) {
             return None;
+        }
+        // To say why no alternative fits, the validator collects every error of each.
+        if self.branch_rules.saturating_mul(values(&data)) > limits::SCHEMA_ERRORS {
+            return Some("data does not fit its schema, and is too large to say where".to_owned());
         }
         self.validator.validate(&data).err().map(|error| excerpt(self.describe(schema, &error).as_bytes()))
     }
@@ -61,7 +75,8 @@ impl Compiled {
             }
             ValidationErrorKind::AdditionalProperties { unexpected }
             | ValidationErrorKind::UnevaluatedProperties { unexpected } => {
-                let name = unexpected.first().filter(|name| is_plain_name(name)).map_or("*", String::as_str);
+                let name = unexpected.first().filter(|name| !self.has_maps && is_plain_name(name));
+                let name = name.map_or("*", String::as_str);
                 format!("{} is not in the schema, which allows no other fields", child(&path, name))
             }
             kind => {
@@ -76,6 +91,20 @@ impl Compiled {
 /// Whether it looks like a name that a programmer chose, and not like an address or an id.
 fn is_plain_name(name: &str) -> bool {
     name.len() <= limits::NAME_BYTES && name.chars().all(|letter| letter.is_ascii_alphabetic() || letter == '_')
+}
+
+fn children(json: &Value) -> impl Iterator<Item = &Value> {
+    json.as_array().into_iter().flatten().chain(json.as_object().into_iter().flat_map(Map::values))
+}
+
+fn values(json: &Value) -> usize {
+    1 + children(json).map(values).sum::<usize>()
+}
+
+/// Errs on the high side: it takes every value within the alternatives for a rule.
+fn branch_rules(schema: &Value) -> usize {
+    let is_branching = schema.get("anyOf").or(schema.get("oneOf")).is_some();
+    if is_branching { values(schema) } else { children(schema).map(branch_rules).max().unwrap_or(0) }
 }
 
 /// The most subschemas that can apply to any one byte of a payload. Fields and items divide a payload among them, while

@@ -55,6 +55,11 @@ pub(crate) fn withhold(payload: &[u8], paths: &[String]) -> Option<Vec<u8>> {
     rewrite(payload, &below(paths.iter().map(String::as_str), ROOT), None)
 }
 
+/// The same for an envelope, whose own fields stay.
+pub(crate) fn withhold_inside(envelope: &[u8], paths: &[String]) -> Option<Vec<u8>> {
+    rewrite(envelope, &Vec::from_iter(paths.iter().map(String::as_str)), None)
+}
+
 /// A payload, or an envelope around one, with `mask` in place of the values of these fields.
 #[cfg(feature = "dashboard")]
 pub(crate) fn mask(body: &[u8], paths: &[String], mask: &str) -> Option<Vec<u8>> {

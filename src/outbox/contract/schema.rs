@@ -116,8 +116,15 @@ impl Inliner {
             written.insert(keyword.clone(), self.keyword(keyword, value, document, depth + 1)?);
         }
         let Some(reference) = keywords.get("$ref") else { return Ok(written.into()) };
+        // One plain schema can be compared with its next edit, and an `allOf` cannot.
+        let can_merge = |target: &Map<String, Value>| {
+            written.iter().all(|(keyword, value)| {
+                ANNOTATIONS.contains(&keyword.as_str())
+                    || keyword == "type" && target.get("type").is_none_or(|own| own == value)
+            })
+        };
         match self.follow(reference, document, depth + 1)? {
-            Value::Object(mut target) if written.keys().all(|keyword| ANNOTATIONS.contains(&keyword.as_str())) => {
+            Value::Object(mut target) if can_merge(&target) => {
                 target.extend(written);
                 return Ok(target.into());
             }

@@ -10,6 +10,7 @@ use rusqlite::Connection;
 #[cfg(feature = "contracts")]
 use super::judge::Compiled;
 use crate::Result;
+use crate::document::{self, Envelope};
 use crate::tables::contracts::{self, ContractRow};
 
 /// By event type.
@@ -36,9 +37,17 @@ impl StoredContract {
         }
     }
 
-    /// The first rule that a payload breaks. It holds no value of the payload.
+    /// The first rule that an event breaks, in words that hold none of its values. `forwarded_as` is the content type
+    /// of one that passes a message on.
+    pub(crate) fn judge(&self, version: u32, forwarded_as: Option<&str>, payload: &[u8]) -> Option<String> {
+        match forwarded_as.and_then(|_| Envelope::parse(payload)) {
+            Some(inside) => self.broken_rule(inside.version, inside.data.get().as_bytes()),
+            None => self.broken_rule(version, &document::json_of(forwarded_as, payload)),
+        }
+    }
+
     #[cfg(feature = "contracts")]
-    pub(crate) fn broken_rule(&self, version: u32, payload: &[u8]) -> Option<String> {
+    fn broken_rule(&self, version: u32, payload: &[u8]) -> Option<String> {
         let Some((schema, compiled)) = self.row.schemas.get(&version).zip(self.compiled.get(&version)) else {
             return Some(format!("version {version} has no schema"));
         };
@@ -50,7 +59,7 @@ impl StoredContract {
     }
 
     #[cfg(not(feature = "contracts"))]
-    pub(crate) fn broken_rule(&self, _version: u32, _payload: &[u8]) -> Option<String> {
+    fn broken_rule(&self, _version: u32, _payload: &[u8]) -> Option<String> {
         static SAID: std::sync::Once = std::sync::Once::new();
         SAID.call_once(|| tracing::warn!("this build lacks the feature `contracts`, so it sends events unchecked"));
         None

@@ -90,6 +90,11 @@ impl Endpoint {
         &self.name
     }
 
+    /// False if it gets events without their [personal fields](Self::personal_data).
+    pub fn gets_personal_data(&self) -> bool {
+        self.settings.personal_data
+    }
+
     /// The URL without its user, password and query, or the reference to it. A custom endpoint has none.
     pub fn display_url(&self) -> Option<String> {
         self.settings.url.as_ref().map(|url| without_credentials(url.0.as_written()))

@@ -125,7 +125,7 @@ impl Program {
         match error.kind() {
             ErrorKind::OutOfFuel => "it ran past its limit of work or size".to_owned(),
             kind if kind == ErrorKind::UndefinedError || detail.contains("undefined") => match missing {
-                Some(field) => format!("the event has no field {}", excerpt(field.as_bytes())),
+                Some(field) => format!("the event has no field {}", excerpt(self.without_values(&field).as_bytes())),
                 // A field of null or of text, which the scope is never asked for.
                 None => format!("the event lacks one of these: {}", self.fields_on(error.line().unwrap_or(1))),
             },
@@ -135,6 +135,14 @@ impl Program {
             _ if names_only_types => excerpt(detail.as_bytes()),
             kind => kind.to_string(),
         }
+    }
+
+    /// A name that the template does not spell out is one of the event's values, as in `data.points[data.email]`.
+    fn without_values(&self, field: &str) -> String {
+        let is_spelt = |step: &&str| self.source.text.contains(step.split_once('[').map_or(*step, |(name, _)| name));
+        let steps: Vec<_> = field.split('.').collect();
+        let known = steps.iter().copied().take_while(is_spelt).count();
+        if known < steps.len() { format!("{}.*", steps[..known].join(".")) } else { field.to_owned() }
     }
 
     fn fields_on(&self, line: usize) -> String {

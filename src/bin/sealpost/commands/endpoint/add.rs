@@ -9,6 +9,7 @@ use crate::failure::{Failure, Result};
 /// Add an endpoint, or replace its settings and keep its pause and backlog
 ///
 /// It gets the events committed from now on. `sealpost replay` sends it earlier ones.
+/// One that gets no personal data stays so, unless you give --set personal_data=true.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  sealpost endpoint add erp https://erp.example/hooks --secret env:ERP_SECRET \\\n    \
@@ -48,8 +49,12 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result {
     let (store, name) = (context.store()?, &args.name);
-    let exists = store.endpoints()?.iter().any(|endpoint| endpoint.name() == name);
-    let mut settings = args.settings()?;
+    let stored = store.endpoints()?.into_iter().find(|endpoint| endpoint.name() == name);
+    let (exists, mut settings) = (stored.is_some(), args.settings()?);
+    // Changing a secret or a filter must not hand out addresses by oversight.
+    if stored.is_some_and(|endpoint| !endpoint.gets_personal_data()) {
+        settings.entry("personal_data").or_insert(false.into());
+    }
     if settings.contains_key("command") {
         return Err(Failure::usage(
             "a command cannot be added to the file, which never holds one",

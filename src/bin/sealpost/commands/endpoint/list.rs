@@ -14,16 +14,19 @@ struct Row {
     quarantined: u64,
     url: Option<String>,
     destination: String,
+    personal_data: bool,
 }
 
 pub fn run(context: &Context) -> Result {
     let store = context.store()?;
     let endpoints = store.endpoints()?;
     let find = |name: &str| endpoints.iter().find(|endpoint| endpoint.name() == name);
-    let rows: Vec<_> = (store.status()?.endpoints.into_iter())
+    let status = store.status()?;
+    let rows: Vec<_> = (status.endpoints.into_iter())
         .map(|status| Row {
             url: find(&status.name).and_then(Endpoint::display_url),
             destination: find(&status.name).map(Endpoint::destination).unwrap_or_default(),
+            personal_data: find(&status.name).is_none_or(Endpoint::gets_personal_data),
             name: status.name,
             state: status.state,
             pending: status.figures.backlog.pending,
@@ -35,10 +38,14 @@ pub fn run(context: &Context) -> Result {
             return say!("there are no endpoints; name one in the config, or use `sealpost endpoint add`");
         }
         output::table(["NAME", "STATE", "PENDING", "QUARANTINED", "URL"], rows.iter().map(cells));
+        if status.paused.is_some() {
+            say!("all sending is paused, until `sealpost resume`");
+        }
     });
     Ok(())
 }
 
-fn cells(Row { name, state, pending, quarantined, destination, .. }: &Row) -> [String; 5] {
-    [name.clone(), state.to_string(), pending.to_string(), quarantined.to_string(), destination.clone()]
+fn cells(Row { name, state, pending, quarantined, destination, personal_data, .. }: &Row) -> [String; 5] {
+    let destination = format!("{destination}{}", if *personal_data { "" } else { " (no personal data)" });
+    [name.clone(), state.to_string(), pending.to_string(), quarantined.to_string(), destination]
 }

@@ -44,7 +44,7 @@ enum Action {
 ///
 /// For a filter or a template, use `sealpost endpoint add NAME --peer`.
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("change").args(["send", "forward", "no_forward"]).required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("change").args(["send", "personal_data", "forward", "no_forward"]).required(true).multiple(true))]
 struct Set {
     /// The peer's name
     name: String,
@@ -65,10 +65,14 @@ struct SendFlag {
     /// The event types it is sent, where * stands for any text. With none, or '', it gets only what is aimed at it
     #[arg(long, value_name = "PATTERNS", value_delimiter = ',')]
     send: Option<Vec<String>>,
+    /// With false, it is sent events without the fields that their contracts call personal
+    #[arg(long, value_name = "BOOL")]
+    personal_data: Option<bool>,
 }
 
 impl SendFlag {
     fn apply(&self, peer: Endpoint) -> Endpoint {
+        let peer = self.personal_data.into_iter().fold(peer, Endpoint::personal_data);
         match &self.send {
             Some(patterns) => peer.types(patterns.iter().map(|it| it.trim()).filter(|it| !it.is_empty())),
             None => peer,
@@ -98,7 +102,7 @@ fn set(args: &Set, context: &Context) -> Result {
     if args.forward.is_some() || args.no_forward {
         store.forward_peer(name, args.forward.as_deref(), &args.why.actor())?;
     }
-    if args.send.send.is_some() {
+    if args.send.send.is_some() || args.send.personal_data.is_some() {
         store.add_endpoint(changed)?;
         endpoint::warn_if_configured(name, context);
     }
