@@ -4,7 +4,7 @@ use super::{local, route};
 use crate::outbox::endpoint::{Endpoint, stored};
 use crate::store::{Actor, Store, Tx};
 use crate::tables::deliveries::{self, DeliveryState};
-use crate::tables::{audit, endpoints, leases, peers, state};
+use crate::tables::{audit, backfills, endpoints, leases, peers, state};
 use crate::{Error, Result, limits, transport};
 
 impl Store {
@@ -155,6 +155,7 @@ impl Store {
                 return Ok(false);
             }
             peers::remove(tx, number)?;
+            backfills::forget_endpoint(tx, name)?;
             endpoints::remove(tx, number)?;
             state::announce_change(tx)?;
             audit::record(tx, actor, "remove", &format!("endpoint {name}, {cancelled} deliveries cancelled"))?;

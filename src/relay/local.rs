@@ -22,7 +22,7 @@ pub(super) fn add_source(tx: &Tx<'_>, endpoint: &Endpoint) -> Result<()> {
 }
 
 /// Stores an event as a message, in the transaction that marks it delivered.
-pub(super) fn store(tx: &Tx<'_>, endpoint: &Endpoint, delivery: &Delivery) -> Result<()> {
+pub(super) fn store(tx: &Tx<'_>, endpoint: &Endpoint, delivery: &Delivery, is_ordered: bool) -> Result<()> {
     let message = Message {
         source: endpoint.name.clone(),
         id: delivery.id.clone(),
@@ -37,7 +37,7 @@ pub(super) fn store(tx: &Tx<'_>, endpoint: &Endpoint, delivery: &Delivery) -> Re
         ..Message::default()
     };
     // An event that takes no place in its aggregate's order takes none in the inbox either.
-    messages::add(tx, &NewMessage::new(&message, message.sequence.is_some()))?;
+    messages::add(tx, &NewMessage::new(&message, is_ordered))?;
     tx.wake(Topic::Inbox);
     kill_point!(StoringLocally);
     Ok(())

@@ -95,7 +95,7 @@ fn deliver(
         return if for_inbox.is_some() { Ok(()) } else { record(tx, job, attempt) };
     }
     if let Some(ForInbox(delivery)) = for_inbox {
-        local::store(tx, endpoint, delivery)?;
+        local::store(tx, endpoint, delivery, job.lane.is_some() || delivery.sequence.is_some())?;
     }
     if job.key.replay == 0 {
         tally.flow(job.flow).delivered += 1;

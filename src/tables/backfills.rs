@@ -81,31 +81,47 @@ pub(crate) fn forget(connection: &Connection, capture: i64) -> Result<()> {
     Ok(connection.execute("DELETE FROM sealpost_backfills WHERE capture = ?1", [capture]).map(drop)?)
 }
 
-/// Whether a live relay is sending to one of these endpoints, and has over a slice of untried events left there.
+/// Drops the cursors that say that this endpoint has had the first rows.
+pub(crate) fn forget_endpoint(connection: &Connection, name: &str) -> Result<()> {
+    Ok(connection.execute("DELETE FROM sealpost_backfills WHERE target IN (?1, '')", [name]).map(drop)?)
+}
+
+/// Whether a live relay or link is sending to one of these endpoints, and has over a slice of untried events left there.
 pub(crate) fn is_relay_behind(connection: &Connection, endpoints: &[String], now: Millis) -> Result<bool> {
     let mut query = connection.prepare_cached(
         "SELECT 1 FROM sealpost_endpoints AS p
-         WHERE name IN (SELECT value FROM json_each(?1)) AND lease_token IS NOT NULL AND abs(lease_at - ?2) < ?3 AND (
+         WHERE name IN (SELECT value FROM json_each(?1))
+           AND abs(iif(lease_token IS NULL, accepted_at, lease_at) - ?2) < ?3 AND (
              SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due
              WHERE endpoint = p.number AND (replay > 0) = 0 AND due_at = 0 LIMIT 1 OFFSET ?4
          )",
     )?;
-    Ok(query.exists((json!(endpoints).to_string(), now, clock::millis(limits::LEASE_TIME), limits::REPLAY_BATCH))?)
+    Ok(query.exists((json!(endpoints).to_string(), now, clock::millis(limits::LEASE_TIME), limits::BACKFILL_ROWS))?)
 }
 
 /// The rows of a captured table, in the order of some columns that tell them apart.
 pub(crate) struct Rows {
     table: String,
+    columns: String,
+    /// The same, with their collations.
     order: String,
+    /// A parameter for each, numbered from 1.
+    marks: String,
     insert: String,
 }
 
 impl Rows {
-    pub(crate) fn new(triggers: &Triggers<'_>, order: &[String]) -> Self {
-        let marks = join(0..order.len(), |index| format!("?{}", index + 3));
-        let order = join(order, |column| format!("NEW.{}", identifier(column)));
+    /// `key` has each column's name and collation.
+    pub(crate) fn new(triggers: &Triggers<'_>, key: &[(String, String)]) -> Self {
+        let marks = |first: usize| {
+            join((first..).zip(key), |(number, (_, collation))| format!("?{number} COLLATE {}", identifier(collation)))
+        };
+        let columns = join(key, |(column, _)| format!("NEW.{}", identifier(column)));
+        let order =
+            join(key, |(column, collation)| format!("NEW.{} COLLATE {}", identifier(column), identifier(collation)));
         let table = format!("{} AS NEW", identifier(&triggers.capture.table));
-        Self { insert: triggers.snapshot(&format!("{table} WHERE ({order}) = ({marks})")), table, order }
+        let insert = triggers.snapshot(&format!("{table} WHERE ({columns}) = ({})", marks(3)));
+        Self { table, columns, order, marks: marks(1), insert }
     }
 
     pub(crate) fn count_after(&self, connection: &Connection, key: &[KeyPart]) -> Result<u64> {
@@ -115,7 +131,8 @@ impl Rows {
 
     /// The keys of the next slice.
     pub(crate) fn keys_after(&self, connection: &Connection, key: &[KeyPart]) -> Result<Vec<Vec<KeyPart>>> {
-        let sql = format!("SELECT {0} {1} ORDER BY {0} LIMIT {2}", self.order, self.after(key), limits::REPLAY_BATCH);
+        let Self { columns, order, .. } = self;
+        let sql = format!("SELECT {columns} {} ORDER BY {order} LIMIT {}", self.after(key), limits::BACKFILL_ROWS);
         select::all(connection, &sql, params_from_iter(key), |row| {
             (0..row.as_ref().column_count()).map(|column| row.get(column)).collect()
         })
@@ -134,7 +151,7 @@ impl Rows {
     fn after(&self, key: &[KeyPart]) -> String {
         match key {
             [] => format!("FROM {}", self.table),
-            _ => format!("FROM {} WHERE ({}) > ({})", self.table, self.order, join(key, |_| "?".to_owned())),
+            _ => format!("FROM {} WHERE ({}) > ({})", self.table, self.columns, self.marks),
         }
     }
 }

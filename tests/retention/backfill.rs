@@ -86,6 +86,13 @@ fn every_shape_of_table_is_walked_once() {
         ("(id TEXT NOT NULL PRIMARY KEY COLLATE NOCASE, total)", "iif(i % 2, 'a', 'A') || i"),
         ("(id PRIMARY KEY, total) WITHOUT ROWID", mixed),
         ("(id, total, \"the shop\" DEFAULT 'a', PRIMARY KEY (\"the shop\", id)) WITHOUT ROWID", "-i"),
+        (
+            "(id TEXT NOT NULL COLLATE NOCASE, total, PRIMARY KEY (id COLLATE BINARY))",
+            "iif(i % 2, 'a', 'A') || (i / 2)",
+        ),
+        ("(id TEXT, total, PRIMARY KEY (id COLLATE NOCASE)) WITHOUT ROWID", "iif(i % 2, 'a', 'B') || i"),
+        ("(id NOT NULL, total, shop NOT NULL DEFAULT 1, PRIMARY KEY (shop, id DESC))", "i"),
+        ("(id, total, code INTEGER PRIMARY KEY DESC)", "i"),
     ] {
         let shop = shop(&table(shape, id, 600));
         shop.store.backfill(&Backfill::of("orders"), &operator(), |_| true).unwrap();
@@ -103,8 +110,37 @@ fn it_begins_anew_when_asked_or_when_its_place_may_no_longer_hold() {
     sealpost::rusqlite::Connection::open(shop.store.path()).unwrap().execute_batch("VACUUM").unwrap();
     assert_eq!(remaining(&all), 600);
     assert!(stop_early() < 600);
+    shop.store.add_endpoint(Endpoint::custom("search")).unwrap();
+    assert_eq!(remaining(&all), 600);
+    assert!(stop_early() < 600);
+    shop.store.remove_endpoint("search", true, &operator()).unwrap();
+    shop.store.add_endpoint(Endpoint::custom("search")).unwrap();
+    assert_eq!(remaining(&all), 600);
+    assert!(stop_early() < 600);
     shop.store.add_capture(&Capture::new("orders", ["id", "total"]).key(["id"]), &operator()).unwrap();
     assert_eq!(remaining(&all), 600);
+}
+
+#[test]
+fn it_stops_when_the_rows_may_have_moved_under_it() {
+    let shop = shop(&table("(id, total)", "i", 600));
+    let change_schema = |emitted| {
+        shop.execute(&format!("CREATE TABLE staging_{emitted} (x)"));
+        true
+    };
+    let error = shop.store.backfill(&Backfill::of("orders"), &operator(), change_schema).unwrap_err().to_string();
+    assert!(error.contains("changed meanwhile") && error.contains("start it again"), "{error}");
+}
+
+#[test]
+fn a_snapshot_for_a_local_endpoint_holds_newer_changes_in_the_inbox() {
+    let mut shop = shop(&table(ORDERS, "i", 1));
+    shop.store.add_endpoint(Endpoint::local("search")).unwrap();
+    shop.store.backfill(&Backfill::of("orders").to("search"), &operator(), |_| true).unwrap();
+    shop.execute("UPDATE orders SET total = 2");
+    shop.run();
+    let states = "SELECT group_concat(type || ' ' || status, ', ' ORDER BY position) FROM sealpost_inbox";
+    assert_eq!(shop.text(states), "order.snapshot pending, order.updated waiting");
 }
 
 #[test]
@@ -115,6 +151,11 @@ fn what_cannot_work_is_refused_with_its_cause() {
     assert!(refusal(Backfill::of("carts")).contains("is not captured"));
     assert!(refusal(Backfill::of("orders")).contains("no endpoint takes \"order.snapshot\""));
     assert!(refusal(Backfill::of("orders").to("crm")).contains("there is no endpoint \"crm\""));
+    shop.store.add_endpoint(Endpoint::custom("stats").types(["none"]).personal_data(false)).unwrap();
+    assert!(refusal(Backfill::of("orders").to("stats")).contains("\"order.snapshot\" has no contract"));
+    shop.store.suspend_capture("orders", &operator()).unwrap();
+    assert!(refusal(Backfill::of("orders").to("erp")).contains("capture resume orders"));
+    shop.store.resume_capture("orders", &operator()).unwrap();
     shop.execute("ALTER TABLE orders RENAME total TO sum");
     assert!(refusal(Backfill::of("orders").to("erp")).contains("\"total\" is gone or was renamed"));
     assert_eq!(shop.text(SNAPSHOTS), "0 of 0");

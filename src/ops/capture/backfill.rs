@@ -16,10 +16,10 @@ use crate::ops::words::{count, shell_word};
 use crate::outbox::endpoint::stored;
 use crate::outbox::rules::{self, PayloadRules};
 use crate::probe::kill_point;
-use crate::tables::audit;
 use crate::tables::backfills::{self, Cursor, Rows};
 use crate::tables::capture_triggers::Triggers;
 use crate::tables::captures::StoredCapture;
+use crate::tables::{audit, contracts};
 use crate::{Actor, Error, Result, Store, Tx, limits, pattern};
 
 /// How often to look whether the relay has caught up.
@@ -77,13 +77,13 @@ impl Store {
     /// capture does not work, or no endpoint takes the snapshots.
     pub fn plan_backfill(&self, backfill: &Backfill) -> Result<BackfillProgress> {
         self.read(|connection| {
-            let walk = Walk::read(connection, backfill)?;
-            let event_type = format!("{}.snapshot", walk.capture.name);
+            let event_type = format!("{}.snapshot", find(connection, &backfill.table)?.name);
             let endpoints = recipients(connection, backfill, &event_type)?;
+            let walk = Walk::read(connection, backfill, &endpoints)?;
             let cursor = walk.start(connection, backfill)?;
             let (emitted, remaining) = (cursor.emitted, walk.rows.count_after(connection, &cursor.last_key)?);
             let table = walk.capture.table.clone();
-            check(connection, walk.capture, &event_type)?;
+            check(connection, walk.capture, &event_type, &endpoints)?;
             Ok(BackfillProgress { table, event_type, endpoints, emitted, remaining })
         })
     }
@@ -108,7 +108,8 @@ impl Store {
     ///
     /// # Errors
     ///
-    /// As [`plan_backfill`](Self::plan_backfill), and [`Error::Invalid`] if the capture is changed meanwhile.
+    /// As [`plan_backfill`](Self::plan_backfill), and [`Error::Invalid`] if the capture is changed, or an endpoint
+    /// removed, meanwhile.
     pub fn backfill(
         &self,
         backfill: &Backfill,
@@ -117,7 +118,7 @@ impl Store {
     ) -> Result<BackfillProgress> {
         let plan = self.plan_backfill(backfill)?;
         let mut cursor = self.write(|tx| {
-            let walk = Walk::read(tx, backfill)?;
+            let walk = Walk::read(tx, backfill, &plan.endpoints)?;
             let cursor = walk.start(tx, backfill)?;
             backfills::save(tx, (walk.capture.number, backfill.target.as_deref()), &cursor)?;
             let (rows, endpoints) = (count(plan.remaining, "row"), plan.endpoints.join(", "));
@@ -130,12 +131,14 @@ impl Store {
             if may_wait && self.read(|file| backfills::is_relay_behind(file, &plan.endpoints, self.now()))? {
                 thread::sleep(POLL_INTERVAL);
             } else {
-                cursor = self.write_in_background(|tx| emit_slice(tx, backfill))?;
+                cursor = self.write_in_background(|tx| emit_slice(tx, backfill, &plan.endpoints))?;
             }
         }
         let remaining = match cursor.is_finished {
             true => 0,
-            false => self.read(|file| Walk::read(file, backfill)?.rows.count_after(file, &cursor.last_key))?,
+            false => {
+                self.read(|file| Walk::read(file, backfill, &plan.endpoints)?.rows.count_after(file, &cursor.last_key))?
+            }
         };
         Ok(BackfillProgress { emitted: cursor.emitted, remaining, ..plan })
     }
@@ -145,12 +148,12 @@ impl Store {
 struct Walk {
     capture: StoredCapture,
     rows: Rows,
-    /// Changes whenever a row's place in the walk may have changed.
+    /// Changes whenever a row's place in the walk may have changed, or the endpoints that get the snapshots have.
     name: String,
 }
 
 impl Walk {
-    fn read(connection: &Connection, backfill: &Backfill) -> Result<Self> {
+    fn read(connection: &Connection, backfill: &Backfill, endpoints: &[String]) -> Result<Self> {
         let capture = find(connection, &backfill.table)?;
         if let Some(problem) = mismatch(connection, &capture)? {
             return Err(refusal(&capture.table, &problem, "run `sealpost capture add` with the columns that it has"));
@@ -159,39 +162,38 @@ impl Walk {
         let (order, name) = if key.is_empty() {
             // `VACUUM` or a rebuild may give the rows other rowids, and each raises the schema's version.
             let version: i64 = connection.pragma_query_value(None, "schema_version", |row| row.get(0))?;
-            (vec!["_rowid_".to_owned()], format!("rowid in schema {version}"))
+            (vec![("_rowid_".to_owned(), "BINARY".to_owned())], format!("rowid in schema {version}"))
         } else {
-            let name = format!("key {}", key.join(", "));
+            let name = format!("key {key:?}");
             (key, name)
         };
         let triggers = Triggers { capture: &capture, columns: capture.columns.iter().collect(), fold: rules::fold };
         let rows = Rows::new(&triggers, &order);
-        Ok(Self { capture, rows, name })
+        Ok(Self { capture, rows, name: format!("{name} to {}", endpoints.join(", ")) })
     }
 
     /// Where a backfill that was cut short has stopped, or else the first row.
     fn start(&self, connection: &Connection, backfill: &Backfill) -> Result<Cursor> {
         let stored = backfills::load(connection, (self.capture.number, backfill.target.as_deref()))?;
         let resumed = stored.filter(|cursor| !backfill.restart && !cursor.is_finished && cursor.walk == self.name);
-        Ok(resumed.unwrap_or_else(|| self.first_row()))
-    }
-
-    fn first_row(&self) -> Cursor {
-        Cursor { walk: self.name.clone(), ..Cursor::default() }
+        Ok(resumed.unwrap_or_else(|| Cursor { walk: self.name.clone(), ..Cursor::default() }))
     }
 }
 
 /// The cursor is read and written with the snapshots, so neither a kill nor a second run emits a row twice.
-fn emit_slice(tx: &Tx<'_>, backfill: &Backfill) -> Result<Cursor> {
-    let (walk, target) = (Walk::read(tx, backfill)?, backfill.target.as_deref());
+fn emit_slice(tx: &Tx<'_>, backfill: &Backfill, endpoints: &[String]) -> Result<Cursor> {
+    let (walk, target) = (Walk::read(tx, backfill, endpoints)?, backfill.target.as_deref());
     if let Some(name) = target {
         stored::find(tx, name)?;
     }
     let mut cursor = match backfills::load(tx, (walk.capture.number, target))? {
         Some(cursor) if cursor.is_finished => return Ok(cursor),
         Some(cursor) if cursor.walk == walk.name => cursor,
-        Some(_) => walk.first_row(),
-        None => return Err(refusal(&walk.capture.table, "its capture was changed meanwhile", "start it again")),
+        // Beginning anew unasked would never end beside a program that keeps changing the schema.
+        _ => {
+            let problem = "its capture, the endpoints or the schema changed meanwhile";
+            return Err(refusal(&walk.capture.table, problem, "start it again"));
+        }
     };
     let keys = walk.rows.keys_after(tx, &cursor.last_key)?;
     if keys.is_empty() {
@@ -201,7 +203,7 @@ fn emit_slice(tx: &Tx<'_>, backfill: &Backfill) -> Result<Cursor> {
     for key in keys {
         walk.rows.emit(tx, &key, target)?;
         (cursor.last_key, cursor.emitted) = (key, cursor.emitted + 1);
-        if tx.store().clock().elapsed() - started >= limits::REPAIR_SLICE {
+        if tx.store().clock().elapsed() - started >= limits::BACKFILL_SLICE {
             break;
         }
     }
@@ -225,7 +227,7 @@ fn recipients(connection: &Connection, backfill: &Backfill, event_type: &str) ->
 }
 
 /// Refuses what would quarantine every snapshot, or leave it without the changes that follow.
-fn check(connection: &Connection, capture: StoredCapture, event_type: &str) -> Result<()> {
+fn check(connection: &Connection, capture: StoredCapture, event_type: &str, endpoints: &[String]) -> Result<()> {
     let (table, rules) = (capture.table.clone(), PayloadRules::load(connection)?);
     if let Some(denied) = capture.columns.iter().chain(&capture.key).find(|column| rules.denies(column)) {
         return Err(refusal(
@@ -237,7 +239,16 @@ fn check(connection: &Connection, capture: StoredCapture, event_type: &str) -> R
     if event_type.len() > limits::LABEL_BYTES {
         return Err(refusal(&table, "the snapshots' type is too long", "capture it under a shorter name, with --as"));
     }
-    match report(connection, capture)?.problem {
+    if contracts::personal(connection, event_type)?.is_none() {
+        for name in endpoints {
+            if !stored::find(connection, name)?.1.settings.personal_data {
+                let problem = format!("{name} takes no personal data, and {event_type:?} has no contract");
+                return Err(refusal(&table, &problem, "add a contract that says what is personal in that type"));
+            }
+        }
+    }
+    let suspended = capture.suspended_at.map(|_| "its capture is suspended".to_owned());
+    match suspended.or(report(connection, capture)?.problem) {
         Some(problem) => {
             Err(refusal(&table, &problem, &format!("run `sealpost capture resume {}`", shell_word(&table))))
         }

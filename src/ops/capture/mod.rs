@@ -202,6 +202,10 @@ fn set_suspended(tx: &Tx<'_>, table: &str, suspended: bool, actor: &Actor) -> Re
     let was_changed = before.suspended_at != suspended_at;
     let capture = StoredCapture { suspended_at, restored_at: None, ..before };
     captures::save_times(tx, &capture)?;
+    // Rows that a backfill has passed may change unseen while the capture is suspended.
+    if was_changed {
+        backfills::forget(tx, capture.number)?;
+    }
     if install_triggers(tx, &capture)? || was_changed {
         audit::record(tx, actor, if suspended { "suspend" } else { "resume" }, &format!("capture {}", capture.table))?;
     }

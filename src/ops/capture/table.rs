@@ -52,11 +52,18 @@ impl Table {
     }
 }
 
-/// The primary key, if it tells all rows apart. It is empty otherwise: SQLite lets most keys hold any number of nulls.
-pub(super) fn row_order(connection: &Connection, table: &str) -> Result<Vec<String>> {
-    let sql = "SELECT iif(min(\"notnull\") OR count(*) = 1 AND min(upper(type)) = 'INTEGER',
-                          json_group_array(name ORDER BY pk), '[]')
-               FROM pragma_table_xinfo(?1) WHERE pk > 0";
+/// The primary key's columns, each with the collation that its index has. It is empty where the rowid serves better:
+/// SQLite lets most keys hold any number of nulls, and cannot seek in one whose columns run in both directions.
+pub(super) fn row_order(connection: &Connection, table: &str) -> Result<Vec<(String, String)>> {
+    // A key with no index is the rowid under another name.
+    let sql = "SELECT iif(
+                   count(x.name) = 0 OR (SELECT wr FROM pragma_table_list(?1))
+                       OR min(c.\"notnull\") AND min(x.\"desc\") = max(x.\"desc\"),
+                   json_group_array(json_array(c.name, coalesce(x.coll, 'BINARY')) ORDER BY c.pk), '[]')
+               FROM pragma_table_xinfo(?1) AS c
+               LEFT JOIN pragma_index_xinfo((SELECT name FROM pragma_index_list(?1) WHERE origin = 'pk')) AS x
+                   ON x.key AND x.cid = c.cid
+               WHERE c.pk > 0";
     Ok(connection.query_row(sql, [table], |row| json_column(row, 0))?)
 }
 
