@@ -18,6 +18,14 @@ groups:
           summary: Events are due, and no relay is sending them
           next: sealpost doctor, then start sealpost serve
 
+      - alert: SealpostPaused
+        expr: sealpost_paused == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: All sending is paused
+          next: sealpost status, then sealpost resume
+
       - alert: SealpostEndpointAway
         expr: sealpost_endpoint_away == 1
         for: 5m

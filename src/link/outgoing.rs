@@ -20,7 +20,7 @@ use crate::tables::due::{self, Search};
 use crate::tables::events::RoutedEvent;
 use crate::tables::peer_log::{self, Entry, Side};
 use crate::tables::peers::{self, Cursor, Peer};
-use crate::tables::{endpoints, events, history, leases, timers};
+use crate::tables::{endpoints, events, history, leases, pause, timers};
 use crate::{Endpoint, Result, Store, Tx};
 
 pub(super) struct Outgoing {
@@ -77,7 +77,7 @@ fn find(
     if after.number < end.number {
         return read_batch(connection, contracts, &peer, (after, end), most_bytes);
     }
-    let is_due = due::earliest(connection, endpoint)?.is_some_and(|at| at <= now.max(deliveries::AT_ONCE));
+    let is_due = due::is_any_due(connection, endpoint, now)?;
     Ok(if is_due && peer.acked.number >= end.number { Found::Due } else { Found::Nothing })
 }
 
@@ -89,7 +89,14 @@ fn read_batch(
     most_bytes: usize,
 ) -> Result<Found> {
     let stored = endpoints::settings(connection, &peer.name)?.unwrap_or_default();
-    let settings = Endpoint::from_stored(&peer.name, &stored).settings;
+    let endpoint = Endpoint::from_stored(&peer.name, &stored);
+    // What this build cannot read may say that the peer must not get something.
+    endpoint.unreadable().map_or(Ok(()), Err)?;
+    let (settings, only_alerts) = (endpoint.settings, pause::is_on(connection)?);
+    // What a peer has lost cannot be taken out of the log, so not even an alert can pass it.
+    if only_alerts && after.number < peer.acked.number {
+        return Ok(Found::Nothing);
+    }
     let entries = peer_log::entries(connection, peer.endpoint, (after.number, end.number), BATCH_EVENTS)?;
     let mut outgoing = Outgoing { batch: Batch { after, through: end, events: Vec::new() }, last: None };
     let (mut shapes, mut unsendable, mut held, mut bytes) = (Shapes::default(), Vec::new(), HashSet::new(), 0);
@@ -102,9 +109,13 @@ fn read_batch(
             _ if lane.is_some_and(|lane| held.contains(&lane)) => continue,
             state if state == expected => {
                 let mut event = events::load(connection, entry.key.event)?;
-                match contracts.apply(connection, (entry.key.event, &mut event), &settings, is_resent)? {
-                    Ok(()) => render(connection, entry, event, &mut shapes)?.map_err(Some),
-                    Err(reason) => Err(Some(reason)),
+                if only_alerts && !pause::lets_pass(entry.key, &event.event_type) {
+                    Err(None)
+                } else {
+                    match contracts.apply(connection, (entry.key.event, &mut event), &settings, is_resent)? {
+                        Ok(()) => render(connection, entry, event, &mut shapes)?.map_err(Some),
+                        Err(reason) => Err(Some(reason)),
+                    }
                 }
             }
             _ => Err(None),
@@ -116,8 +127,11 @@ fn read_batch(
                 outgoing.batch.events.push(event);
                 outgoing.last = Some(*entry);
             }
-            // It was erased since, or never counted as delivered.
-            Err(_) if is_resent => {}
+            // It never counted as delivered.
+            Err(None) if is_resent => {}
+            Err(Some(reason)) if is_resent => {
+                tracing::warn!(endpoint = peer.name, reason, "an event that the peer has lost cannot be sent again");
+            }
             Err(reason) => {
                 held.extend(lane);
                 unsendable.push((*entry, reason));

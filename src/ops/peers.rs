@@ -174,7 +174,7 @@ pub(crate) fn all(reporter: &Reporter<'_>, backlogs: &Backlogs) -> Result<Vec<Pe
 fn one(reporter: &Reporter<'_>, outgoing: Backlog, peer: Peer) -> Result<PeerStatus> {
     let endpoint = reporter.endpoints.get(&peer.endpoint).and_then(|info| info.endpoint.as_ref());
     let code_expires_at = peers::code_expires_at(reporter.connection, peer.endpoint)?.filter(|_| peer.key.is_none());
-    let state = state_of(&peer, reporter.now);
+    let state = state_of(&peer, reporter.paused.is_some(), reporter.now);
     let Peer { name, last_error, hub, known_as, forward, contact, .. } = peer;
     Ok(PeerStatus {
         name,
@@ -199,7 +199,7 @@ fn one(reporter: &Reporter<'_>, outgoing: Backlog, peer: Peer) -> Result<PeerSta
     })
 }
 
-fn state_of(peer: &Peer, now: Millis) -> PeerState {
+fn state_of(peer: &Peer, is_all_paused: bool, now: Millis) -> PeerState {
     let silence = limits::PEER_SILENCE + peer.hub.as_ref().map(|_| limits::BOX_CONTACT_WRITE).unwrap_or_default();
     match () {
         () if peer.key.is_none() => PeerState::Invited,
@@ -207,7 +207,7 @@ fn state_of(peer: &Peer, now: Millis) -> PeerState {
         () if peer.contact.at.is_none_or(|at| clock::duration(now - at) > silence) => PeerState::Silent,
         () if is_cloned(peer, now) => PeerState::Cloned,
         () if is_rewound(peer, now) => PeerState::Rewound,
-        () if peer.is_paused => PeerState::Paused,
+        () if peer.is_paused || is_all_paused => PeerState::Paused,
         () => PeerState::Ok,
     }
 }

@@ -16,6 +16,7 @@ use crate::clock::Millis;
 use crate::outbox::endpoint::Endpoint;
 use crate::outbox::endpoint::stored::{self, StoredEndpoints};
 use crate::store::{Store, Tx};
+use crate::tables::pause;
 use crate::tables::state::{self, FileState};
 use crate::transport::{self, Transport};
 use crate::{Error, Result, limits};
@@ -41,6 +42,8 @@ pub(crate) struct Engine {
     revision: Option<i64>,
     last_step_at: Millis,
     is_stopping: bool,
+    /// Only to log a change. `tables::due` enforces the pause.
+    is_paused: bool,
     /// When the outcomes that wait for another commit get one of their own.
     settle_by: Option<Instant>,
     last_write: Option<LastWrite>,
@@ -78,6 +81,7 @@ impl Engine {
             revision: None,
             last_step_at: Millis::MIN,
             is_stopping: false,
+            is_paused: false,
             settle_by: None,
             last_write: None,
         }
@@ -244,7 +248,12 @@ impl Engine {
     }
 
     fn reload(&mut self, connection: &Connection) -> Result<()> {
-        let endpoints = stored::load(connection)?;
+        let (endpoints, is_paused) = (stored::load(connection)?, pause::is_on(connection)?);
+        match (std::mem::replace(&mut self.is_paused, is_paused), is_paused) {
+            (false, true) => tracing::warn!("all sending is paused; events wait in the file until `sealpost resume`"),
+            (true, false) => tracing::info!("sending has resumed"),
+            _ => {}
+        }
         self.workers.retain(|number, _| endpoints.contains_key(number));
         for (number, endpoint) in &endpoints {
             let version =

@@ -10,7 +10,7 @@ use super::driver::{Command, Driver};
 use super::engine::{Engine, Transports};
 use super::pool::Pool;
 use crate::store::{Store, Topic, Waker};
-use crate::tables::{due, state};
+use crate::tables::{due, pause, state};
 use crate::transport::{self, Transport};
 use crate::{Endpoint, Error, Result, limits};
 
@@ -112,6 +112,9 @@ impl Relay {
             return Ok(Some("events are not routed yet".to_owned()));
         }
         let busy = self.store.read(|connection| due::busy_endpoint(connection, end, self.store.now()))?;
+        if busy.is_some() && self.store.read(pause::is_on)? {
+            return Ok(Some("all sending is paused, until `sealpost resume`".to_owned()));
+        }
         Ok(busy.map(|(name, is_paused, last_error)| {
             let failure = last_error.map_or(String::new(), |error| format!("; its last failure: {error}"));
             format!("endpoint \"{name}\" has events waiting{}", if is_paused { ", and is paused" } else { &failure })

@@ -4,7 +4,7 @@
 
 use rusqlite::{Connection, OptionalExtension};
 
-use super::deliveries::{BodyFormat, DeliveryKey, Progress, is_open};
+use super::deliveries::{AT_ONCE, BodyFormat, DeliveryKey, Progress, is_open};
 use super::pause;
 use crate::Result;
 use crate::clock::Millis;
@@ -118,6 +118,11 @@ pub(crate) fn earliest(connection: &Connection, endpoint: i64) -> Result<Option<
     Ok([first(false)?, first(true)?].into_iter().flatten().min())
 }
 
+#[cfg_attr(not(feature = "link"), allow(dead_code, reason = "only links ask"))]
+pub(crate) fn is_any_due(connection: &Connection, endpoint: i64, now: Millis) -> Result<bool> {
+    Ok(earliest(connection, endpoint)?.is_some_and(|at| at <= now.max(AT_ONCE)))
+}
+
 /// An endpoint that has an event up to position `end` due or being retried: its name, whether it is paused, and its
 /// last failure.
 pub(crate) fn busy_endpoint(
@@ -126,7 +131,7 @@ pub(crate) fn busy_endpoint(
     now: Millis,
 ) -> Result<Option<(String, bool, Option<String>)>> {
     let mut query = connection.prepare_cached(
-        "SELECT name, paused_at IS NOT NULL OR EXISTS (SELECT 1 FROM sealpost_pause), last_error
+        "SELECT name, paused_at IS NOT NULL, last_error
          FROM sealpost_endpoints AS p
          WHERE EXISTS (
              SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due

@@ -3,6 +3,7 @@
 use rusqlite::Connection;
 use serde::Serialize;
 
+use super::deliveries::DeliveryKey;
 use super::select::{self, fields};
 use crate::Result;
 use crate::store::{Actor, Tx};
@@ -10,6 +11,11 @@ use crate::time::Time;
 
 /// The types of the events that still go out.
 pub(crate) const ALERT_TYPES: [&str; 2] = ["sealpost.alert.fired", "sealpost.alert.resolved"];
+
+/// Whether this delivery is an alert's, which leaves during the pause too.
+pub(crate) fn lets_pass(key: DeliveryKey, event_type: &str) -> bool {
+    key.replay == 0 && ALERT_TYPES.contains(&event_type)
+}
 
 /// Who paused all sending, when and why.
 #[derive(Clone, Debug, Serialize)]

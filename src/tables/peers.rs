@@ -5,13 +5,12 @@ use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::json_column;
 use super::select::{all, fields, first, value};
+use super::{due, json_column};
 use crate::clock::Millis;
 use crate::{Result, Tx};
 
-const SELECT: &str =
-    "SELECT endpoint, name, created_at, paused_at IS NOT NULL OR EXISTS (SELECT 1 FROM sealpost_pause),
+const SELECT: &str = "SELECT endpoint, name, created_at, paused_at IS NOT NULL,
          last_error, hub_url, hub_pin, known_as, key, forward, acked_run, acked, contact_at, release, clock_error,
          coalesce(report, 'null'), own_rewind, peer_rewind, rewound_at, doubtful_until, machines, cloned_at
      FROM sealpost_peers JOIN sealpost_endpoints ON number = endpoint";
@@ -43,7 +42,7 @@ pub(crate) struct Peer {
     pub(crate) endpoint: i64,
     pub(crate) name: String,
     pub(crate) created_at: Millis,
-    /// By itself, or with all sending. Even alerts then wait, since none can pass what is in its log.
+    /// By itself. The pause of all sending does not show here.
     pub(crate) is_paused: bool,
     pub(crate) last_error: Option<String>,
     /// `None` if the peer is a box.
@@ -95,12 +94,14 @@ pub(crate) struct Readiness {
     pub(crate) acked: i64,
     log_end: i64,
     has_due: bool,
+    is_all_paused: bool,
 }
 
 impl Readiness {
     /// For a peer that has the log up to this number.
     pub(crate) fn has_more_than(&self, number: i64) -> bool {
-        !self.is_paused && (self.has_due || self.log_end > number)
+        let is_held = self.is_paused || self.is_all_paused && number < self.acked;
+        !is_held && (self.has_due || self.log_end > number)
     }
 }
 
@@ -162,14 +163,23 @@ pub(crate) fn forwards(connection: &Connection) -> Result<Vec<(String, String)>>
 
 /// A few seeks for each peer, however long its backlog.
 pub(crate) fn readiness(connection: &Connection, now: Millis) -> Result<Vec<Readiness>> {
-    let sql = "SELECT p.endpoint, key_id, paused_at IS NOT NULL OR EXISTS (SELECT 1 FROM sealpost_pause),
-         acked,
+    let sql = "SELECT p.endpoint, key_id, paused_at IS NOT NULL, acked,
              coalesce((SELECT number FROM sealpost_peer_runs WHERE endpoint = p.endpoint AND side = 'sent'
                        ORDER BY recency DESC LIMIT 1), 0),
              EXISTS (SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due
-                     WHERE endpoint = p.endpoint AND (replay > 0) IN (0, 1) AND due_at <= max(?1, 1))
+                     WHERE endpoint = p.endpoint AND (replay > 0) IN (0, 1) AND due_at <= max(?1, 1)),
+             EXISTS (SELECT 1 FROM sealpost_pause)
          FROM sealpost_peers AS p CROSS JOIN sealpost_endpoints AS e ON e.number = p.endpoint";
-    all(connection, sql, [now], fields!(Readiness: endpoint, key_id, is_paused, acked, log_end, has_due))
+    let mut peers = all(
+        connection,
+        sql,
+        [now],
+        fields!(Readiness: endpoint, key_id, is_paused, acked, log_end, has_due, is_all_paused),
+    )?;
+    for peer in peers.iter_mut().filter(|peer| peer.has_due && peer.is_all_paused) {
+        peer.has_due = due::is_any_due(connection, peer.endpoint, now)?;
+    }
+    Ok(peers)
 }
 
 /// Makes an endpoint a peer, if it is not one yet.

@@ -62,9 +62,13 @@ fn each_rule_fires_on_a_troubled_shops_metrics_and_none_on_a_healthy_ones() {
     folder.write("rules.yml", &rules);
     promtool(&folder, &["check", "rules", "rules.yml"], "");
 
-    let firing = |name| json!({ "labels": format!("{{alertname=\"{name}\"}}"), "value": 1 });
+    let firing = |name: &str| json!({ "labels": format!("{{alertname=\"{name}\"}}"), "value": 1 });
     let all: Vec<_> = rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")).map(firing).collect();
-    assert!(!all.is_empty());
+    // A paused shop needs no relay, so no shop can fire both of these rules.
+    let but = |name: &str| Vec::from_iter(all.iter().filter(|rule| **rule != firing(name)).cloned());
+    let paused = troubled();
+    paused.store().pause_all(&sealpost::Actor::new("owner")).unwrap();
+    assert!(all.len() > 2);
     let case = |shop: Harness, up: u8, expected: &[Value]| {
         let text = format!("{}up{{job=\"sealpost\"}} {up}", shop.store().metrics().unwrap());
         let steady = |line: &str| {
@@ -79,7 +83,12 @@ fn each_rule_fires_on_a_troubled_shops_metrics_and_none_on_a_healthy_ones() {
         })
     };
     // JSON is YAML.
-    let tests = json!({ "rule_files": ["rules.yml"], "tests": [case(healthy(), 1, &[]), case(troubled(), 0, &all)] });
+    let cases = [
+        case(healthy(), 1, &[]),
+        case(troubled(), 0, &but("SealpostPaused")),
+        case(paused, 0, &but("SealpostRelayMissing")),
+    ];
+    let tests = json!({ "rule_files": ["rules.yml"], "tests": cases });
     folder.write("tests.yml", tests.to_string());
     promtool(&folder, &["test", "rules", "tests.yml"], "");
 }

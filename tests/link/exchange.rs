@@ -202,6 +202,30 @@ fn the_pause_of_all_sending_holds_a_batch_that_has_been_offered_already() {
 }
 
 #[test]
+fn an_alert_passes_the_pause_of_all_sending_and_what_was_in_flight() {
+    let mut hq = Hq::new();
+    let mut till = hq.till("till-1");
+    till.emit([sale(1), sale(2)]);
+    till.sync_over(&mut hq, 2, |_, _| None);
+    till.store.pause_all(&operator()).unwrap();
+    till.emit([sale(3), Event::new("sealpost.alert.fired", json!({ "n": 0 })).only_to("hq")]);
+    till.sync(&mut hq);
+    assert_eq!(numbers(&hq.store, "till-1"), [0]);
+    till.store.resume_all(&operator()).unwrap();
+    till.sync(&mut hq);
+    assert_eq!(numbers(&hq.store, "till-1"), [0, 1, 2, 3]);
+}
+
+#[test]
+fn a_silent_till_is_reported_during_the_pause_of_all_sending() {
+    let mut hq = Hq::new();
+    hq.till("till-1").sync(&mut hq);
+    hq.store.pause_all(&operator()).unwrap();
+    hq.clock.advance(2 * HOUR);
+    assert_eq!(crate::helpers::peer_alerts(&hq.store), ["peer_silent"]);
+}
+
+#[test]
 fn a_replay_fills_a_new_till_and_is_a_duplicate_at_an_old_one() {
     let mut hq = Hq::new();
     let mut old = hq.till("old");

@@ -1,7 +1,7 @@
 //! Pausing all sending.
 
 use sealpost::ops::{AlertRules, Reveal};
-use sealpost::{Chores, Endpoint};
+use sealpost::{Actor, Chores, Endpoint, Store};
 
 use crate::helpers::{created, erp};
 use crate::support::{HOUR, MINUTE, SECOND, Shop, operator};
@@ -78,10 +78,26 @@ fn the_command_holds_a_running_serve_and_the_next_one() {
     emit_and_route();
     let shown = shop.run(&["status"]).ok();
     assert!(shown.starts_with("PAUSED") && shown.contains("wrong prices"), "{shown}");
-    second.stop("TERM").ok();
+    for command in [&["doctor"][..], &["endpoint", "list"]] {
+        assert!(shop.run(command).stdout.contains("all sending is paused"), "{command:?}");
+    }
+    assert!(second.stop("TERM").stderr.contains("all sending is paused"));
     assert_eq!(receiver.count(), 0);
 
     let _third = shop.serve();
     assert_eq!(shop.run(&["resume", "--json"]).json()["changed"], true);
     wait_until("both arrive", || receiver.count() == 2);
+}
+
+#[test]
+fn a_restore_keeps_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let [database, backup] = ["shop.db", "backup.db"].map(|name| folder.path().join(name));
+    let store = Store::open(&database).unwrap();
+    store.backup(&backup).unwrap();
+    store.pause_all(&operator()).unwrap();
+    drop(store);
+    Store::restore(&database, &backup, &Actor::new("someone else")).unwrap();
+    let pause = Store::open(&database).unwrap().status().unwrap().paused.unwrap();
+    assert_eq!(pause.reason.as_deref(), Some("a test"));
 }

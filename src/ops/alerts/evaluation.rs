@@ -122,7 +122,8 @@ impl Evaluation {
             let message = format!("{lead}{name} has {} in quarantine", count(backlog.quarantined, "event"));
             self.concerns.push(Concern::new(QUARANTINE, &subject, message, "sealpost quarantine list"));
         }
-        let waiting = impact.unwrap_or_else(|| format!("{name} has {} waiting", count(backlog.due(), "event")));
+        let mut waiting = impact.unwrap_or_else(|| format!("{name} has {} waiting", count(backlog.due(), "event")));
+        waiting.extend(reporter.paused.as_ref().map(|_| " while all sending is paused"));
         let next = match info.row.paused_at {
             Some(_) => format!("sealpost endpoint resume {name}"),
             None if reporter.paused.is_some() => "sealpost resume".to_owned(),

@@ -118,6 +118,10 @@ fn settings(store: &Store) -> Result<Remarks> {
         let next = format!("chmod o-rw {}*", shell_word(&store.path().to_string_lossy()));
         remarks.push(note("every user of this machine has access to the file, and so to its payloads", next));
     }
+    // A file of format 1 has no such table, and no pause.
+    if store.read(crate::tables::pause::is_on).unwrap_or(false) {
+        remarks.push(note("all sending is paused", "sealpost resume"));
+    }
     // The check of the secrets reports it if the endpoints cannot be read.
     for (first, second) in transport::endpoints_sharing_keys(&store.endpoints().unwrap_or_default()) {
         let detail = format!(

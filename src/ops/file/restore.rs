@@ -17,6 +17,7 @@ use crate::ops::folder::sync_folder_of;
 use crate::probe::kill_point;
 use crate::relay::route;
 use crate::store::migrate;
+use crate::tables::pause::{self, Pause};
 use crate::tables::{audit, deliveries, file, leases, state};
 use crate::{Actor, Error, Result, Store};
 
@@ -57,7 +58,9 @@ impl Store {
         let draft = draft_beside(&restored.database)?;
         drop(copy(&source, &draft)?);
         kill_point!(Restore);
-        prepare_copy(&draft, backup.as_ref(), restored.resend_since.0, actor)?;
+        // A damaged file, or one of format 1, has no pause to keep.
+        let pause = lock(&restored.database)?.and_then(|old| pause::read(&old).ok().flatten());
+        prepare_copy(&draft, backup.as_ref(), restored.resend_since.0, pause, actor)?;
         let lock = lock(&restored.database)?;
         lock.iter().try_for_each(fold_wal)?;
         // Windows cannot replace a file that is open.
@@ -116,7 +119,7 @@ fn describe(backup: &Connection, format: usize, database: PathBuf) -> Result<Res
 }
 
 /// Makes the copy fit to be the live file. Opening it migrates a backup of an older format.
-fn prepare_copy(draft: &Path, backup: &Path, taken_at: Millis, actor: &Actor) -> Result<()> {
+fn prepare_copy(draft: &Path, backup: &Path, taken_at: Millis, pause: Option<Pause>, actor: &Actor) -> Result<()> {
     let store = Store::builder(draft).existing_only().open()?;
     store.write(|tx| {
         // Under the old origin, since these may have been sent with it after the backup was taken.
@@ -125,6 +128,10 @@ fn prepare_copy(draft: &Path, backup: &Path, taken_at: Millis, actor: &Actor) ->
         state::add_origin(tx, &store.random().id(tx.now()))?;
         state::set_backed_up_at(tx, None)?;
         leases::release_all(tx)?;
+        // Whoever stopped all sending does not expect a restore to start it again.
+        if let Some(Pause { actor: name, reason, .. }) = pause {
+            pause::begin(tx, &reason.into_iter().fold(Actor::new(name), Actor::because))?;
+        }
         audit::record(tx, actor, "restore", &format!("backup {}", backup.display()))
     })?;
     // Only the main file is renamed into place, so all commits must be in it.

@@ -77,6 +77,9 @@ pub(super) fn count(store: &Store, replay: &ReplayRequest, limit: i64) -> Result
     if store.read(|connection| endpoints::is_paused(connection, number))? {
         plan.warnings.push("the endpoint is paused, so the replay waits until it is resumed".to_owned());
     }
+    if store.read(crate::tables::pause::is_on)? {
+        plan.warnings.push("all sending is paused, so the replay waits until `sealpost resume`".to_owned());
+    }
     Ok(plan)
 }
 

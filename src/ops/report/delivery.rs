@@ -5,7 +5,7 @@ use super::reporter::Reporter;
 use crate::Result;
 use crate::probe::planted_bug;
 use crate::tables::deliveries::{self, DeliveryKey};
-use crate::tables::pause::{ALERT_TYPES, Pause};
+use crate::tables::pause::{Pause, lets_pass};
 use crate::tables::reports::delivery::{self, DeliveryReport};
 use crate::tables::reports::event;
 use crate::tables::reports::state::EventState;
@@ -38,7 +38,7 @@ impl Reporter<'_> {
     fn pause_over(&self, key: DeliveryKey) -> Result<Option<&Pause>> {
         let Some(pause) = &self.paused else { return Ok(None) };
         let event_type = event::read(self.connection, key.event, self.reveal)?.event_type;
-        Ok((key.replay > 0 || !ALERT_TYPES.contains(&event_type.as_str())).then_some(pause))
+        Ok((!lets_pass(key, &event_type)).then_some(pause))
     }
 
     /// The position of the event at the head of its lane, if that is another.
