@@ -115,6 +115,7 @@ fn run(store: Store, mut worker: Worker, watcher: Watcher, stopped: &crossbeam_c
         };
         match stepped {
             Ok(true) => {}
+            Ok(false) if worker.has_no_job() => watcher.wait_without_polling(limits::HANDLER_REST),
             Ok(false) => watcher.wait(Duration::MAX),
             Err(error @ Error::File { .. }) => return Err(error),
             Err(error) => {

@@ -107,6 +107,11 @@ impl Worker {
         Ok(true)
     }
 
+    /// Whether no message could be its business, as in a `serve` whose messages all go to SQL consumers.
+    pub(super) fn has_no_job(&self) -> bool {
+        self.handlers.0.is_empty() && self.forwards.0.is_empty() && self.strict.is_empty()
+    }
+
     /// Runs the attempt that is recorded already. Left unrun, it would count as one that killed the process.
     pub(super) fn stop(mut self) -> Result<()> {
         self.is_stopping = true;

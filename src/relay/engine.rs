@@ -157,8 +157,7 @@ impl Engine {
         let settle_by = self.settle_by.take();
         // The writer that called has checked the file, and `write` reads its state.
         if timing != Timing::Called {
-            store.check_file()?;
-            self.seen = store.read(|connection| self.follow_file(connection))?;
+            self.seen = store.read_checked(|connection| self.follow_file(connection))?;
         }
         let time = ClockReading::of(store.clock());
         if time.now < std::mem::replace(&mut self.last_step_at, time.now) {

@@ -7,11 +7,17 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use rusqlite::Connection;
+use sha2::{Digest, Sha256};
 
 use super::schema::{self, CURRENT, Kind, Object};
 use crate::{Error, Result};
 
+/// The [`digest`] of a new file. Building a format's model takes several times as long as all the rest of opening a
+/// file, so one that has this digest is not compared. A test says what it becomes after a change to `schema/`.
+const CURRENT_DIGEST: &str = "11c629342729462983b42ea3c592e34208ba5c7d359f83523d62b32d4eca12f8";
+
 /// What a file lacks of its format.
+#[derive(Default)]
 pub(crate) struct Drift {
     /// Tables, and columns as `table.column`.
     lost: Vec<String>,
@@ -28,7 +34,11 @@ struct Model {
 impl Drift {
     /// Compares the file with `format`, which must be one that this build knows.
     pub(crate) fn find(connection: &Connection, format: usize) -> Result<Self> {
-        let (model, present) = (model(format)?, schema::objects(connection)?);
+        let present = schema::objects(connection)?;
+        if format == CURRENT && digest(&present) == CURRENT_DIGEST {
+            return Ok(Self::default());
+        }
+        let model = model(format)?;
         let is_unfinished = is_unfinished(connection, model, &present)?;
         let (mut lost, mut restorable) = (Vec::new(), Vec::new());
         for object in &model.objects {
@@ -113,6 +123,13 @@ fn is_unfinished(connection: &Connection, model: &Model, present: &[Object]) -> 
     Ok(true)
 }
 
+/// Covers the statements of sealpost's own objects, and so neither the application's nor a capture's triggers.
+fn digest(objects: &[Object]) -> String {
+    let ours = objects.iter().filter(|it| it.name.starts_with("sealpost_") && it.table.starts_with("sealpost_"));
+    let statements: BTreeSet<_> = ours.map(|object| object.sql.as_str()).collect();
+    hex::encode(Sha256::digest(Vec::from_iter(statements).join("\0")))
+}
+
 fn model(format: usize) -> rusqlite::Result<&'static Model> {
     static MODELS: [OnceLock<Model>; CURRENT + 1] = [const { OnceLock::new() }; CURRENT + 1];
     if let Some(model) = MODELS[format].get() {
@@ -143,4 +160,14 @@ fn is_same(one: &str, other: &str) -> bool {
 fn bare(sql: &str) -> String {
     let lines = sql.lines().filter(|line| !line.trim_start().starts_with("--"));
     lines.flat_map(str::chars).filter(|letter| !letter.is_whitespace() && *letter != '"').collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_known_digest_is_that_of_the_current_format() {
+        assert_eq!(CURRENT_DIGEST, digest(&model(CURRENT).unwrap().objects), "put the right one in CURRENT_DIGEST");
+    }
 }

@@ -159,12 +159,17 @@ impl Store {
 
     /// Fails if the path no longer leads to the file that was opened, or if a newer release has migrated it.
     pub(crate) fn check_file(&self) -> Result<()> {
+        self.read_checked(|_| Ok(()))
+    }
+
+    /// [`check_file`](Self::check_file) and [`read`](Self::read) in one snapshot.
+    pub(crate) fn read_checked<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.0.file.check_in_place()?;
-        match migrate::format(&*self.reader()?, self.path()) {
+        self.read(|connection| match migrate::format(connection, self.path()) {
             Err(newer @ Error::File { .. }) => Err(newer),
             // Damage and the like are left to the caller's own queries, which can say more about them.
-            _ => Ok(()),
-        }
+            _ => work(connection),
+        })
     }
 
     /// A group for the background threads of `part`, as errors call it.

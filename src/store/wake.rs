@@ -55,8 +55,13 @@ pub(crate) struct Watcher {
 impl Watcher {
     /// Returns after a wake-up, after `longest`, or when it is time to look for other programs' commits.
     pub(crate) fn wait(&self, longest: Duration) {
+        self.wait_without_polling(longest.min(self.store.0.pace.poll_interval()));
+    }
+
+    /// Returns after a wake-up, or after `longest`.
+    pub(crate) fn wait_without_polling(&self, longest: Duration) {
         // Woken or not, the caller looks at the file next.
-        let _ = self.receiver.recv_timeout(longest.min(self.store.0.pace.poll_interval()));
+        let _ = self.receiver.recv_timeout(longest);
     }
 
     pub(crate) fn waker(&self) -> Waker {
