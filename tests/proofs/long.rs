@@ -2,27 +2,34 @@
 #![cfg(unix)]
 
 use std::panic::{self, AssertUnwindSafe};
+use std::thread;
 use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 
 use super::{faults, kills, power_cuts, simulation};
 
-/// Calls `run` for each of `cases` seeds, and reports the sum of what it returns as so many `units`. It goes on past
+/// Calls `run` for each of `cases` seeds, on every core, and reports the sum of what it returns as so many `units`. It goes on past
 /// the first few failures, since a run takes long.
-fn sweep(name: &'static str, cases: u64, units: &str, run: impl Fn(u64) -> usize) {
+fn sweep(name: &'static str, cases: u64, units: &str, run: impl Fn(u64) -> usize + Sync) {
     let first = std::env::var("FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
     let style = ProgressStyle::with_template("{msg:12} {wide_bar} {pos}/{len}, {eta} left").unwrap();
     let (bar, started) = (ProgressBar::new(cases).with_style(style).with_message(name), Instant::now());
-    let (mut total, mut failed) = (0, Vec::new());
-    for seed in bar.wrap_iter(first..first + cases) {
-        match panic::catch_unwind(AssertUnwindSafe(|| run(seed))) {
-            Ok(count) => total += count,
-            Err(_) if failed.len() == 20 => break,
-            Err(_) => failed.push(seed),
+    let (seeds, total, failed) = (Mutex::new(first..first + cases), Mutex::new(0), Mutex::new(Vec::new()));
+    let next_seed = || seeds.lock().next().filter(|_| failed.lock().len() < 20);
+    let work = || {
+        while let Some(seed) = next_seed() {
+            match panic::catch_unwind(AssertUnwindSafe(|| run(seed))) {
+                Ok(count) => *total.lock() += count,
+                Err(_) => failed.lock().push(seed),
+            }
+            bar.inc(1);
         }
-    }
+    };
+    thread::scope(|scope| (0..thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work)));
     bar.finish_and_clear();
+    let (total, failed) = (total.into_inner(), failed.into_inner());
     assert!(failed.is_empty(), "{name}: these failed: {failed:?}");
     eprintln!("{name}: {cases} passed, with {total} {units}, in {:.0?}", started.elapsed());
 }
