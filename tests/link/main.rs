@@ -13,6 +13,7 @@ mod exchange;
 mod fleet;
 mod helpers;
 mod joining;
+mod old_files;
 mod other_box;
 mod rewinds;
 mod sockets;
