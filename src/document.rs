@@ -25,6 +25,15 @@ pub(crate) fn json_of<'a>(content_type: Option<&str>, body: &'a [u8]) -> Cow<'a,
     }
 }
 
+/// The version and the JSON that an event's contract is about. `forwarded_as` is the content type of an event that
+/// passes a message on.
+pub(crate) fn data_of<'a>(version: u32, forwarded_as: Option<&str>, payload: &'a [u8]) -> (u32, Cow<'a, [u8]>) {
+    match forwarded_as.and_then(|_| Envelope::parse(payload)) {
+        Some(inside) => (inside.version, inside.data.get().as_bytes().into()),
+        None => (version, json_of(forwarded_as, payload)),
+    }
+}
+
 /// What tells sealpost's own envelope from other bodies, and what is inside it.
 #[derive(Deserialize)]
 pub(crate) struct Envelope<'a> {

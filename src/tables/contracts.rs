@@ -142,18 +142,20 @@ pub(crate) fn routed_types(connection: &Connection) -> Result<Vec<(String, i64)>
     select::all(connection, "SELECT DISTINCT type, endpoint FROM sealpost_flows", [], |row| row.try_into())
 }
 
-/// Gives `visit` the version and payload of a type's events, newest first, until it returns false.
+/// Gives `visit` the version, forwarded content type and payload of a type's events, newest first, until it returns
+/// false.
 pub(crate) fn each_payload(
     connection: &Connection,
     event_type: &str,
-    mut visit: impl FnMut(u32, &[u8]) -> bool,
+    mut visit: impl FnMut(u32, Option<&str>, &[u8]) -> bool,
 ) -> Result<()> {
     let mut query = connection.prepare(
-        "SELECT version, payload FROM sealpost_events WHERE type = ?1 AND payload IS NOT NULL ORDER BY position DESC",
+        "SELECT version, content_type, payload FROM sealpost_events
+         WHERE type = ?1 AND payload IS NOT NULL ORDER BY position DESC",
     )?;
     let mut rows = query.query([event_type])?;
     while let Some(row) = rows.next()? {
-        if !visit(row.get(0)?, row.get_ref(1)?.as_bytes().unwrap_or_default()) {
+        if !visit(row.get(0)?, row.get_ref(1)?.as_str().ok(), row.get_ref(2)?.as_bytes().unwrap_or_default()) {
             break;
         }
     }

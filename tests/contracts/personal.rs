@@ -161,11 +161,13 @@ fn a_forwarded_event_is_judged_and_stripped_inside_its_envelope() {
     let envelope = |version: u32, data: &str| {
         format!(r#"{{"id":"e","type":"order.paid","version":{version},"timestamp":"t","origin":"o","data":{data}}}"#)
     };
-    for (id, body) in [("a", envelope(1, ORDER)), ("b", envelope(2, r#"{"id":"secret"}"#))] {
+    let look_alike = envelope(1, &format!(r#"{REST},"email":"secret""#));
+    for (id, body) in [("a", envelope(1, ORDER)), ("b", envelope(2, r#"{"id":"secret"}"#)), ("c", look_alike)] {
         shop.harness.receive(SampleRequest::new(&source, body).id(id)).unwrap();
         shop.run();
     }
-    assert_eq!(bodies(&mut shop, "analytics"), [envelope(1, REST), envelope(2, "{}")]);
+    assert_eq!(bodies(&mut shop, "analytics"), [envelope(1, REST), envelope(2, "{}"), envelope(1, REST)]);
+    assert_eq!(shop.store.infer_schema("order.paid", Some(2)).unwrap()["required"], json!(["id"]));
     shop.assert_no_breaches();
 }
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::fields::{self, ROOT};
+use crate::outbox::template::VARIABLES;
 use crate::text::excerpt;
 use crate::{Error, Result, json, limits};
 
@@ -57,7 +58,11 @@ pub(crate) fn withhold(payload: &[u8], paths: &[String]) -> Option<Vec<u8>> {
 
 /// The same for an envelope, whose own fields stay.
 pub(crate) fn withhold_inside(envelope: &[u8], paths: &[String]) -> Option<Vec<u8>> {
-    rewrite(envelope, &Vec::from_iter(paths.iter().map(String::as_str)), None)
+    // A provider's body may only look like one, and have the fields at its top.
+    let mut all = below(paths.iter().map(String::as_str), ROOT);
+    all.retain(|path| !VARIABLES.contains(path));
+    all.extend(paths.iter().map(String::as_str));
+    rewrite(envelope, &all, None)
 }
 
 /// A payload, or an envelope around one, with `mask` in place of the values of these fields.

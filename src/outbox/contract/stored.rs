@@ -9,9 +9,8 @@ use rusqlite::Connection;
 
 #[cfg(feature = "contracts")]
 use super::judge::Compiled;
-use crate::Result;
-use crate::document::{self, Envelope};
 use crate::tables::contracts::{self, ContractRow};
+use crate::{Result, document};
 
 /// By event type.
 pub(crate) type StoredContracts = HashMap<String, Arc<StoredContract>>;
@@ -37,13 +36,10 @@ impl StoredContract {
         }
     }
 
-    /// The first rule that an event breaks, in words that hold none of its values. `forwarded_as` is the content type
-    /// of one that passes a message on.
+    /// The first rule that an event breaks, in words that hold none of its values.
     pub(crate) fn judge(&self, version: u32, forwarded_as: Option<&str>, payload: &[u8]) -> Option<String> {
-        match forwarded_as.and_then(|_| Envelope::parse(payload)) {
-            Some(inside) => self.broken_rule(inside.version, inside.data.get().as_bytes()),
-            None => self.broken_rule(version, &document::json_of(forwarded_as, payload)),
-        }
+        let (version, data) = document::data_of(version, forwarded_as, payload);
+        self.broken_rule(version, &data)
     }
 
     #[cfg(feature = "contracts")]
