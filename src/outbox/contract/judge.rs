@@ -29,10 +29,11 @@ impl Compiled {
         let options = jsonschema::options().offline().with_pattern_options(patterns).should_validate_formats(true);
         let validator = options.build(schema).map_err(|error| {
             let (place, flaw) = (error.instance_path(), excerpt(error.to_string().as_bytes()));
-            Error::invalid(
-                format!("it is not a valid JSON Schema at #{}: {flaw}", excerpt(place.as_bytes())),
-                "correct it; a pattern must be small, and cannot look around or refer back",
-            )
+            let way_out = match place.as_str().contains("/pattern") {
+                true => "correct it; a pattern must be small, and cannot look around or refer back",
+                false => "correct it",
+            };
+            Error::invalid(format!("it is not a valid JSON Schema at #{}: {flaw}", excerpt(place.as_bytes())), way_out)
         })?;
         Ok(Self {
             validator,
