@@ -1,10 +1,10 @@
-//! Answers boxes on their connections' threads: takes turns at the file, and holds polls.
+//! Answers boxes: takes turns at the file, and holds polls on their connections' threads.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
+use std::{fmt, panic, thread};
 
 use crossbeam_channel::{Receiver, Sender};
 use http::header::{ALLOW, CONTENT_TYPE};
@@ -126,11 +126,20 @@ impl Hub {
     }
 
     /// The box's own lock comes first, so that it has only one request in the queue that all boxes share.
-    fn in_turn<T>(&self, session: &Mutex<Session>, work: impl FnOnce(&mut Session) -> T) -> T {
-        let mut session = session.lock();
+    fn in_turn<T: Send>(
+        &self,
+        session: &Mutex<Session>,
+        work: impl FnOnce(&mut Session) -> Result<T, Refused> + Send,
+    ) -> Result<T, Refused> {
+        let session = &mut *session.lock();
         let (begin, end) = &self.0.working;
         let _turn = begin.send(()).map(|()| Turn(end));
-        work(&mut session)
+        // Compressing takes over 100 KB of stack, which each connection's thread would keep for as long as it lives.
+        thread::scope(|scope| {
+            let worker = thread::Builder::new().name("sealpost-hub".to_owned()).spawn_scoped(scope, || work(session));
+            let worker = worker.map_err(|error| Error::io("cannot start a thread", error))?;
+            worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
+        })
     }
 
     /// Waits until there may be something for the box. Returns whether it may wait again.
