@@ -119,6 +119,27 @@ fn a_timer_that_is_retried_before_its_time_still_waits_and_can_be_cancelled() {
 }
 
 #[test]
+fn a_timer_from_a_clock_that_was_years_ahead_waits_only_its_delay_when_it_is_retried() {
+    let mut shop = Shop::with_endpoints([Endpoint::custom("erp").when("data.typo")]);
+    let (erp, clock) = (shop.transport("erp"), shop.harness.clock().clone());
+    let today = clock.now();
+    clock.set(today + 3650 * DAY);
+    let ids = shop.send([timer("paid", HOUR)]);
+    shop.store.add_endpoint(Endpoint::custom("erp")).unwrap();
+    shop.store.repair(&selecting(ids.clone()), &Repair::retry(), &operator()).unwrap();
+    // The wait starts again at the step back, and the timer is skipped before it is over.
+    clock.set(today);
+    shop.run();
+    for repair in [Repair::skip(), Repair::retry()] {
+        shop.store.repair(&selecting(ids.clone()), &repair, &operator()).unwrap();
+    }
+    shop.pass(59 * MINUTE);
+    assert!(erp.attempts().is_empty());
+    shop.pass(MINUTE);
+    assert_eq!(erp.attempts().len(), 1);
+}
+
+#[test]
 fn a_correction_is_cancelled_with_its_original_until_it_is_released() {
     let mut shop = Shop::with_endpoints([Endpoint::custom("erp")]);
     let (store, won) = (shop.store.clone(), Arc::new(Mutex::new(Vec::new())));

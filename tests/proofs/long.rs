@@ -69,6 +69,11 @@ fn disk_faults() {
 #[ignore = "part of the long run"]
 fn simulation() {
     sweep("seeds", 10_000, "requests", simulation::run);
+}
+
+#[test]
+#[ignore = "part of the long run"]
+fn strain() {
     sweep("strain seeds", 500, "requests", simulation::run_under_strain);
 }
 
