@@ -139,44 +139,30 @@
 //!
 //! With `default-features = false` you get everything else.
 
-mod address;
-mod bounded;
-mod clock;
-mod credentials;
+mod basics;
 #[cfg(feature = "dashboard")]
 mod dashboard;
-mod document;
-mod duration;
-mod error;
-mod handler_error;
+mod dispatch;
 mod inbox;
-mod json;
-mod limits;
 #[cfg(feature = "link")]
 mod link;
-mod message;
-mod nats_stream;
 pub mod ops;
 mod outbox;
-mod pattern;
-mod probe;
-mod random;
 mod relay;
-mod secret;
 #[cfg(feature = "server")]
 mod server;
 mod signing;
 mod store;
 mod tables;
 pub mod testing;
-mod text;
-mod time;
 mod transport;
 
+// The basics are used everywhere, so they have short paths.
+use basics::{bounded, clock, document, duration, error, handler_error, json, limits, message, pattern, probe};
+use basics::{random, secret, text, time};
 pub use {http, rusqlite};
 
 pub use clock::ManualClock;
-pub use credentials::OAuth2;
 #[cfg(feature = "dashboard")]
 pub use dashboard::{Dashboard, DashboardBuilder, Role};
 pub use duration::parse_duration;
@@ -186,9 +172,9 @@ pub use inbox::{Inbox, InboxBuilder, Receiver, SampleRequest, Source, Verifier};
 #[cfg(feature = "link")]
 pub use link::{Hub, Invitation, Invite, Link};
 pub use message::Message;
-pub use nats_stream::NatsStream;
 pub use ops::chores::{Chores, ChoresBuilder};
 pub use outbox::contract::{Contract, OnBreach};
+pub use outbox::credentials::OAuth2;
 pub use outbox::endpoint::{BodyFormat, Endpoint, Mail, OnQuarantine};
 pub use outbox::{Event, EventType, cancel, emit};
 pub use relay::{Relay, RelayBuilder};
@@ -200,12 +186,8 @@ pub use server::{Server, ServerBuilder};
 pub use signing::{Rejection, SignatureEncoding, SignatureHash};
 pub use store::{Actor, Store, StoreBuilder, Tx};
 pub use tables::sources::Order;
-pub use transport::{Delivery, Diagnosis, Outcome, Stage, Transport};
+pub use transport::{Delivery, Diagnosis, NatsStream, Outcome, Stage, Transport};
 
 #[cfg(feature = "_proofs")]
 #[doc(hidden)]
-pub mod internals;
-#[cfg(feature = "_proofs")]
-mod proofs {
-    pub(crate) use crate::internals as probes;
-}
+pub use testing::internals;

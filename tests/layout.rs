@@ -20,17 +20,19 @@ const PUBLIC_VIEWS: [&str; 7] = [
 ];
 
 /// A folder may import only from the rows below its own.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 12] = [
     &["testing"],
     &["dashboard"],
     &["link"],
     &["server"],
     &["ops"],
     &["relay", "inbox"],
+    &["dispatch"],
     &["transport"],
     &["outbox", "signing"],
     &["tables"],
     &["store"],
+    &["basics"],
 ];
 
 /// Each Rust file's path within `src/`, and its code without comment lines and unit tests.

@@ -8,9 +8,10 @@ use serde::Serialize;
 
 use super::code::Code;
 use super::frame::{Key, random_bytes};
+use crate::dispatch::route;
 use crate::duration::Period;
 use crate::ops::Time;
-use crate::relay::{self, route};
+use crate::relay;
 use crate::tables::invitations::{self, StoredInvitation};
 use crate::tables::peers::{self, HubAddress, Peer};
 use crate::tables::sources::{self, PEER_PROVIDER, SourceRow};

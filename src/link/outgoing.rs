@@ -11,9 +11,9 @@ use rusqlite::Connection;
 
 use super::batch::{Batch, SentEvent};
 use super::contracts::BatchContracts;
+use crate::dispatch::shape::Shapes;
+use crate::dispatch::tally::Tally;
 use crate::limits::link::{BATCH_EVENTS, EVENT_BYTES, EVENT_FIELD_BYTES};
-use crate::relay::shape::Shapes;
-use crate::relay::tally::Tally;
 use crate::tables::attempts::{self, Blame};
 use crate::tables::deliveries::{self, DeliveryKey, DeliveryState};
 use crate::tables::due::{self, Search};

@@ -6,9 +6,9 @@ use rusqlite::Connection;
 use serde::Serialize;
 
 use super::Fingerprint;
+use crate::dispatch::route;
 use crate::error::needs_the_application;
 use crate::probe::kill_point;
-use crate::relay::route;
 use crate::tables::deliveries::{self, DeliveryState};
 use crate::tables::selections::erasure::{Affected, Subject};
 use crate::tables::{audit, capture_conflicts, events, messages, state};

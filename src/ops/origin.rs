@@ -1,6 +1,6 @@
 //! A new origin for a file that has gone back in time by other means than a restore.
 
-use crate::relay::route;
+use crate::dispatch::route;
 use crate::tables::{audit, state};
 use crate::{Actor, Result, Store};
 

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::clock::Clock;
+use crate::dispatch::filter::Verdict;
+use crate::dispatch::route;
+use crate::dispatch::shape::Shape;
 use crate::outbox::contract::stored::StoredContract;
 use crate::outbox::template::{Scope, VARIABLES};
-use crate::relay::filter::Verdict;
-use crate::relay::route;
-use crate::relay::shape::Shape;
 use crate::tables::events::{self, RoutedEvent};
 use crate::tables::{contracts, endpoints};
 use crate::text::excerpt;

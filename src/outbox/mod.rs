@@ -2,6 +2,7 @@
 
 mod cancel;
 pub(crate) mod contract;
+pub(crate) mod credentials;
 mod emit;
 pub(crate) mod endpoint;
 pub(crate) mod event;

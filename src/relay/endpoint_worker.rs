@@ -268,7 +268,7 @@ impl EndpointWorker {
             })?;
         }
         let jobs = release::uncancelled(store, connection, jobs)?;
-        planted_bug!(SettleBeforeSending => crate::proofs::probes::settle_unsent(store, &jobs)?);
+        planted_bug!(SettleBeforeSending => crate::internals::settle_unsent(store, &jobs)?);
         self.taken.extend(jobs.iter().map(|job| job.key));
         self.senders.lock().schedule.enqueue(jobs);
         Ok(())

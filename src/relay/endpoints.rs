@@ -1,6 +1,7 @@
 //! Adding, changing, pausing and removing endpoints. Each change reaches running relays.
 
-use super::{local, route};
+use super::local;
+use crate::dispatch::route;
 use crate::outbox::endpoint::{Endpoint, Merged, stored};
 use crate::store::{Actor, Store, Tx};
 use crate::tables::deliveries::{self, DeliveryState};

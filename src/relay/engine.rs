@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode};
 
+use super::clock_step;
 use super::endpoint_worker::{EndpointWorker, LeaseChange, LeasePolicy};
 use super::read_ahead::ReadAhead;
 use super::schedule::ClockReading;
 use super::sender::Senders;
-use super::{clock_step, route};
 use crate::clock::Millis;
+use crate::dispatch::route;
 use crate::outbox::endpoint::Endpoint;
 use crate::outbox::endpoint::stored::{self, StoredEndpoints};
 use crate::store::{Store, Tx};

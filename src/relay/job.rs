@@ -3,9 +3,13 @@
 use std::sync::Arc;
 
 use super::blame::Attempt;
-use super::shape::Shape;
+use crate::Result;
 use crate::clock::Millis;
+use crate::dispatch::shape::Shape;
 use crate::outbox::contract::stored::StoredContract;
+use crate::outbox::endpoint::Settings;
+use crate::store::Tx;
+use crate::tables::contracts;
 use crate::tables::deliveries::{DeliveryKey, Progress};
 use crate::tables::events::RoutedEvent;
 use crate::transport::Delivery;
@@ -55,4 +59,31 @@ pub(crate) enum NextState {
     EndpointGone,
     /// It was never sent, and stays as it was.
     Withdrawn,
+}
+
+impl ClaimedDelivery {
+    /// The request for an endpoint with these settings. The error is a reason for quarantine.
+    ///
+    /// A sender's thread calls this with no transaction open, so a costly schema holds up no commit.
+    pub(crate) fn render(&mut self, settings: &Settings) -> Result<Delivery, String> {
+        let contract = self.contract.as_deref();
+        self.breach = self.event.broken_rule(contract);
+        self.event.obey(contract, self.breach.as_deref(), settings)?;
+        self.event.render(&self.shape)
+    }
+
+    /// Writes down what judging found, together with the attempt's outcome.
+    pub(super) fn save_breach(&self, tx: &Tx<'_>) -> Result<()> {
+        // Only an earlier request can have left a breach to clear.
+        let was_sent_before = self.progress.attempts > 1 || self.key.replay > 0;
+        match &self.breach {
+            Some(rule) => {
+                contracts::record_breach(tx, self.key.event, (&self.event.event_type, self.event.version), rule)
+            }
+            None if cfg!(feature = "contracts") && self.contract.is_some() && was_sent_before => {
+                contracts::clear_breach(tx, self.key.event)
+            }
+            None => Ok(()),
+        }
+    }
 }

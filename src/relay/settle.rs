@@ -2,8 +2,8 @@
 
 use super::blame::Attempt;
 use super::job::{ClaimedDelivery, NextState, Settlement};
-use super::tally::Tally;
 use super::{endpoints, local, reply};
+use crate::dispatch::tally::Tally;
 use crate::store::{Actor, Tx};
 use crate::tables::attempts;
 use crate::tables::deliveries::{self, AT_ONCE};

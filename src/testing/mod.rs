@@ -27,6 +27,9 @@
 mod contracts;
 mod emitted;
 mod harness;
+#[cfg(feature = "_proofs")]
+#[doc(hidden)]
+pub mod internals;
 mod recording;
 
 pub use emitted::Emitted;

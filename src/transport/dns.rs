@@ -8,8 +8,8 @@ use std::{io, thread};
 use parking_lot::{Condvar, Mutex};
 
 use super::{Stage, StageError};
-use crate::address::Guard;
 use crate::limits;
+use crate::outbox::endpoint::address::Guard;
 
 type Lookup = fn(&str, u16) -> io::Result<Vec<SocketAddr>>;
 

@@ -17,6 +17,7 @@ mod local;
 mod mail;
 #[cfg(feature = "nats")]
 pub(crate) mod nats;
+mod nats_stream;
 mod open;
 #[cfg_attr(not(feature = "link"), allow(dead_code, reason = "only a box that dials a self-signed hub is its client"))]
 pub(crate) mod pin;
@@ -36,6 +37,7 @@ pub use diagnosis::Diagnosis;
 pub(crate) use interface::{CutShort, Deferral};
 pub use interface::{Delivery, Outcome, Transport};
 pub(crate) use local::ForInbox;
+pub use nats_stream::NatsStream;
 pub(crate) use open::*;
 pub(crate) use preview::masked_request;
 pub(crate) use refusal::Fault;

@@ -10,7 +10,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use rustls::{AlertDescription as Alert, CertificateError, RootCertStore};
 
-use crate::credentials::Tls;
+use crate::outbox::credentials::Tls;
 use crate::{Error, Result, bounded, limits};
 
 /// Named outright, since a program may have installed another default, or none.

@@ -6,7 +6,7 @@ use http::uri::Authority;
 use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::address::Guard;
+use crate::outbox::endpoint::address::Guard;
 use crate::outbox::endpoint::without_credentials;
 use crate::secret::StoredSecret;
 use crate::text::excerpt;

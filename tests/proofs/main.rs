@@ -12,7 +12,7 @@ mod faults;
 mod journal;
 mod kills;
 #[allow(dead_code, reason = "the loads need only the sizes of batches")]
-#[path = "../../src/limits.rs"]
+#[path = "../../src/basics/limits.rs"]
 mod limits;
 mod load;
 mod long;

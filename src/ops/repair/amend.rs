@@ -4,10 +4,10 @@ use rusqlite::Connection;
 
 use super::batches::stored_reason;
 use super::{Amendment, Correction, Obstacle};
+use crate::dispatch::{filter, route};
 use crate::outbox::endpoint::stored;
 use crate::outbox::event::Payload;
 use crate::outbox::rules::PayloadRules;
-use crate::relay::{filter, route};
 use crate::tables::deliveries::{self, DeliveryKey, DeliveryState, NewDelivery};
 use crate::tables::selections::deliveries::{DeliveryDetails, has_payload, open_at_endpoint, patched_payload};
 use crate::tables::{events, state};

@@ -4,9 +4,9 @@ use std::fmt;
 
 use rusqlite::Connection;
 
+use crate::dispatch::filter::{self, Judge, Verdict};
 use crate::ops::repair::broken_rule;
 use crate::outbox::endpoint::Endpoint;
-use crate::relay::filter::{self, Judge, Verdict};
 use crate::tables::deliveries::DeliveryState;
 use crate::tables::replays::{Bound, NotReplayed};
 use crate::tables::selections::replay::{Candidate, candidates};

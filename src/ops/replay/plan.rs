@@ -4,11 +4,11 @@ use serde::Serialize;
 
 use super::bound::{events_to_send, is_reshaped};
 use crate::clock::{self, Millis};
+use crate::dispatch::route;
 use crate::duration::Period;
 use crate::ops::repair::check_ids;
 use crate::ops::{Fingerprint, Time, words};
 use crate::outbox::endpoint::{Endpoint, stored};
-use crate::relay::route;
 use crate::tables::replays::{NotReplayed, ReplayRequest};
 use crate::tables::selections::replay::positions;
 use crate::tables::{endpoints, state};

@@ -4,9 +4,9 @@
 use rusqlite::Connection;
 
 use super::bound::{events_to_send, is_reshaped};
+use crate::dispatch::filter;
 use crate::outbox::endpoint::{Endpoint, stored};
 use crate::probe::{kill_point, planted_bug};
-use crate::relay::filter;
 use crate::store::Topic;
 use crate::tables::deliveries::{self, DeliveryKey, DeliveryState, NewDelivery, OUTCOME_UNKNOWN};
 use crate::tables::replays::{self, QueueState, StoredReplay};

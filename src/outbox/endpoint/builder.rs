@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::templates::TemplateSetting;
 use super::{BodyFormat, Endpoint, OnQuarantine, Rate};
 use crate::Secret;
-use crate::credentials::{Auth, OAuth2};
 use crate::duration::Period;
+use crate::outbox::credentials::{Auth, OAuth2};
 use crate::secret::StoredSecret;
 
 fn stored(secret: impl Into<Secret>) -> StoredSecret {

@@ -1,5 +1,6 @@
 //! Where events go, and on what terms.
 
+pub(crate) mod address;
 mod builder;
 mod check;
 mod given;

@@ -4,7 +4,7 @@ use http::HeaderValue;
 
 use super::oauth::TokenCache;
 use crate::clock::Clock;
-use crate::credentials::Auth;
+use crate::outbox::credentials::Auth;
 use crate::outbox::endpoint::Settings;
 use crate::transport::headers::{basic_auth, secret_value};
 use crate::transport::url::{Login, Url};

@@ -13,7 +13,7 @@ use super::client::{AttemptState, Client, HttpResponse};
 use super::path;
 use crate::Result;
 use crate::clock::Clock;
-use crate::credentials::Grant;
+use crate::outbox::credentials::Grant;
 use crate::outbox::endpoint::Settings;
 use crate::text::excerpt;
 use crate::transport::url::{Login, Url};

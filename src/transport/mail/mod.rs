@@ -25,7 +25,7 @@ use super::dns::Host;
 use super::tls::{self, Certificates};
 use super::url::{Login, Url};
 use super::{Delivery, Outcome, Stage, StageError};
-use crate::credentials::{Auth, Tls};
+use crate::outbox::credentials::{Auth, Tls};
 use crate::outbox::endpoint::{Endpoint, Mail};
 use crate::{Error, Result};
 

@@ -14,8 +14,8 @@ use rustls::{ClientConfig, RootCertStore};
 use secrecy::ExposeSecret;
 
 use super::client_thread::ClientThread;
-use crate::address::Guard;
-use crate::credentials::{Auth, Tls};
+use crate::outbox::credentials::{Auth, Tls};
+use crate::outbox::endpoint::address::Guard;
 use crate::text::excerpt;
 use crate::transport::dns::Host;
 use crate::transport::tls::{self, Certificates};

@@ -12,7 +12,7 @@ use http::{HeaderName, HeaderValue, Method, Request};
 use super::broker::{Broker, BrokerConnection};
 use super::subject;
 use crate::NatsStream;
-use crate::address::Guard;
+use crate::outbox::endpoint::address::Guard;
 use crate::text::excerpt;
 use crate::transport::url::Url;
 use crate::transport::{Stage, StageError};

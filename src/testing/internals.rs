@@ -6,6 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use http::{Request, Uri};
 
+use crate::dispatch::route;
+use crate::dispatch::shape::Shape;
 use crate::inbox::worker::Worker;
 #[cfg(feature = "link")]
 pub use crate::link::stepped::{SteppedCaller, SteppedHub, join_by, rewrite_exchange};
@@ -13,9 +15,7 @@ pub use crate::probe::switches::{AT_KILL_POINT, PLANTED, PLANTED_EVERYWHERE, rea
 use crate::relay::endpoint_worker::LeasePolicy;
 use crate::relay::engine::{Engine, Transports};
 use crate::relay::job::Job;
-use crate::relay::route;
 use crate::relay::sender::{Finished, InFlight, Senders};
-use crate::relay::shape::Shape;
 use crate::tables::deliveries::{self, DeliveryState};
 use crate::tables::events;
 use crate::{BodyFormat, Delivery, Endpoint, Error, InboxBuilder, Message, OnQuarantine, Receiver, Result, Store};

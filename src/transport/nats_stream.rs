@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use crate::Secret;
-use crate::credentials::{Auth, Tls};
+use crate::outbox::credentials::{Auth, Tls};
 use crate::secret::StoredSecret;
 
 /// A JetStream stream, for [`Source::nats`](crate::Source::nats). Reading it needs the `nats` feature.
