@@ -1,4 +1,15 @@
--- The view through which programs emit.
+-- Deliveries, and the view through which programs emit.
+
+-- Why it was quarantined: 'unsendable', 'failed' or 'outcome-unknown'. A skipped delivery keeps it. `reason` says the
+-- same to a person.
+ALTER TABLE sealpost_deliveries ADD COLUMN cause TEXT;
+-- Older formats have only the sentence. This reads the table once, and writes only the rows that a person can retry.
+UPDATE sealpost_deliveries SET cause = CASE
+    WHEN reason GLOB 'outcome unknown*' THEN 'outcome-unknown'
+    WHEN reason GLOB 'refused: *' OR reason GLOB 'out of retries: *' THEN 'failed'
+    ELSE 'unsendable'
+END
+WHERE state = 'quarantined' OR state = 'skipped' AND reason GLOB 'outcome unknown*';
 
 CREATE VIEW sealpost_outbox AS
 SELECT

@@ -8,6 +8,7 @@ use crate::Result;
 use crate::outbox::endpoint::Settings;
 use crate::outbox::template::{Condition, Scope};
 use crate::store::Tx;
+use crate::tables::cause::Cause;
 use crate::tables::deliveries::{self, DeliveryKey, DeliveryState};
 use crate::tables::{events, templates};
 
@@ -63,7 +64,9 @@ pub(crate) fn renew(tx: &Tx<'_>, key: DeliveryKey, settings: &Settings) -> Resul
     match Judge::of(key.event).verdict(tx, settings)? {
         Verdict::Passes => deliveries::set_template(tx, key, template_number(tx, settings)?, settings.body),
         Verdict::Filtered => deliveries::end(tx, key, DeliveryState::Filtered, None).map(drop),
-        Verdict::Fails(reason) => deliveries::quarantine(tx, key, &reason, settings.holds_lanes()).map(drop),
+        Verdict::Fails(reason) => {
+            deliveries::quarantine(tx, key, &Cause::Unsendable.because(reason), settings.holds_lanes()).map(drop)
+        }
     }
 }
 

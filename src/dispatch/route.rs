@@ -14,6 +14,7 @@ use crate::clock::Millis;
 use crate::outbox::endpoint::stored::{self, StoredEndpoints};
 use crate::outbox::endpoint::{BodyFormat, Endpoint};
 use crate::store::{Store, Topic, Tx};
+use crate::tables::cause::Cause;
 use crate::tables::deliveries::{self, DeliveryKey, DeliveryState, LanePosition, NewDelivery};
 use crate::tables::events::{self, Numbering, Unrouted};
 use crate::tables::flows::{self, NO_ENDPOINT};
@@ -214,7 +215,12 @@ impl Router<'_> {
         if let Some(reason) = flaw {
             tracing::warn!(event = event.id, reason, "quarantined");
             self.tally.flow(flow).quarantines += 1;
-            deliveries::quarantine(self.tx, key, &reason, settings.is_none_or(|settings| settings.holds_lanes()))?;
+            deliveries::quarantine(
+                self.tx,
+                key,
+                &Cause::Unsendable.because(reason),
+                settings.is_none_or(|settings| settings.holds_lanes()),
+            )?;
         }
         Ok(())
     }

@@ -15,6 +15,7 @@ use crate::dispatch::shape::Shapes;
 use crate::dispatch::tally::Tally;
 use crate::limits::link::{BATCH_EVENTS, EVENT_BYTES, EVENT_FIELD_BYTES};
 use crate::tables::attempts::{self, Blame};
+use crate::tables::cause::Cause;
 use crate::tables::deliveries::{self, DeliveryKey, DeliveryState};
 use crate::tables::due::{self, Search};
 use crate::tables::events::RoutedEvent;
@@ -228,7 +229,7 @@ pub(super) fn withdraw(store: &Store, endpoint: i64, entries: &[Unsendable]) -> 
         for (entry, reason) in entries {
             peer_log::withdraw(tx, entry, acked.number)?;
             if let Some(reason) = reason
-                && deliveries::quarantine(tx, entry.key, reason, settings.holds_lanes())?
+                && deliveries::quarantine(tx, entry.key, &Cause::Unsendable.because(reason), settings.holds_lanes())?
             {
                 tracing::error!(endpoint = name, reason, "quarantined; see `sealpost quarantine list`");
                 tally.flow(entry.flow).quarantines += 1;

@@ -9,6 +9,7 @@ use crate::dispatch::shape::Shape;
 use crate::outbox::contract::stored::StoredContract;
 use crate::outbox::endpoint::Settings;
 use crate::store::Tx;
+use crate::tables::cause::Reason;
 use crate::tables::contracts;
 use crate::tables::deliveries::{DeliveryKey, Progress};
 use crate::tables::events::RoutedEvent;
@@ -54,7 +55,7 @@ pub(crate) enum NextState {
         from: Millis,
         wait: Millis,
     },
-    Quarantined(String),
+    Quarantined(Reason),
     /// It stays as it was, and its endpoint is paused.
     EndpointGone,
     /// It was never sent, and stays as it was.

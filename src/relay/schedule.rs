@@ -15,7 +15,7 @@ use crate::limits;
 use crate::outbox::endpoint::Endpoint;
 use crate::random::Random;
 use crate::tables::attempts::Blame;
-use crate::tables::deliveries::OUTCOME_UNKNOWN;
+use crate::tables::cause::Cause;
 use crate::tables::leases::Health;
 
 /// One reading of both clocks. Waits in memory use `elapsed`, which never steps.
@@ -270,8 +270,10 @@ impl Schedule {
                 self.next_probe = Duration::ZERO;
                 NextState::Delivered { ends_outage: self.breaker.accept(time.now) }
             }
-            Blame::Event if attempt.status.is_some() => NextState::Quarantined(format!("refused: {}", attempt.cause())),
-            Blame::Event => NextState::Quarantined(attempt.cause()),
+            Blame::Event if attempt.status.is_some() => {
+                NextState::Quarantined(Cause::Failed.because(format!("refused: {}", attempt.cause())))
+            }
+            Blame::Event => NextState::Quarantined(Cause::Unsendable.because(attempt.cause())),
             Blame::Gone => {
                 self.is_gone = true;
                 self.withdraw();
@@ -285,7 +287,7 @@ impl Schedule {
     fn fail(&mut self, job: &mut Job, attempt: &Attempt, time: ClockReading, random: &Random) -> NextState {
         let spends = self.tell_breaker(job, attempt, time, random);
         if attempt.is_unclear {
-            return NextState::Quarantined(format!("{OUTCOME_UNKNOWN}: {}", attempt.cause()));
+            return NextState::Quarantined(Cause::OutcomeUnknown.because(attempt.cause()));
         }
         if attempt.may_have_acted && self.endpoint.settings.never_repeats() {
             return outcome_unknown(Duration::ZERO);
@@ -293,7 +295,7 @@ impl Schedule {
         let progress = &mut job.progress;
         let wait = if spends {
             let Some(Period(wait)) = self.endpoint.settings.retry.get(progress.spent as usize) else {
-                return NextState::Quarantined(format!("out of retries: {}", attempt.cause()));
+                return NextState::Quarantined(Cause::Failed.because(format!("out of retries: {}", attempt.cause())));
             };
             (progress.spent, progress.unspent) = (progress.spent + 1, 0);
             random.jitter(*wait)
@@ -352,5 +354,5 @@ fn outcome_unknown(window: Duration) -> NextState {
         Duration::ZERO => "would not know a repeat".to_owned(),
         _ => format!("forgets its key after {}", Period(window)),
     };
-    NextState::Quarantined(format!("{OUTCOME_UNKNOWN}: the receiver may have acted on it, and {memory}"))
+    NextState::Quarantined(Cause::OutcomeUnknown.because(format!("the receiver may have acted on it, and {memory}")))
 }

@@ -57,7 +57,7 @@ fn settle(tx: &Tx<'_>, endpoint: &Endpoint, settlement: &Settlement, tally: &mut
             tracing::error!(
                 endpoint = endpoint.name,
                 event = job.event.id,
-                reason,
+                reason = reason.text,
                 "quarantined; see `sealpost explain`"
             );
             tally.flow(job.flow).quarantines += 1;

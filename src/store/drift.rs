@@ -14,7 +14,7 @@ use crate::{Error, Result};
 
 /// The [`digest`] of a new file. Building a format's model takes several times as long as all the rest of opening a
 /// file, so one that has this digest is not compared. A test says what it becomes after a change to `schema/`.
-const CURRENT_DIGEST: &str = "02d50d95007ba938dc9dcdf439de83b354fde7e66ddf3f043e823c5f4c13bda4";
+const CURRENT_DIGEST: &str = "9286a50d0ef87b9358e444541b9f1c28bde0efb520cb115186911189761e56ec";
 
 /// What a file lacks of its format.
 #[derive(Default)]

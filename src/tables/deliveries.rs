@@ -7,6 +7,7 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, 
 use rusqlite::{Connection, OptionalExtension, named_params};
 use serde::{Deserialize, Serialize};
 
+use super::cause::Reason;
 use super::text_enum::text_enum;
 use crate::clock::Millis;
 use crate::probe::planted_bug;
@@ -67,8 +68,6 @@ pub enum BodyFormat {
     Form,
 }
 
-/// How a quarantine's reason starts when a receiver may have acted and has since forgotten the key.
-pub(crate) const OUTCOME_UNKNOWN: &str = "outcome unknown";
 /// The `due_at` of a delivery that is untried and ready.
 pub(crate) const READY: Millis = 0;
 /// The `due_at` of a delivery that is to be tried again at once, whatever the clock says.
@@ -225,15 +224,16 @@ pub(crate) fn save_progress(tx: &Tx<'_>, key: DeliveryKey, progress: &Progress, 
 }
 
 /// Sets a pending delivery aside. Later ones wait for it if it `holds_lane`. Returns whether it was pending.
-pub(crate) fn quarantine(tx: &Tx<'_>, key: DeliveryKey, reason: &str, holds_lane: bool) -> Result<bool> {
+pub(crate) fn quarantine(tx: &Tx<'_>, key: DeliveryKey, reason: &Reason, holds_lane: bool) -> Result<bool> {
     let aggregate = lane_of(tx, key)?;
     let changed = tx
         .prepare_cached(
             "UPDATE sealpost_deliveries
-             SET state = 'quarantined', due_at = NULL, finished_at = ?4, reason = ?5, aggregate = iif(?6, aggregate, NULL)
+             SET state = 'quarantined', due_at = NULL, finished_at = ?4, cause = ?5, reason = ?6,
+                 aggregate = iif(?7, aggregate, NULL)
              WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state = 'pending'",
         )?
-        .execute((key.event, key.endpoint, key.replay, tx.now(), reason, holds_lane))?;
+        .execute((key.event, key.endpoint, key.replay, tx.now(), reason.cause, &reason.text, holds_lane))?;
     advance(tx, key, aggregate)?;
     Ok(changed > 0)
 }
@@ -262,7 +262,7 @@ pub(crate) fn reopen(tx: &Tx<'_>, key: DeliveryKey, forget_first_send: bool) -> 
     let changed = tx
         .prepare_cached(
             "UPDATE sealpost_deliveries
-             SET state = 'pending', spent = 0, unspent = 0, finished_at = NULL, reason = NULL,
+             SET state = 'pending', spent = 0, unspent = 0, finished_at = NULL, cause = NULL, reason = NULL,
                  first_sent_at = iif(?4, NULL, first_sent_at),
                  aggregate = iif(state = 'skipped', NULL, aggregate),
                  scheduled_at = max(scheduled_at, ?5),

@@ -10,6 +10,7 @@ pub(crate) mod backfills;
 pub(crate) mod capture_conflicts;
 pub(crate) mod capture_triggers;
 pub(crate) mod captures;
+pub(crate) mod cause;
 pub(crate) mod certificates;
 pub(crate) mod checks;
 pub(crate) mod contracts;

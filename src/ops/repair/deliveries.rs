@@ -6,14 +6,15 @@ use std::collections::BTreeSet;
 use rusqlite::Connection;
 
 use super::batches::{self, stored_reason};
-use super::obstacles::{self, is_outcome_unknown};
+use super::obstacles;
 use super::selection::Selection;
 use super::{Action, Amendment, Repair, Repaired, amend};
 use crate::dispatch::{filter, route};
 use crate::ops::{Fingerprint, words};
 use crate::outbox::endpoint::stored;
+use crate::tables::cause::Cause;
 use crate::tables::deliveries::DeliveryState::{Amended, Pending, Quarantined, Skipped};
-use crate::tables::deliveries::{self, DeliveryState, OUTCOME_UNKNOWN};
+use crate::tables::deliveries::{self, DeliveryState};
 use crate::tables::selections::deliveries::{Selected, details};
 use crate::tables::state;
 use crate::{Actor, Error, Result, Store, Tx};
@@ -176,7 +177,7 @@ fn apply(
         report.leave_out(&delivery.id, obstacle);
         return Ok(None);
     }
-    let is_unknown = is_outcome_unknown(delivery.reason.as_deref());
+    let is_unknown = delivery.cause == Some(Cause::OutcomeUnknown);
     let aggregate = delivery.aggregate.as_ref().map_or(String::new(), |(kind, id)| format!(" ({kind}/{id})"));
     let mut name = format!("event {}{aggregate} at {}", delivery.id, delivery.endpoint);
     match &repair.action {
@@ -187,9 +188,13 @@ fn apply(
             }
         }
         Action::Skip => {
-            // The reason keeps this prefix, so that a later retry still needs consent.
-            let prefix = if is_unknown { format!("{OUTCOME_UNKNOWN}; ") } else { String::new() };
-            deliveries::end(tx, delivery.key, Skipped, Some(&(prefix + &stored_reason(actor, "skipped it"))))?;
+            let prefix = if is_unknown { "outcome unknown; " } else { "" };
+            deliveries::end(
+                tx,
+                delivery.key,
+                Skipped,
+                Some(&format!("{prefix}{}", stored_reason(actor, "skipped it"))),
+            )?;
         }
         Action::Amend(amendment) => {
             let Ok(event) = amend::correction(tx, &delivery, amendment, repair.must_change)? else {
@@ -200,5 +205,5 @@ fn apply(
             report.corrections.push(correction);
         }
     }
-    Ok(Some(if is_unknown { format!("{name}, {OUTCOME_UNKNOWN}") } else { name }))
+    Ok(Some(if is_unknown { format!("{name}, outcome unknown") } else { name }))
 }

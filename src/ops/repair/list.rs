@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BinaryHeap};
 use rusqlite::Connection;
 use serde::Serialize;
 
-use super::obstacles::is_outcome_unknown;
 use super::selection::Selection;
 use crate::ops::{Aggregate, Time};
+use crate::tables::cause::Cause;
 use crate::tables::selections::deliveries::{DeliveryDetails, details, response_and_holds};
 use crate::{Result, Store};
 
@@ -87,21 +87,17 @@ impl Store {
     /// [`Error::NotFound`](crate::Error::NotFound) for an unknown id, endpoint or aggregate, and
     /// [`Error::Invalid`](crate::Error::Invalid) for too many ids.
     pub fn quarantine_groups(&self, selection: &Selection) -> Result<Vec<QuarantineGroup>> {
-        let mut totals = BTreeMap::<(String, String), (u64, Time)>::new();
+        let mut groups = BTreeMap::new();
         self.read(|connection| {
-            selection.resolve(connection)?.each_cause(connection, |(endpoint, cause, since)| {
-                let total = totals.entry((endpoint, cause)).or_insert((0, Time(since)));
-                *total = (total.0 + 1, total.1.min(Time(since)));
+            selection.resolve(connection)?.each_cause(connection, |(endpoint, reason, cause, since)| {
+                let (since, outcome_unknown) = (Time(since), cause == Some(Cause::OutcomeUnknown));
+                let group = groups.entry((endpoint.clone(), reason.clone(), outcome_unknown));
+                let group =
+                    group.or_insert(QuarantineGroup { endpoint, cause: reason, outcome_unknown, count: 0, since });
+                (group.count, group.since) = (group.count + 1, group.since.min(since));
             })
         })?;
-        let group = |((endpoint, cause), (count, since)): ((String, String), (u64, Time))| QuarantineGroup {
-            outcome_unknown: is_outcome_unknown(Some(&cause)),
-            endpoint,
-            cause,
-            count,
-            since,
-        };
-        let mut groups: Vec<_> = totals.into_iter().map(group).collect();
+        let mut groups: Vec<_> = groups.into_values().collect();
         groups.sort_by_key(|group| Reverse(group.count));
         Ok(groups)
     }
@@ -117,7 +113,7 @@ fn describe(connection: &Connection, delivery: DeliveryDetails) -> Result<Quaran
         replay: u64::try_from(delivery.key.replay).ok().filter(|replay| *replay > 0),
         state: delivery.state.as_str().to_owned(),
         since: Time(delivery.finished_at.unwrap_or(delivery.since)),
-        outcome_unknown: is_outcome_unknown(delivery.reason.as_deref()),
+        outcome_unknown: delivery.cause == Some(Cause::OutcomeUnknown),
         cause: delivery.reason,
         attempts: delivery.attempts,
         response,

@@ -9,7 +9,7 @@ use crate::dispatch::filter::{self, Judge, Verdict};
 use crate::duration::Period;
 use crate::outbox::endpoint::Settings;
 use crate::outbox::endpoint::stored::StoredEndpoints;
-use crate::tables::deliveries::OUTCOME_UNKNOWN;
+use crate::tables::cause::Cause;
 use crate::tables::events;
 use crate::tables::selections::deliveries::DeliveryDetails;
 
@@ -61,7 +61,7 @@ pub(super) fn find(
 /// Whether the receiver may have acted on it and would not know a repeat. A correction has a new idempotency key, so
 /// for it any earlier request counts, however recent.
 fn may_act_twice(delivery: &DeliveryDetails, action: &Action, settings: &Settings, now: Millis) -> bool {
-    is_outcome_unknown(delivery.reason.as_deref())
+    delivery.cause == Some(Cause::OutcomeUnknown)
         || settings.idempotency_window.zip(delivery.first_sent_at).is_some_and(|(Period(window), sent_at)| {
             matches!(action, Action::Amend(_)) || now.saturating_sub(sent_at) >= clock::millis(window)
         })
@@ -74,10 +74,6 @@ fn is_reshaped(connection: &Connection, delivery: &DeliveryDetails, settings: &S
         && delivery.first_sent_at.is_some()
         && Judge::of(key.event).verdict(connection, settings)? == Verdict::Passes
         && filter::changes_body(connection, key.event, key.endpoint, settings)?)
-}
-
-pub(super) fn is_outcome_unknown(reason: Option<&str>) -> bool {
-    reason.is_some_and(|reason| reason.starts_with(OUTCOME_UNKNOWN))
 }
 
 /// The payload rule that an event breaks as the rules stand now.

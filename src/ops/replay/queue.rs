@@ -8,7 +8,8 @@ use crate::dispatch::filter;
 use crate::outbox::endpoint::{Endpoint, stored};
 use crate::probe::{kill_point, planted_bug};
 use crate::store::Topic;
-use crate::tables::deliveries::{self, DeliveryKey, DeliveryState, NewDelivery, OUTCOME_UNKNOWN};
+use crate::tables::cause::Cause;
+use crate::tables::deliveries::{self, DeliveryKey, DeliveryState, NewDelivery};
 use crate::tables::replays::{self, QueueState, StoredReplay};
 use crate::tables::selections::replay::{Candidate, open_deliveries, positions};
 use crate::tables::{audit, flows, leases, state};
@@ -89,7 +90,7 @@ fn add_delivery(tx: &Tx<'_>, replay: &StoredReplay, endpoint: &Endpoint, event: 
         &NewDelivery { key, flow, format, template: None, place: event.place, created_at: now, delay },
     )?;
     if lacks_consent {
-        let reason = format!("{OUTCOME_UNKNOWN}: the template now gives another body than the one that was sent");
+        let reason = Cause::OutcomeUnknown.because("the template now gives another body than the one that was sent");
         deliveries::quarantine(tx, key, &reason, endpoint.settings.holds_lanes())?;
     } else {
         filter::renew(tx, key, &endpoint.settings)?;

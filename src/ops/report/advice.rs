@@ -3,7 +3,7 @@
 use super::reporter::EndpointInfo;
 use crate::clock::Millis;
 use crate::ops::words::{count, operand, shell_word, span};
-use crate::tables::deliveries::OUTCOME_UNKNOWN;
+use crate::tables::cause::Cause;
 use crate::tables::pause::Pause;
 use crate::tables::reports::delivery::DeliveryReport;
 use crate::tables::reports::state::EventState;
@@ -26,7 +26,7 @@ impl Advice {
     ) -> Self {
         let ended = format!("{} {} ago", delivery.state, span(delivery.finished_at.map_or(now, |at| at.0), now));
         let reason = delivery.reason.as_deref().unwrap_or("no reason was given");
-        let is_unknown = reason.starts_with(OUTCOME_UNKNOWN);
+        let is_unknown = delivery.cause == Some(Cause::OutcomeUnknown);
         let repair = |verb: &str| {
             format!("sealpost quarantine {verb} --endpoint {} {}", shell_word(&delivery.endpoint), operand(id))
         };
@@ -106,7 +106,7 @@ impl Advice {
 /// The stored reason ends in the status. The receiver's own words go after it.
 fn refusal(delivery: &DeliveryReport, reason: &str) -> String {
     let last = delivery.failures.last().and_then(|failure| failure.http_status.zip(failure.excerpt.as_ref()));
-    match last.filter(|(status, _)| reason.ends_with(&status.to_string())) {
+    match last.filter(|_| delivery.cause == Some(Cause::Failed)) {
         Some((_, excerpt)) => format!("{reason} \"{excerpt}\""),
         None => reason.to_owned(),
     }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::body::Reveal;
 use super::state::EventState;
 use crate::Result;
+use crate::tables::cause::Cause;
 use crate::tables::deliveries::{AT_ONCE, DeliveryKey, is_open};
 use crate::tables::select::{self, Read, fields};
 use crate::time::Time;
@@ -42,6 +43,8 @@ pub struct DeliveryReport {
     pub reason: Option<String>,
     /// The attempts that did not finish it, oldest first.
     pub failures: Vec<FailedAttempts>,
+    #[serde(skip)]
+    pub(crate) cause: Option<Cause>,
 }
 
 /// Attempts in a row that ended alike.
@@ -87,11 +90,11 @@ pub(crate) fn read(connection: &Connection, key: DeliveryKey, reveal: Reveal) ->
     let failures =
         select::all(connection, sql, (key.event, key.endpoint, key.replay, reveal >= Reveal::Answers), read)?;
     let sql = "SELECT name, nullif(replay, 0), state, since, iif(due_at > ?4, due_at, NULL), finished_at, attempts,
-                      status, max(took, 0), reason
+                      status, max(took, 0), reason, cause
                FROM sealpost_deliveries JOIN sealpost_endpoints ON number = endpoint
                WHERE event = ?1 AND endpoint = ?2 AND replay = ?3";
     let read: Read<_> = fields!(DeliveryReport: endpoint, replay, state, since, due_at, finished_at, attempts, http_status,
-        took_ms, reason; summary, next, held_by, failures);
+        took_ms, reason, cause; summary, next, held_by, failures);
     Ok(DeliveryReport {
         failures,
         ..select::one(connection, sql, (key.event, key.endpoint, key.replay, AT_ONCE), read)?

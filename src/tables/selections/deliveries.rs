@@ -4,6 +4,7 @@ use rusqlite::{Connection, Row, named_params};
 use serde_json::json;
 
 use crate::clock::Millis;
+use crate::tables::cause::Cause;
 use crate::tables::deliveries::{DeliveryKey, DeliveryState, LanePosition, NewDelivery, is_open};
 use crate::tables::{events, lossy_text, select};
 use crate::{Error, Result, Tx, text};
@@ -38,6 +39,7 @@ pub(crate) struct DeliveryDetails {
     pub(crate) state: DeliveryState,
     pub(crate) since: Millis,
     pub(crate) finished_at: Option<Millis>,
+    pub(crate) cause: Option<Cause>,
     pub(crate) reason: Option<String>,
     pub(crate) attempts: u64,
     pub(crate) first_sent_at: Option<Millis>,
@@ -47,8 +49,8 @@ pub(crate) struct DeliveryDetails {
     pub(crate) is_flawed: bool,
 }
 
-/// A delivery's endpoint, its cause, and the time since which it has been in its state.
-type Cause = (String, String, Millis);
+/// A delivery's endpoint, its reason and cause, and the time since which it has been in its state.
+type Explained = (String, String, Option<Cause>, Millis);
 
 impl DeliveryFilter<'_> {
     pub(crate) fn each(&self, connection: &Connection, mut visit: impl FnMut(Selected)) -> Result<()> {
@@ -58,9 +60,9 @@ impl DeliveryFilter<'_> {
         })
     }
 
-    pub(crate) fn each_cause(&self, connection: &Connection, mut visit: impl FnMut(Cause)) -> Result<()> {
+    pub(crate) fn each_cause(&self, connection: &Connection, mut visit: impl FnMut(Explained)) -> Result<()> {
         let columns = "(SELECT name FROM sealpost_endpoints WHERE number = d.endpoint),
-                       coalesce(d.reason, d.state), coalesce(d.finished_at, d.since)";
+                       coalesce(d.reason, d.state), d.cause, coalesce(d.finished_at, d.since)";
         self.each_row(connection, columns, |row| Ok(row.try_into().map(&mut visit)?))
     }
 
@@ -131,7 +133,7 @@ pub(crate) fn aggregate_number(connection: &Connection, aggregate: &(String, Str
 pub(crate) fn details(connection: &Connection, key: DeliveryKey) -> Result<Option<DeliveryDetails>> {
     let sql = "SELECT d.event, d.endpoint, d.replay, e.id, e.type, e.aggregate_type, e.aggregate_id, e.content_type,
                       p.name, d.state, d.since, d.finished_at, d.reason, d.attempts, d.first_sent_at,
-                      coalesce(e.delay, 0), typeof(e.payload) = 'null', e.flaw IS NOT NULL
+                      coalesce(e.delay, 0), typeof(e.payload) = 'null', e.flaw IS NOT NULL, d.cause
                FROM sealpost_deliveries AS d
                JOIN sealpost_events AS e ON e.position = d.event
                JOIN sealpost_endpoints AS p ON p.number = d.endpoint
@@ -153,6 +155,7 @@ pub(crate) fn details(connection: &Connection, key: DeliveryKey) -> Result<Optio
             delay: row.get(15)?,
             is_erased: row.get(16)?,
             is_flawed: row.get(17)?,
+            cause: row.get(18)?,
         })
     })
 }
