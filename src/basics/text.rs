@@ -1,4 +1,4 @@
-//! Rules for text that users supply.
+//! Rules for text that users supply, and for the words that we print.
 
 use crate::{Error, Result, limits};
 
@@ -20,4 +20,26 @@ pub(crate) fn check_name(kind: &str, name: &str) -> Result<()> {
 pub(crate) fn excerpt(bytes: &[u8]) -> String {
     let start = String::from_utf8_lossy(&bytes[..bytes.len().min(limits::EXCERPT_BYTES)]);
     start.trim().replace(char::is_control, " ")
+}
+
+/// The form of a word that agrees with `count`. Both are given as in `"is|are"`, unless the plural only adds an "s".
+///
+/// ```
+/// assert_eq!([1, 2].map(|count| sealpost::ops::plural(count, "body|bodies")), ["body", "bodies"]);
+/// ```
+pub fn plural(count: u64, word: &str) -> String {
+    match (word.split_once('|'), count == 1) {
+        (Some((one, _)), true) => one.to_owned(),
+        (Some((_, many)), false) => many.to_owned(),
+        (None, is_one) => format!("{word}{}", if is_one { "" } else { "s" }),
+    }
+}
+
+/// A count and its noun, as reports word them: `1 event`, `2 events`. An irregular noun is given as `"body|bodies"`.
+///
+/// ```
+/// assert_eq!([1, 2].map(|count| sealpost::ops::counted(count, "event")), ["1 event", "2 events"]);
+/// ```
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {}", plural(count, noun))
 }

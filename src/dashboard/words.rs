@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::time::Duration;
 
-use crate::ops::{MessageReport, Time, in_words};
+use crate::ops::{MessageReport, Time, in_words, plural};
 
 /// How something stands. Each is a class of the style sheet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,13 +45,13 @@ pub(super) fn number(count: impl Borrow<u64>) -> String {
 /// "1 event", "2 events".
 pub(super) fn count(count: impl Borrow<u64>, noun: &str) -> String {
     let count = *count.borrow();
-    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+    format!("{} {}", number(count), plural(count, noun))
 }
 
 /// "1 event is", "2 events are".
 pub(super) fn count_is(number: impl Borrow<u64>, noun: &str) -> String {
     let number = *number.borrow();
-    format!("{} {}", count(number, noun), if number == 1 { "is" } else { "are" })
+    format!("{} {}", count(number, noun), plural(number, "is|are"))
 }
 
 /// "a", "a and b", "a, b and c".

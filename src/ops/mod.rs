@@ -30,6 +30,7 @@ mod status;
 mod words;
 
 pub use crate::tables::certificates::CertificateStatus;
+pub use crate::text::{counted, plural};
 pub use crate::time::{Time, TimeRange};
 pub use alerts::{Alert, AlertRules};
 pub use audit::{AuditEntry, AuditFilter};

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::clock::{self, Millis};
+pub(crate) use crate::text::counted as count;
 
 /// A duration as reports word it: `31 ms`, `14 min`, `3 h`, `5 days`. It is rounded down.
 ///
@@ -21,11 +22,6 @@ pub fn in_words(duration: Duration) -> String {
 
 pub(crate) fn span(from: Millis, to: Millis) -> String {
     in_words(clock::duration(to.saturating_sub(from)))
-}
-
-/// `1 event`, `2 events`.
-pub(crate) fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Text as one word of a POSIX shell. A sender chooses its messages' ids, and people paste our advice.

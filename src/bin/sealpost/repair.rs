@@ -1,12 +1,12 @@
 //! What `quarantine` and `inbox` share: filters, and the course of a repair from count to report.
 
-use sealpost::ops::{Repair, Repaired, TimeRange};
+use sealpost::ops::{Repair, Repaired, TimeRange, counted};
 
 use crate::confirm::Confirm;
 use crate::context::{Context, ReasonFlag};
 use crate::failure::{Failure, Result};
 use crate::input;
-use crate::output::{self, counted};
+use crate::output;
 use crate::search::TimeArgs;
 
 #[derive(clap::Args)]

@@ -13,7 +13,7 @@ use crate::ops::words::shell_word;
 use crate::store::drift::Drift;
 use crate::store::{migrate, schema};
 use crate::tables::{certificates, file};
-use crate::{Error, Result, Source, Store, Verifier, limits, transport};
+use crate::{Error, Result, Source, Store, Verifier, limits, text, transport};
 
 /// The start of 2025. No clock that is right shows less.
 const EARLIEST_DATE: Millis = 1_735_689_600_000;
@@ -173,7 +173,7 @@ fn clock_faults(store: &Store, connection: &Connection) -> Result<Remarks> {
     } else if clock::duration(newest - now) > limits::CLOCK_SKEW {
         Some(problem(format!("{shows}, before the file's last entry at {}", clock::rfc3339(newest)), SET_IT))
     } else if days > 0 {
-        let detail = format!("{shows}, and has moved {days} days with nothing to confirm it");
+        let detail = format!("{shows}, and has moved {} with nothing to confirm it", text::counted(days, "day"));
         let is_jump = days > CLOCK_JUMP_DAYS && timeline.last().at >= EARLIEST_DATE;
         let next = "set the clock if it is wrong; if it is right, `sealpost prune` takes note of it";
         Some(if is_jump { problem(detail, next) } else { note(detail, next) })

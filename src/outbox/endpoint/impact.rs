@@ -5,9 +5,9 @@ pub(crate) fn fill(impact: &str, count: u64) -> String {
     let mut parts = impact.split('{');
     let mut text = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        text += &match part.split_once('}').map(|(field, rest)| (field, field.split_once('|'), rest)) {
-            Some(("count", _, rest)) => format!("{count}{rest}"),
-            Some((_, Some((one, many)), rest)) => format!("{}{rest}", if count == 1 { one } else { many }),
+        text += &match part.split_once('}') {
+            Some(("count", rest)) => format!("{count}{rest}"),
+            Some((forms, rest)) if forms.contains('|') => crate::text::plural(count, forms) + rest,
             _ => format!("{{{part}"),
         };
     }

@@ -1,5 +1,5 @@
 use indicatif::{ProgressBar, ProgressStyle};
-use sealpost::ops::{Backfill, BackfillProgress, Capture, Captured};
+use sealpost::ops::{Backfill, BackfillProgress, Capture, Captured, counted};
 use sealpost::{Actor, Store};
 use serde_json::json;
 
@@ -103,7 +103,7 @@ pub fn run(args: Args, context: &Context) -> Result {
 
 fn backfill(store: &Store, request: &Backfill, actor: &Actor, confirm: &Confirm, context: &Context) -> Result {
     let plan = store.plan_backfill(request)?;
-    let events = |count| output::counted(count, &format!("{} event", plan.event_type));
+    let events = |count| counted(count, &format!("{} event", plan.event_type));
     let endpoints = plan.endpoints.join(", ");
     if plan.emitted > 0 {
         output::note(format_args!("an earlier run stopped after {}; --restart begins anew", events(plan.emitted)));
@@ -124,7 +124,7 @@ fn backfill(store: &Store, request: &Backfill, actor: &Actor, confirm: &Confirm,
     let progress @ BackfillProgress { emitted, remaining, .. } = progress?;
     context.report(&progress, |_| say!("emitted {} for {endpoints}; a relay sends them", events(emitted)));
     if remaining > 0 {
-        let problem = format!("stopped with {} left", output::counted(remaining, "row"));
+        let problem = format!("stopped with {} left", counted(remaining, "row"));
         return Err(Failure::new(problem, "run it again, without --restart, to go on"));
     }
     Ok(())

@@ -1,9 +1,9 @@
-use sealpost::ops::{CatalogueEntry, CatalogueField, Recipient};
+use sealpost::ops::{CatalogueEntry, CatalogueField, Recipient, counted};
 use serde_json::{Value, json};
 
 use crate::context::{Context, ReasonFlag};
 use crate::failure::{Failure, Result};
-use crate::output::{self, counted, or_dash};
+use crate::output::{self, or_dash};
 
 /// List event types and their receivers, and check, draft or export their schemas
 #[derive(clap::Args)]

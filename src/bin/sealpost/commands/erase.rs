@@ -1,10 +1,9 @@
-use sealpost::ops::{Erased, Erasure};
+use sealpost::ops::{Erased, Erasure, counted};
 
 use crate::confirm::Confirm;
 use crate::context::{Context, ReasonFlag};
 use crate::failure::Result;
 use crate::input;
-use crate::output::counted;
 
 /// Remove the payloads of aggregates, events or messages from the file for good
 ///

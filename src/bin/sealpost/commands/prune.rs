@@ -1,12 +1,12 @@
 use std::time::Duration;
 
-use sealpost::ops::{Pruned, Retention};
+use sealpost::ops::{Pruned, Retention, counted};
 use sealpost::{Store, parse_duration};
 
 use crate::confirm::Confirm;
 use crate::context::Context;
 use crate::failure::Result;
-use crate::output::{self, counted};
+use crate::output;
 
 /// With `--older-than` a person is there to notice a wrong date, so a longer gap in the file's times counts as real.
 /// A jump of a year still does not.
@@ -61,16 +61,15 @@ fn retention(args: &Args, context: &Context, store: &Store) -> Result<Retention>
 
 fn counts(pruned: &Pruned) -> String {
     let Pruned { events, bodies, messages, keys, .. } = pruned;
-    let bodies = if *bodies == 1 { "1 message body".to_owned() } else { format!("{bodies} message bodies") };
+    let bodies = counted(*bodies, "message body|message bodies");
     format!("{}, {bodies} and {}", counted(*events, "event"), counted(messages + keys, "dedup key"))
 }
 
 fn warn_of_clock(pruned: &Pruned) {
     let days = pruned.uncounted_seconds / 86_400;
     if days > 0 {
-        output::note(format_args!(
-            "the clock moved {days} days with nothing to confirm it, so they add to no row's age"
-        ));
+        let days = counted(days, "day");
+        output::note(format_args!("the clock moved {days} with nothing to confirm it, so they add to no row's age"));
         output::note("  if it has been right all along, add --trust-clock");
     }
 }

@@ -1,9 +1,8 @@
-use sealpost::ops::Uninstalled;
+use sealpost::ops::{Uninstalled, counted};
 
 use crate::confirm::Confirm;
 use crate::context::Context;
 use crate::failure::Result;
-use crate::output::counted;
 
 /// Drop sealpost's tables, views and triggers, and leave the application's
 ///

@@ -2,13 +2,14 @@ mod add;
 mod list;
 mod preview;
 
+use sealpost::ops::counted;
 use sealpost::{Endpoint, Secret};
 use serde_json::json;
 
 use crate::confirm::Confirm;
 use crate::context::{Context, ReasonFlag};
 use crate::failure::{Failure, Result};
-use crate::output::{self, counted};
+use crate::output;
 
 /// List, change and test the receivers of events. Changes reach a running relay
 #[derive(clap::Args)]

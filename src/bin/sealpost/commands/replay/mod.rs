@@ -2,13 +2,13 @@ mod follow;
 
 use std::time::SystemTime;
 
-use sealpost::ops::{NotReplayed, Replay, ReplayPlan, ReplayProgress, TimeRange};
+use sealpost::ops::{NotReplayed, Replay, ReplayPlan, ReplayProgress, TimeRange, counted};
 
 use crate::confirm::Confirm;
 use crate::context::{Context, ReasonFlag};
 use crate::failure::{Failure, Result};
 use crate::input;
-use crate::output::{self, counted};
+use crate::output;
 
 /// Send an endpoint events again, or those from before it was added
 ///
