@@ -159,7 +159,7 @@ mod transport;
 
 // The basics are used everywhere, so they have short paths.
 use basics::{bounded, clock, document, duration, error, handler_error, json, limits, message, pattern, probe};
-use basics::{random, secret, text, time};
+use basics::{random, secret, text, threads, time};
 pub use {http, rusqlite};
 
 pub use clock::ManualClock;

@@ -14,4 +14,5 @@ pub(crate) mod probe;
 pub(crate) mod random;
 pub(crate) mod secret;
 pub(crate) mod text;
+pub(crate) mod threads;
 pub(crate) mod time;

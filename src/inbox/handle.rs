@@ -3,14 +3,14 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{RecvTimeoutError, Sender, TryRecvError};
 use http::{Request, Response};
 
 use super::receive::Receiver;
 use super::streams::Streams;
 use super::throttle::Throttle;
 use super::worker::Worker;
-use crate::store::{Threads, Topic, Waker, Watcher};
+use crate::store::{Topic, Watcher};
+use crate::threads::{Running, Threads};
 use crate::{Error, Result, Store, limits};
 
 /// Verifies and stores webhooks, and runs their handlers on a thread of its own. Dropping it stops that thread without
@@ -38,11 +38,6 @@ use crate::{Error, Result, Store, limits};
 #[must_use = "handlers stop running when this is dropped"]
 pub struct Inbox {
     receiver: Receiver,
-    /// Neither channel carries anything: closing it is the signal.
-    running: Option<Sender<()>>,
-    ended: crossbeam_channel::Receiver<()>,
-    waker: Waker,
-    streams: Streams,
     threads: Threads,
 }
 
@@ -73,39 +68,27 @@ impl Inbox {
     ///
     /// [`Error::Timeout`] if that handler takes longer than `timeout`.
     pub fn shutdown(mut self, timeout: Duration) -> Result<()> {
-        self.stop();
-        match self.ended.recv_timeout(timeout) {
-            Err(RecvTimeoutError::Timeout) => Err(Error::timeout(
-                "a handler was still running at shutdown",
-                "if the program ends before it does, its message is handled at the next start",
-            )),
-            _ => Ok(()),
-        }
+        let hint = "if the program ends before it does, its message is handled at the next start";
+        self.threads.shutdown(timeout, "a handler was still running at shutdown", hint)
     }
 
     pub(super) fn spawn(store: &Store, receiver: Receiver, worker: Worker, streams: Streams) -> Result<Self> {
-        let (running, stopped) = crossbeam_channel::bounded(0);
-        let (working, ended) = crossbeam_channel::bounded(0);
-        let watcher = store.watch(Topic::Inbox);
-        let threads = store.threads("inbox");
-        let inbox = Self { receiver, running: Some(running), ended, waker: watcher.waker(), streams, threads };
-        inbox.streams.start(&inbox.receiver, &inbox.threads, &stopped, &working)?;
-        let store = store.clone();
-        inbox.threads.spawn("sealpost-inbox", working, move || run(store, worker, watcher, &stopped))?;
-        Ok(inbox)
-    }
-
-    fn stop(&mut self) {
-        self.running = None;
-        self.waker.wake();
-        self.streams.close();
+        let (store, watcher) = (store.clone(), store.watch(Topic::Inbox));
+        let (waker, to_close) = (watcher.waker(), streams.clone());
+        let threads = store.threads("inbox").on_stop(move || {
+            waker.wake();
+            to_close.close();
+        });
+        streams.start(&receiver, &threads)?;
+        threads.spawn("inbox", move |running| run(store, worker, watcher, running))?;
+        Ok(Self { receiver, threads })
     }
 }
 
 /// Takes the store's handles by value, so that they are closed by the time `shutdown` returns.
-fn run(store: Store, mut worker: Worker, watcher: Watcher, stopped: &crossbeam_channel::Receiver<()>) -> Result<()> {
+fn run(store: Store, mut worker: Worker, watcher: Watcher, running: &Running) -> Result<()> {
     let (throttle, mut checked_at) = (Throttle::default(), Instant::now());
-    while stopped.try_recv() == Err(TryRecvError::Empty) {
+    while !running.is_stopped() {
         // A write checks the file by itself, but a worker that is idle, or whose reads fail, makes none.
         let stepped = if checked_at.elapsed() >= limits::HANDLER_REST {
             checked_at = Instant::now();
@@ -122,8 +105,7 @@ fn run(store: Store, mut worker: Worker, watcher: Watcher, stopped: &crossbeam_c
                 if let Some(repeats) = throttle.admit((), store.clock()) {
                     tracing::error!(error = error.one_line(), repeats, "cannot handle messages; trying again");
                 }
-                // A stop cuts this pause short, and the loop's condition then sees it.
-                let _ = stopped.recv_timeout(limits::HANDLER_REST);
+                running.sleep(limits::HANDLER_REST);
             }
         }
     }
@@ -131,12 +113,6 @@ fn run(store: Store, mut worker: Worker, watcher: Watcher, stopped: &crossbeam_c
         tracing::error!(error = error.one_line(), "cannot handle a last message before stopping");
     }
     Ok(())
-}
-
-impl Drop for Inbox {
-    fn drop(&mut self) {
-        self.stop();
-    }
 }
 
 impl fmt::Debug for Inbox {

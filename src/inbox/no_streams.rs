@@ -1,11 +1,10 @@
 //! What stands in for `streams.rs` in a build without the `nats` feature.
 
-use crossbeam_channel::{Receiver as Stopped, Sender};
-
 use super::receive::Receiver;
-use crate::store::Threads;
+use crate::threads::Threads;
 use crate::{Result, Source, Store, transport};
 
+#[derive(Clone)]
 pub(super) struct Streams;
 
 impl Streams {
@@ -16,7 +15,7 @@ impl Streams {
         }
     }
 
-    pub(super) fn start(&self, _: &Receiver, _: &Threads, _: &Stopped<()>, _: &Sender<()>) -> Result<()> {
+    pub(super) fn start(self, _: &Receiver, _: &Threads) -> Result<()> {
         Ok(())
     }
 

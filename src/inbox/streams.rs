@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use crossbeam_channel::{Sender, TryRecvError};
-
 use super::receive::Receiver;
 use super::throttle::Throttle;
-use crate::store::Threads;
 use crate::tables::state;
+use crate::threads::{Running, Threads};
 use crate::transport::nats::{Pulled, Subscription};
 use crate::{Error, Order, Result, Source, Store, limits};
 
 /// The sources that read a stream, by name.
+#[derive(Clone)]
 pub(super) struct Streams(Vec<(String, Arc<Subscription>)>);
 
 impl Streams {
@@ -28,18 +27,11 @@ impl Streams {
         Ok(Self(streams))
     }
 
-    /// Each thread runs until `stopped` closes, and holds `working` open until it has ended.
-    pub(super) fn start(
-        &self,
-        receiver: &Receiver,
-        threads: &Threads,
-        stopped: &crossbeam_channel::Receiver<()>,
-        working: &Sender<()>,
-    ) -> Result<()> {
-        for (source, subscription) in self.0.iter().cloned() {
-            let (receiver, stopped) = (receiver.clone(), stopped.clone());
-            let reader = StreamReader { source, subscription, receiver, stopped, throttle: Throttle::default() };
-            threads.spawn("sealpost-stream", working.clone(), move || reader.run())?;
+    pub(super) fn start(self, receiver: &Receiver, threads: &Threads) -> Result<()> {
+        for (source, subscription) in self.0 {
+            let reader =
+                StreamReader { source, subscription, receiver: receiver.clone(), throttle: Throttle::default() };
+            threads.spawn("stream", move |running| reader.run(running))?;
         }
         Ok(())
     }
@@ -61,30 +53,28 @@ struct StreamReader {
     source: String,
     subscription: Arc<Subscription>,
     receiver: Receiver,
-    stopped: crossbeam_channel::Receiver<()>,
     throttle: Throttle<&'static str>,
 }
 
 impl StreamReader {
-    fn run(self) -> Result<()> {
-        while self.is_running() {
-            let cause = match self.read() {
+    fn run(self, running: &Running) -> Result<()> {
+        while !running.is_stopped() {
+            let cause = match self.read(running) {
                 Ok(Err(error @ Error::File { .. })) => return Err(error),
-                Ok(Err(error)) if self.is_running() => error.one_line(),
-                Err(broker) if self.is_running() => broker,
+                Ok(Err(error)) if !running.is_stopped() => error.one_line(),
+                Err(broker) if !running.is_stopped() => broker,
                 _ => break,
             };
             self.warn("cannot consume the stream; trying again", &cause, None);
-            // A stop cuts this pause short, and the loop's condition then sees it.
-            let _ = self.stopped.recv_timeout(limits::STREAM_REST);
+            running.sleep(limits::STREAM_REST);
         }
         Ok(())
     }
 
     /// Reads until it is stopped. The outer error is the broker's, and the inner one the store's.
-    fn read(&self) -> Result<Result<()>, String> {
+    fn read(&self, running: &Running) -> Result<Result<()>, String> {
         let feed = self.subscription.open().map_err(|failure| failure.to_string())?;
-        while self.is_running() {
+        while !running.is_stopped() {
             let pulled = feed.next().map_err(|failure| failure.to_string())?;
             if !pulled.is_empty() {
                 match self.save(pulled) {
@@ -108,10 +98,6 @@ impl StreamReader {
             (message, rejection.is_none())
         });
         Ok(settled.collect())
-    }
-
-    fn is_running(&self) -> bool {
-        self.stopped.try_recv() == Err(TryRecvError::Empty)
     }
 
     fn warn(&self, what: &'static str, cause: &str, stream_sequence: Option<u64>) {

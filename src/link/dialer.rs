@@ -3,19 +3,19 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded, never, select};
+use crossbeam_channel::{Receiver, Sender, bounded, never, select};
 
 use super::box_side::{Caller, Direction, Next};
 use crate::inbox::throttle::Throttle;
 use crate::limits::link::{ANSWER_TIME, SLOWEST_BYTES_PER_SECOND};
-use crate::store::Threads;
 use crate::tables::peers::{HubAddress, Peer};
+use crate::threads::Running;
 use crate::transport::HubConnection;
 use crate::{Endpoint, Error, Result, Store, limits};
 
 /// Dropping it ends the threads, and the calls that they are in.
 pub(super) struct Dialer {
-    running: Option<Sender<()>>,
+    stop: Option<Sender<()>>,
     has_work: Sender<()>,
     connections: [Arc<HubConnection>; 2],
 }
@@ -26,7 +26,7 @@ struct CallingThread {
     /// First in, first out. So polls alternate between the two connections, and the one that is free for sending has
     /// never been idle for long enough to be closed: a sale needs no handshake.
     connections: (Sender<Arc<HubConnection>>, Receiver<Arc<HubConnection>>),
-    stopped: Receiver<()>,
+    running: Running,
     has_work: Receiver<()>,
     /// From the polling thread to the sending one.
     tell_change: Option<Sender<()>>,
@@ -34,17 +34,16 @@ struct CallingThread {
 }
 
 impl Dialer {
-    /// The threads each hold a clone of `alive` until they end.
     pub(super) fn start(
         store: &Store,
         (peer, hub): (&Peer, &HubAddress),
         endpoint: &Endpoint,
-        (threads, alive): (&Threads, &Sender<()>),
+        link: &Running,
     ) -> Result<Self> {
         endpoint.unreadable().map_or(Ok(()), Err)?;
         let connect = || HubConnection::new(&hub.url, hub.pin, &endpoint.settings).map(Arc::new);
-        let ((running, stopped), work, change, free) = (bounded(0), bounded(1), bounded(1), bounded(2));
-        let dialer = Self { running: Some(running), has_work: work.0, connections: [connect()?, connect()?] };
+        let ((stop, running), work, change, free) = (link.subgroup(), bounded(1), bounded(1), bounded(2));
+        let dialer = Self { stop: Some(stop), has_work: work.0, connections: [connect()?, connect()?] };
         for connection in &dialer.connections {
             // There is room for both.
             let _ = free.0.send(Arc::clone(connection));
@@ -53,10 +52,10 @@ impl Dialer {
             [(Direction::Send, work.1, None, change.1), (Direction::Poll, never(), Some(change.0), never())]
         {
             let Some(caller) = Caller::new(store, peer, direction) else { continue };
-            let (store, connections, stopped) = (store.clone(), free.clone(), stopped.clone());
-            let thread = CallingThread { store, caller, connections, stopped, has_work, tell_change, hub_has_changed };
+            let (store, connections, running) = (store.clone(), free.clone(), running.clone());
+            let thread = CallingThread { store, caller, connections, running, has_work, tell_change, hub_has_changed };
             let span = tracing::warn_span!("link", peer = peer.name);
-            threads.spawn("sealpost-dialer", alive.clone(), move || span.in_scope(|| thread.run()))?;
+            link.spawn("dialer", move |_| span.in_scope(|| thread.run()))?;
         }
         Ok(dialer)
     }
@@ -69,7 +68,7 @@ impl Dialer {
 
 impl Drop for Dialer {
     fn drop(&mut self) {
-        self.running = None;
+        self.stop = None;
         self.connections.iter().for_each(|connection| connection.close());
     }
 }
@@ -77,7 +76,7 @@ impl Drop for Dialer {
 impl CallingThread {
     fn run(mut self) -> Result<()> {
         let errors = Throttle::default();
-        while !self.is_stopped() {
+        while !self.running.is_stopped() {
             match self.exchange() {
                 Ok(Some(Next { rest, hub_has_changed })) => {
                     if let Some(tell) = self.tell_change.as_ref().filter(|_| hub_has_changed) {
@@ -86,15 +85,8 @@ impl CallingThread {
                     self.wait(&never(), rest);
                 }
                 Ok(None) => self.wait(&self.has_work.clone(), limits::LONGEST_BACKOFF),
-                Err(error @ Error::File { .. }) => return Err(error),
                 Err(error) => {
-                    if let Some(repeats) = errors.admit((), self.store.clock()) {
-                        tracing::error!(
-                            error = error.one_line(),
-                            repeats,
-                            "the link cannot use the file; trying again"
-                        );
-                    }
+                    survive(error, &errors, &self.store)?;
                     // Each try may fetch or send a whole batch, so they must not follow each other closely.
                     self.wait(&never(), limits::link::FILE_RETRY);
                 }
@@ -111,7 +103,7 @@ impl CallingThread {
         let started = Instant::now();
         let ended = connection.post(&call.bytes, call.wait + upload + ANSWER_TIME);
         let _ = self.connections.0.send(connection);
-        if ended.is_err() && self.is_stopped() {
+        if ended.is_err() && self.running.is_stopped() {
             return Ok(None);
         }
         self.caller.finish(&call, ended, started.elapsed()).map(Some)
@@ -119,7 +111,7 @@ impl CallingThread {
 
     fn wait(&mut self, has_work: &Receiver<()>, longest: Duration) {
         select! {
-            recv(self.stopped) -> _ => {}
+            recv(self.running.stopped) -> _ => {}
             recv(has_work) -> _ => {}
             recv(self.hub_has_changed) -> told => match told {
                 Ok(()) => self.caller.recheck(),
@@ -129,8 +121,15 @@ impl CallingThread {
             default(longest) => {}
         }
     }
+}
 
-    fn is_stopped(&self) -> bool {
-        self.stopped.try_recv() != Err(TryRecvError::Empty)
+/// Logs an error that may pass, such as a full disk. One that says that the file is gone ends the thread.
+pub(super) fn survive(error: Error, logged: &Throttle<()>, store: &Store) -> Result<()> {
+    if let Error::File { .. } = error {
+        return Err(error);
     }
+    if let Some(repeats) = logged.admit((), store.clock()) {
+        tracing::error!(error = error.one_line(), repeats, "the link cannot use the file; trying again");
+    }
+    Ok(())
 }

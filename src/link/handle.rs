@@ -2,19 +2,17 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
-
-use super::dialer::Dialer;
+use super::dialer::{self, Dialer};
 use super::hub::Hub;
 use crate::inbox::throttle::Throttle;
 use crate::limits::link::{LONGEST_REST, LOOK_GAP, LOOK_GAP_WITHOUT_PEERS};
-use crate::store::{Threads, Topic, Waker, Watcher};
+use crate::store::{Topic, Watcher};
 use crate::tables::peers::{self, HubAddress};
 use crate::tables::{endpoints, leases, state};
-use crate::{Endpoint, Error, Result, Store, limits};
+use crate::threads::{Running, Threads};
+use crate::{Endpoint, Result, Store, limits};
 
 /// Background threads that exchange events with a store's peers. Needs the `link` feature.
 ///
@@ -41,11 +39,7 @@ use crate::{Endpoint, Error, Result, Store, limits};
 #[must_use = "dropping a link stops it"]
 pub struct Link {
     hub: Hub,
-    /// Neither channel carries anything: closing it is the signal.
-    running: Option<Sender<()>>,
-    ended: Receiver<()>,
-    waker: Waker,
-    threads: Arc<Threads>,
+    threads: Threads,
 }
 
 /// A hub's key, address and stored settings. A change to any of them starts its dialer anew.
@@ -54,8 +48,6 @@ type DialerSettings = (Option<Vec<u8>>, HubAddress, String);
 struct Supervisor {
     store: Store,
     hub: Hub,
-    threads: Arc<Threads>,
-    alive: Sender<()>,
     /// By endpoint.
     dialers: HashMap<i64, (DialerSettings, Dialer)>,
     /// The file's revision when the dialers were last compared with it, and when that was.
@@ -66,28 +58,15 @@ impl Link {
     /// Starts the link.
     ///
     /// # Errors
-    /// [`Error::Io`] if its thread cannot be started.
+    /// [`Error::Io`](crate::Error::Io) if its thread cannot be started.
     pub fn start(store: &Store) -> Result<Self> {
-        let ((running, stopped), (alive, ended)) = (bounded(0), bounded(0));
-        let (watcher, threads) = (store.watch(Topic::Link), Arc::new(store.threads("link")));
+        let watcher = store.watch(Topic::Link);
         let hub = Hub::new(store, watcher.waker());
-        let link = Self {
-            hub: hub.clone(),
-            running: Some(running),
-            ended,
-            waker: watcher.waker(),
-            threads: Arc::clone(&threads),
-        };
-        let supervisor = Supervisor {
-            store: store.clone(),
-            hub,
-            threads,
-            alive: alive.clone(),
-            dialers: HashMap::new(),
-            loaded: None,
-        };
-        link.threads.spawn("sealpost-link", alive, move || supervisor.run(watcher, &stopped))?;
-        Ok(link)
+        let supervisor = Supervisor { store: store.clone(), hub: hub.clone(), dialers: HashMap::new(), loaded: None };
+        let to_stop = hub.clone();
+        let threads = store.threads("link").on_stop(move || to_stop.stop());
+        threads.spawn("link", move |running| supervisor.run(watcher, running))?;
+        Ok(Self { hub, threads })
     }
 
     /// The half that answers boxes, to hand to a web server.
@@ -98,7 +77,7 @@ impl Link {
     /// Whether the link is still at work. [`Store::check_health`] asks this too, until the link is dropped.
     ///
     /// # Errors
-    /// [`Error::File`] once one of its threads has stopped by itself, as when the file is replaced or migrated.
+    /// [`Error::File`](crate::Error::File) once one of its threads has stopped by itself, as when the file is replaced or migrated.
     pub fn check(&self) -> Result<()> {
         self.threads.check()
     }
@@ -106,51 +85,26 @@ impl Link {
     /// Ends the held polls and the calls under way, and waits for the threads. What was cut off is sent again.
     ///
     /// # Errors
-    /// [`Error::Timeout`] if a thread is still connecting or writing after `timeout`.
+    /// [`Error::Timeout`](crate::Error::Timeout) if a thread is still connecting or writing after `timeout`.
     pub fn shutdown(mut self, timeout: Duration) -> Result<()> {
-        self.stop();
-        match self.ended.recv_timeout(timeout) {
-            Err(RecvTimeoutError::Timeout) => Err(Error::timeout(
-                "a call to a hub was still under way at shutdown",
-                "nothing is lost: the next link makes it again",
-            )),
-            _ => Ok(()),
-        }
-    }
-
-    fn stop(&mut self) {
-        self.running = None;
-        self.hub.release_polls();
-        self.waker.wake();
-    }
-}
-
-impl Drop for Link {
-    fn drop(&mut self) {
-        self.stop();
+        let hint = "nothing is lost: the next link makes it again";
+        self.threads.shutdown(timeout, "a call to a hub was still under way at shutdown", hint)
     }
 }
 
 impl Supervisor {
     /// Takes the watcher by value, so that its handle on the store is closed by the time `shutdown` returns.
-    fn run(mut self, watcher: Watcher, stopped: &Receiver<()>) -> Result<()> {
+    fn run(mut self, watcher: Watcher, running: &Running) -> Result<()> {
         let errors = Throttle::default();
         // The gap bounds the cost of looking, which grows with the peers, while events are routed without pause.
         let mut gap = LOOK_GAP;
-        while stopped.recv_timeout(std::mem::replace(&mut gap, LOOK_GAP)) == Err(RecvTimeoutError::Timeout) {
-            match self.look() {
+        while running.sleep(std::mem::replace(&mut gap, LOOK_GAP)) {
+            match self.look(running) {
                 Ok(0) => gap = LOOK_GAP_WITHOUT_PEERS,
                 Ok(_) => watcher.wait(Duration::MAX),
-                Err(error @ Error::File { .. }) => return Err(error),
                 Err(error) => {
-                    if let Some(repeats) = errors.admit((), self.store.clock()) {
-                        tracing::error!(
-                            error = error.one_line(),
-                            repeats,
-                            "the link cannot use the file; trying again"
-                        );
-                    }
-                    let _ = stopped.recv_timeout(limits::STEP_RETRY);
+                    dialer::survive(error, &errors, &self.store)?;
+                    running.sleep(limits::STEP_RETRY);
                 }
             }
         }
@@ -158,7 +112,7 @@ impl Supervisor {
     }
 
     /// Returns how many peers there are.
-    fn look(&mut self) -> Result<usize> {
+    fn look(&mut self, running: &Running) -> Result<usize> {
         let now = self.store.now();
         let (revision, peers) = self
             .store
@@ -166,7 +120,7 @@ impl Supervisor {
         // A dialer that could not start, as for a missing certificate, is tried again from time to time.
         if self.loaded.is_none_or(|(loaded, at)| loaded != revision || at.elapsed() > LONGEST_REST) {
             self.store.check_file()?;
-            self.follow_hubs()?;
+            self.follow_hubs(running)?;
             self.loaded = Some((revision, Instant::now()));
         }
         let peers: HashMap<_, _> = peers.into_iter().map(|peer| (peer.endpoint, peer)).collect();
@@ -179,7 +133,7 @@ impl Supervisor {
         Ok(peers.len())
     }
 
-    fn follow_hubs(&mut self) -> Result<()> {
+    fn follow_hubs(&mut self, running: &Running) -> Result<()> {
         let mut before = std::mem::take(&mut self.dialers);
         for peer in self.store.read(peers::list)? {
             let Some(hub) = &peer.hub else { continue };
@@ -188,7 +142,7 @@ impl Supervisor {
             let settings = (peer.key.clone(), hub.clone(), stored);
             let dialer = match before.remove(&peer.endpoint).filter(|(known, _)| *known == settings) {
                 Some((_, dialer)) => Ok(dialer),
-                None => Dialer::start(&self.store, (&peer, hub), &endpoint, (&self.threads, &self.alive)),
+                None => Dialer::start(&self.store, (&peer, hub), &endpoint, running),
             };
             match dialer.map_err(|error| error.one_line()) {
                 Ok(dialer) => drop(self.dialers.insert(peer.endpoint, (settings, dialer))),

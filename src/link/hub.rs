@@ -19,7 +19,7 @@ use crate::limits::link::{CONNECTIONS_PER_BOX, EXCHANGE_BYTES, HELD_PER_BOX, OPE
 use crate::store::Waker;
 use crate::tables::peers::Readiness;
 use crate::transport::HUB_PATH;
-use crate::{Error, Store};
+use crate::{Error, Store, threads};
 
 /// The half of a [`Link`](crate::Link) that answers boxes. It is cheap to clone, and fits any web framework.
 #[derive(Clone)]
@@ -136,9 +136,7 @@ impl Hub {
         let _turn = begin.send(()).map(|()| Turn(end));
         // Compressing takes over 100 KB of stack, which each connection's thread would keep for as long as it lives.
         thread::scope(|scope| {
-            let worker = thread::Builder::new().name("sealpost-hub".to_owned()).spawn_scoped(scope, || work(session));
-            let worker = worker.map_err(|error| Error::io("cannot start a thread", error))?;
-            worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
+            threads::scoped(scope, "hub", || work(session))?.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
         })
     }
 
@@ -167,9 +165,10 @@ impl Hub {
         self.0.polls.lock().iter_mut().for_each(|polls| polls.retain(keeps_waiting));
     }
 
-    /// Ends the held polls, and holds no more.
-    pub(super) fn release_polls(&self) {
+    /// Ends the held polls and holds no more, and wakes the link's thread to see that it must stop.
+    pub(super) fn stop(&self) {
         *self.0.polls.lock() = None;
+        self.0.watcher.wake();
     }
 }
 

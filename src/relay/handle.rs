@@ -1,16 +1,17 @@
 //! Starting, draining and stopping a relay.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use crossbeam_channel::{Receiver, Sender};
 
 use super::driver::{Command, Driver};
 use super::engine::{Engine, Transports};
 use super::pool::Pool;
 use crate::store::{Store, Topic, Waker};
 use crate::tables::{due, pause, state};
+use crate::threads::Threads;
 use crate::transport::{self, Transport};
 use crate::{Endpoint, Error, Result, limits};
 
@@ -23,10 +24,9 @@ pub struct Relay {
     store: Store,
     commands: Sender<Command>,
     waker: Waker,
-    /// Gets the thread's result, unless it panicked.
-    ended: Receiver<Result<()>>,
-    /// The problem and the hint, once the file has stopped the relay.
-    stopped_by: Arc<OnceLock<(String, String)>>,
+    /// Gets the result of the last writes, if the relay was told to stop.
+    ending: Receiver<Result<()>>,
+    threads: Threads,
 }
 
 /// Options for starting a [`Relay`].
@@ -81,29 +81,25 @@ impl Relay {
         }
     }
 
-    /// Checks that the relay is still running.
+    /// Checks that the relay is still running. [`Store::check_health`] asks this too, until the relay is dropped.
     ///
     /// # Errors
     /// [`Error::File`] if it has stopped by itself, as it does when its file is replaced, reset, migrated or damaged.
     pub fn check(&self) -> Result<()> {
-        self.stopped_by.get().map_or(Ok(()), |(problem, hint)| Err(Error::file(self.store.path(), problem, hint)))
+        self.threads.check()
     }
 
     /// Sends nothing more, gives the requests in flight until `timeout` to finish, and writes their outcomes.
     ///
     /// # Errors
     /// [`Error::Timeout`] if some had to be cut off. The next relay takes those for unknown outcomes.
-    pub fn shutdown(self, timeout: Duration) -> Result<()> {
+    pub fn shutdown(mut self, timeout: Duration) -> Result<()> {
         let timeout = timeout.min(limits::LONGEST_WAIT);
         self.command(Command::Stop(Instant::now() + timeout));
-        match self.ended.recv_timeout(timeout + limits::LAST_WRITE) {
-            Ok(result) => result,
-            Err(RecvTimeoutError::Disconnected) => self.check(),
-            Err(RecvTimeoutError::Timeout) => Err(Error::timeout(
-                "the relay could not write its last outcomes in time",
-                "nothing is lost: the next relay takes up those events",
-            )),
-        }
+        let problem = "the relay could not write its last outcomes in time";
+        let hint = "nothing is lost: the next relay takes up those events";
+        self.threads.shutdown(timeout + limits::LAST_WRITE, problem, hint)?;
+        self.ending.try_recv().unwrap_or_else(|_| self.check())
     }
 
     /// Why the log up to position `end` is not drained yet, in words.
@@ -159,27 +155,16 @@ impl RelayBuilder {
     /// [`Error::Io`] if its thread cannot be started.
     pub fn start(self) -> Result<Relay> {
         let (commands, received) = crossbeam_channel::unbounded();
-        let (result, ended) = crossbeam_channel::bounded(1);
-        let watcher = self.store.watch(Topic::Relay);
-        let relay = Relay { store: self.store, commands, waker: watcher.waker(), ended, stopped_by: Arc::default() };
+        let (result, ending) = crossbeam_channel::bounded(1);
+        let (watcher, threads) = (self.store.watch(Topic::Relay), self.store.threads("relay"));
+        let relay = Relay { store: self.store, commands, waker: watcher.waker(), ending, threads };
         let (engine, pool) = (Engine::new(&relay.store, self.transports), Pool::new(&relay.store, watcher.waker()));
         let driver = Driver { store: relay.store.clone(), engine, pool, watcher, commands: received };
-        let stopped_by = Arc::clone(&relay.stopped_by);
-        let run = move || {
-            let ending = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| driver.run()));
-            let (problem, hint) = match ending {
-                Ok(Err(Error::File { problem, hint, .. })) => (problem, hint),
-                Err(_) => ("its relay panicked".to_owned(), "restart the program, and report this".to_owned()),
-                // After a drop, nobody waits for the result.
-                Ok(ending) => return drop(result.send(ending)),
-            };
-            tracing::error!(problem, hint, "the relay has stopped");
-            stopped_by.get_or_init(|| (problem, hint));
-        };
-        thread::Builder::new()
-            .name("sealpost-relay".to_owned())
-            .spawn(run)
-            .map_err(|error| Error::io("cannot start the relay's thread", error))?;
+        relay.threads.spawn("relay", move |_| match driver.run() {
+            Err(error @ Error::File { .. }) => Err(error),
+            // After a drop, nobody waits for the result.
+            ending => result.send(ending).or(Ok(())),
+        })?;
         Ok(relay)
     }
 }

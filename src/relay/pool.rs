@@ -10,8 +10,8 @@ use parking_lot::{Mutex, MutexGuard};
 use super::admission::{Admission, Verdict};
 use super::schedule::ClockReading;
 use super::sender::{InFlight, SenderState, Senders};
-use crate::limits;
 use crate::store::{Store, Waker};
+use crate::{limits, threads};
 
 /// Dropping it ends each thread once its request is over.
 pub(super) struct Pool(Arc<Shared>);
@@ -93,7 +93,7 @@ impl Shared {
         state.admission.threads += 1;
         drop(state);
         let shared = Arc::clone(self);
-        if let Err(error) = thread::Builder::new().name("sealpost-send".to_owned()).spawn(move || shared.run()) {
+        if let Err(error) = threads::detach("send", move || shared.run()) {
             let mut state = self.state.lock();
             state.admission.threads -= 1;
             state.is_waking = false;

@@ -12,13 +12,14 @@ pub(crate) mod tls;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use http::request::Parts;
 use http::{Request, Response};
 
+use crate::text::{counted, plural};
+use crate::threads::Threads;
 use crate::{Error, Receiver, Result, limits};
 use accept::Serve;
 use connections::Connections;
@@ -42,9 +43,9 @@ use socket::Timeouts;
 pub struct Server {
     address: SocketAddr,
     connections: Arc<Connections>,
-    acceptor: Option<JoinHandle<()>>,
-    #[cfg(feature = "https")]
-    refreshing: Option<tls::Refreshing>,
+    acceptor: Threads,
+    /// Keeps the certificate current, if there is one.
+    refresher: Option<Threads>,
 }
 
 impl Server {
@@ -82,39 +83,25 @@ impl Server {
     ///
     /// [`Error::Timeout`] if connections were still open after `timeout`. They are cut off.
     pub fn shutdown(mut self, timeout: Duration) -> Result<()> {
-        #[cfg(feature = "https")]
-        let started = std::time::Instant::now();
-        // An acceptor that could not be woken would never end.
-        if let Some(acceptor) = self.stop()
-            && acceptor.join().is_err()
-        {
-            tracing::error!(address = %self.address, "the thread that accepts connections panicked");
-        }
+        let started = Instant::now();
+        // The port is free once the acceptor has ended, so it is waited for even if `timeout` is zero.
+        self.acceptor.join(accept::END_TIME);
         let cut = self.connections.drain(timeout);
-        #[cfg(feature = "https")]
-        if let Some(refreshing) = self.refreshing.take() {
-            refreshing.stop(timeout.saturating_sub(started.elapsed()));
+        if let Some(refresher) = &mut self.refresher {
+            refresher.join(timeout.saturating_sub(started.elapsed()));
         }
         match cut {
             0 => Ok(()),
             cut => Err(Error::timeout(
-                format!("{cut} request(s) to {} were cut off at shutdown", self.address),
+                format!(
+                    "{} to {} {} cut off at shutdown",
+                    counted(cut as u64, "request"),
+                    self.address,
+                    plural(cut as u64, "was|were")
+                ),
                 "their senders got no answer, so they will send them again",
             )),
         }
-    }
-
-    /// Returns the acceptor if it is sure to end.
-    fn stop(&mut self) -> Option<JoinHandle<()>> {
-        let acceptor = self.acceptor.take()?;
-        self.connections.close();
-        accept::wake(self.address).is_ok().then_some(acceptor)
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.stop();
     }
 }
 
@@ -252,29 +239,17 @@ impl ServerBuilder {
             ));
         }
         #[cfg(feature = "https")]
-        let serve = match &self.tls {
-            Some(refresher) => over_tls(refresher.acceptor(), address, Box::new(handler), body_limit),
-            None => in_the_clear(Box::new(handler), body_limit),
+        let (serve, refresher) = match self.tls {
+            Some(tls) => (over_tls(tls.acceptor(), address, Box::new(handler), body_limit), Some(tls.start()?)),
+            None => (in_the_clear(Box::new(handler), body_limit), None),
         };
         #[cfg(not(feature = "https"))]
-        let serve = in_the_clear(Box::new(handler), body_limit);
-        #[cfg(feature = "https")]
-        let refreshing = self.tls.map(tls::Refresher::start).transpose()?;
+        let (serve, refresher) = (in_the_clear(Box::new(handler), body_limit), None);
         let connections = Arc::new(Connections::new(max_connections, extra_connections, max_buffered_bytes));
-        let acceptor = thread::Builder::new()
-            .name("sealpost-accept".into())
-            .spawn({
-                let connections = Arc::clone(&connections);
-                move || accept::run(&listener, &connections, &serve, timeouts)
-            })
-            .map_err(|error| Error::io("cannot start the server's thread", error))?;
-        Ok(Server {
-            address,
-            connections,
-            acceptor: Some(acceptor),
-            #[cfg(feature = "https")]
-            refreshing,
-        })
+        let (to_close, to_fill) = (Arc::clone(&connections), Arc::clone(&connections));
+        let acceptor = Threads::new("server").on_stop(move || accept::stop(&to_close, address));
+        acceptor.spawn("accept", move |_| accept::run(&listener, &to_fill, &serve, timeouts))?;
+        Ok(Server { address, connections, acceptor, refresher })
     }
 }
 

@@ -1,15 +1,15 @@
 //! Looks up a name within a deadline, and applies the address guard to what it finds.
 
+use std::io;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Instant;
-use std::{io, thread};
 
 use parking_lot::{Condvar, Mutex};
 
 use super::{Stage, StageError};
-use crate::limits;
 use crate::outbox::endpoint::address::Guard;
+use crate::{limits, threads};
 
 type Lookup = fn(&str, u16) -> io::Result<Vec<SocketAddr>>;
 
@@ -65,7 +65,7 @@ impl Host {
             *shared.answer.lock() = Some(LookupResult { at: Instant::now(), addresses });
             shared.answered.notify_all();
         };
-        let started = thread::Builder::new().name("sealpost-dns".into()).spawn(resolve);
+        let started = threads::detach("dns", resolve);
         started.map_err(|error| Stage::Dns.failed(format!("cannot start a thread: {error}")).for_shortage())?;
         Ok(Arc::clone(latest.insert(query)))
     }

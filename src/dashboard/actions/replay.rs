@@ -1,7 +1,5 @@
 //! A replay: choose the events, see their count, give a reason.
 
-use std::thread;
-
 use askama::Template;
 use http::StatusCode;
 
@@ -10,7 +8,7 @@ use crate::dashboard::fields::link;
 use crate::dashboard::response::{Output, PageBody, Problem, done};
 use crate::dashboard::words::{self, Tone};
 use crate::ops::{Replay, ReplayPlan, ReplayState, Time, TimeRange};
-use crate::{Result, Store};
+use crate::{Result, Store, threads};
 
 const FILTERS: &[&str] = &["endpoint", "since", "until", "aggregate", "id", "type", "consent"];
 
@@ -118,8 +116,8 @@ fn read(ctx: &PageContext<'_>) -> Result<(Time, Replay)> {
 /// The replay is in the file, so the chores finish what this thread cannot.
 fn queue_in_background(store: Store, number: u64) {
     let warn = move |error: &dyn std::fmt::Display| tracing::warn!(number, %error, "a replay is left to the chores");
-    let queue = move || store.continue_replay(number, |_| true).inspect_err(|error| warn(error));
-    if let Err(error) = thread::Builder::new().name("sealpost-replay".into()).spawn(queue) {
+    let queue = move || drop(store.continue_replay(number, |_| true).inspect_err(|error| warn(error)));
+    if let Err(error) = threads::detach("replay", queue) {
         warn(&error);
     }
 }

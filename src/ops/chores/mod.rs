@@ -12,14 +12,12 @@ mod wal;
 use std::fmt;
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
-
 pub(crate) use self::schedule::ChoreSchedule;
 use super::alerts::Alert;
 use super::capture::watch::CaptureWatch;
 use super::chore::Chore;
 use super::retention::chore::Pruning;
-use crate::store::Threads;
+use crate::threads::Threads;
 use crate::{Error, Result, Store};
 
 /// A background thread for scheduled work: alerts, the charts' history and the upkeep of the file.
@@ -36,9 +34,6 @@ use crate::{Error, Result, Store};
 #[derive(Debug)]
 #[must_use = "dropping the chores stops them"]
 pub struct Chores {
-    /// Nothing is sent on either: dropping the sender is the signal.
-    running: Sender<()>,
-    ended: Receiver<()>,
     threads: Threads,
 }
 
@@ -85,15 +80,12 @@ impl Chores {
     ///
     /// # Errors
     /// [`Error::Timeout`] if that takes longer than `timeout`.
-    pub fn shutdown(self, timeout: Duration) -> Result<()> {
-        drop(self.running);
-        match self.ended.recv_timeout(timeout) {
-            Err(RecvTimeoutError::Timeout) => Err(Error::timeout(
-                "a chore did not end in time",
-                "nothing is lost: it is done again at the next start",
-            )),
-            _ => Ok(()),
-        }
+    pub fn shutdown(mut self, timeout: Duration) -> Result<()> {
+        self.threads.shutdown(
+            timeout,
+            "a chore did not end in time",
+            "nothing is lost: it is done again at the next start",
+        )
     }
 }
 
@@ -112,20 +104,18 @@ impl ChoresBuilder {
     pub fn start(self) -> Result<Chores> {
         let (store, threads) = (self.store.clone(), self.store.threads("chores"));
         let mut schedule = self.build()?;
-        let (running, stopped) = crossbeam_channel::bounded(0);
-        let (ending, ended) = crossbeam_channel::bounded(0);
-        threads.spawn("sealpost-chores", ending, move || {
+        threads.spawn("chores", move |running| {
             loop {
                 // Any other error is left to the chores, which raise an alert for it.
                 if let Err(error @ Error::File { .. }) = store.check_file() {
                     return Err(error);
                 }
-                if stopped.recv_timeout(schedule.step()) != Err(RecvTimeoutError::Timeout) {
+                if !running.sleep(schedule.step()) {
                     return Ok(());
                 }
             }
         })?;
-        Ok(Chores { running, ended, threads })
+        Ok(Chores { threads })
     }
 
     /// Adds a chore, in place of any with its name.

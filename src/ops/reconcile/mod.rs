@@ -18,7 +18,7 @@ pub use self::check::Check;
 use self::run::CheckRun;
 use crate::duration::Period;
 pub use crate::tables::checks::{CheckReport, Finding};
-use crate::{Error, Result, Store, limits};
+use crate::{Error, Result, Store, limits, threads};
 
 impl Store {
     /// Runs one check on a read-only snapshot, and keeps no record of it.
@@ -59,7 +59,7 @@ fn with_timeout<T>(timeout: Period, connection: &Connection, work: impl FnOnce()
             }
         };
         let _working = working;
-        thread::Builder::new().spawn_scoped(scope, watch).map_err(|error| Error::io("cannot start a thread", error))?;
+        threads::scoped(scope, "timeout", watch)?;
         work()
     });
     outcome.map_err(|error| match error {

@@ -70,8 +70,8 @@ impl Store {
         self.read(|connection| Ok(self.status_in(&Reporter::new(connection, self.now(), Reveal::Nothing)?)?.0))
     }
 
-    /// Fails if the file is gone or cannot be read, if an inbox or the chores of this store have stopped by
-    /// themselves, or if new events have not been routed for over 10 s.
+    /// Fails if the file is gone or cannot be read, if a relay, an inbox or another part that runs on this store has
+    /// stopped by itself, or if new events have not been routed for over 10 s.
     ///
     /// It suits a liveness probe: an endpoint's outage does not fail it, since a restart would not help.
     ///

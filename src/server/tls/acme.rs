@@ -9,7 +9,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError};
 use futures_lite::future;
 use parking_lot::Mutex;
 use rustls::server::ClientHello;
@@ -21,6 +20,7 @@ use super::certificate::{Certificate, Current};
 use super::order;
 use crate::limits::tls as limits;
 use crate::tables::certificates;
+use crate::threads::Running;
 use crate::transport::tls;
 use crate::{Error, Result, Store};
 
@@ -93,12 +93,12 @@ impl Acme {
         Ok(())
     }
 
-    /// Orders a certificate if one is due. It returns early once `stop` is disconnected.
-    pub(super) fn refresh(&mut self, current: &Current, stop: &Receiver<()>) -> Result<()> {
+    /// Orders a certificate if one is due. It returns early at a stop.
+    pub(super) fn refresh(&mut self, current: &Current, running: &Running) -> Result<()> {
         self.save()?;
         self.load(current)?;
         if self.is_due(current) && self.failure.as_ref().is_none_or(|failure| failure.at.elapsed() >= failure.wait) {
-            self.renew(current, stop)?;
+            self.renew(current, running)?;
         }
         if !self.is_due(current) {
             self.failure = None;
@@ -127,7 +127,7 @@ impl Acme {
         Ok(())
     }
 
-    fn renew(&mut self, current: &Current, stop: &Receiver<()>) -> Result<()> {
+    fn renew(&mut self, current: &Current, running: &Running) -> Result<()> {
         let account_name = format!("acme account {}", self.directory.url);
         let account = self.store.write(|tx| certificates::key_or(tx, &account_name, Account::generate_key_pair()))?;
         let Some(order) = Order::begin(&self.domain) else { return Ok(()) };
@@ -136,7 +136,7 @@ impl Acme {
         if !self.is_due(current) {
             return Ok(());
         }
-        match order.finish(&self.directory, &account, stop) {
+        match order.finish(&self.directory, &account, running) {
             Ok(None) => {}
             Ok(Some((certificate, pem))) => {
                 current.set(certificate);
@@ -177,7 +177,7 @@ impl Order {
         &self,
         ca: &Directory,
         account: &[u8],
-        stop: &Receiver<()>,
+        running: &Running,
     ) -> Result<Option<(Certificate, Vec<u8>)>, String> {
         let answer_with = |answer| drop(ORDERS.lock().insert(self.domain.clone(), Some(Arc::new(answer))));
         let mut issued = pin!(order::place(&ca.client, &ca.url, account, &self.domain, answer_with));
@@ -187,7 +187,7 @@ impl Order {
                 let pem = pem?.into_bytes();
                 return Ok(Some((Certificate::from_pem(&pem).map_err(|error| error.one_line())?, pem)));
             }
-            if stop.recv_timeout(POLL) != Err(RecvTimeoutError::Timeout) {
+            if !running.sleep(POLL) {
                 return Ok(None);
             }
         }

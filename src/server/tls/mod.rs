@@ -10,6 +10,6 @@ pub(crate) mod self_signed;
 mod settings;
 mod stream;
 
-pub(super) use refresh::{Refresher, Refreshing};
+pub(super) use refresh::Refresher;
 pub use settings::Tls;
 pub(super) use stream::{Acceptor, with_https_uri};

@@ -2,9 +2,6 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
-
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
 use super::acme::Acme;
 use super::certificate::Current;
@@ -14,8 +11,8 @@ use super::settings::{Kind, Tls};
 use super::stream::Acceptor;
 use crate::clock::{self, Millis};
 use crate::limits::tls as limits;
-use crate::store::Threads;
 use crate::tables::certificates::{self, CertificateStatus};
+use crate::threads::{Running, Threads};
 use crate::time::Time;
 use crate::{Result, Store};
 
@@ -31,14 +28,6 @@ pub(crate) struct Refresher {
     current: Arc<Current>,
     status: CertificateStatus,
     reported: Option<(CertificateStatus, Millis)>,
-}
-
-/// Dropping it stops the thread.
-#[derive(Debug)]
-pub(crate) struct Refreshing {
-    stop: Sender<()>,
-    ended: Receiver<()>,
-    _threads: Threads,
 }
 
 impl Refresher {
@@ -78,23 +67,22 @@ impl Refresher {
         Acceptor::new(Arc::clone(&self.current))
     }
 
-    pub(crate) fn start(mut self) -> Result<Refreshing> {
+    pub(crate) fn start(mut self) -> Result<Threads> {
         self.report(None);
-        let ((stop, stopped), (alive, ended)) = (bounded(0), bounded(0));
         let threads = self.store.threads("certificate thread");
-        threads.spawn("sealpost-tls", alive, move || self.run(&stopped))?;
-        Ok(Refreshing { stop, ended, _threads: threads })
+        threads.spawn("tls", move |running| self.run(running))?;
+        Ok(threads)
     }
 
-    fn run(mut self, stop: &Receiver<()>) -> Result<()> {
+    fn run(mut self, running: &Running) -> Result<()> {
         loop {
             let outcome = match &mut self.provider {
                 Provider::Files(files) => files.refresh(&self.current),
                 Provider::SelfSigned => Ok(()),
-                Provider::Acme(acme) => acme.refresh(&self.current, stop),
+                Provider::Acme(acme) => acme.refresh(&self.current, running),
             };
             self.report(outcome.err().map(|error| error.one_line()));
-            if stop.recv_timeout(limits::LOOK_EVERY) != Err(RecvTimeoutError::Timeout) {
+            if !running.sleep(limits::LOOK_EVERY) {
                 return Ok(());
             }
         }
@@ -131,14 +119,5 @@ impl Refresher {
         }
         status.failing_since = problem.as_ref().map(|_| status.failing_since.unwrap_or(Time(now)));
         status.problem = problem;
-    }
-}
-
-impl Refreshing {
-    /// Waits for the thread, so that it has let go of the store.
-    pub(crate) fn stop(self, timeout: Duration) {
-        drop(self.stop);
-        // Nothing is ever sent: the channel closes when the thread ends.
-        self.ended.recv_timeout(timeout).ok();
     }
 }

@@ -2,11 +2,11 @@
 //! leave its work to a child.
 
 use std::collections::HashSet;
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::Instant;
-use std::{io, thread};
 
 use parking_lot::Mutex;
 use rustix::io::Errno;
@@ -131,7 +131,7 @@ fn linger(group: Pid, mut pipes: Pipes, slot: Arc<()>, deadline: Instant) {
         drop((slot, pipes));
         drains.into_iter().for_each(|mut drain| drop(drain.wait()));
     };
-    if let Err(error) = thread::Builder::new().name("sealpost-child".to_owned()).spawn(serve) {
+    if let Err(error) = crate::threads::detach("child", serve) {
         tracing::warn!(%error, "cannot start a thread, so the input of a command's children is closed");
     }
 }

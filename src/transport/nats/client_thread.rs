@@ -1,8 +1,8 @@
 //! The thread that runs the async client for one connection, and the way to wait on it from ours.
 
+use std::io;
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
-use std::{io, thread};
 
 use async_nats::Event;
 use parking_lot::Mutex;
@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tracing::subscriber::NoSubscriber;
 
 use crate::text::excerpt;
+use crate::threads;
 use crate::transport::{Stage, StageError};
 
 /// The protocol's `-ERR` for a message that the broker has dropped. It has no code.
@@ -37,7 +38,7 @@ impl ClientThread {
             runtime: runtime.handle().clone(),
             state: Arc::new(Signals { ended, server_error: Mutex::default() }),
         };
-        thread::Builder::new().name("sealpost-nats".into()).spawn(move || {
+        threads::detach("nats", move || {
             // The client's own logs hold payloads, and a line for every failed connection of an outage.
             let _silence = tracing::subscriber::set_default(NoSubscriber::default());
             drop(runtime.block_on(end.wait_for(|ended| *ended)));
