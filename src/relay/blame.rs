@@ -6,30 +6,17 @@ use http::header::{DATE, RETRY_AFTER};
 use http::{HeaderMap, Response};
 
 use crate::clock::{self, Millis};
-use crate::outbox::endpoint::{Kind, Settings};
+use crate::outbox::endpoint::Settings;
 use crate::probe::planted_bug;
-use crate::tables::attempts::Blame;
-use crate::transport::{Answer, Fault, Outcome, Stage};
+use crate::tables::attempts::{Blame, StatusKind};
+pub(super) use crate::transport::attempt::Attempt;
+use crate::transport::attempt::ForInbox;
+use crate::transport::{Answer, Outcome};
 use crate::{limits, text};
 
-/// One request and what came of it.
-pub(crate) struct Attempt {
-    pub(crate) at: Millis,
-    pub(crate) took: Millis,
-    pub(crate) blame: Blame,
-    pub(crate) status: Option<u16>,
-    /// The error, or the start of a failure's response, which may quote the payload.
-    pub(crate) excerpt: String,
-    pub(crate) retry_after: Option<Duration>,
-    /// Whether it had its effect, or could have had it though it failed.
-    pub(crate) may_have_acted: bool,
-    /// Its status was a success, and the rest of its answer could not be judged.
-    pub(crate) is_unclear: bool,
-    /// What went wrong, where the status does not say it.
-    cause: Option<String>,
-    /// The whole answer, for an endpoint whose replies are kept. A local endpoint's carries the message to store.
-    pub(crate) reply: Option<Response<Vec<u8>>>,
-}
+/// `EX_DATAERR` and `EX_TEMPFAIL` of `sysexits.h`.
+const BAD_EVENT: u16 = 65;
+const TRY_LATER: u16 = 75;
 
 impl Attempt {
     pub(crate) fn judge(settings: &Settings, outcome: Outcome, at: Millis, took: Millis) -> Self {
@@ -38,70 +25,62 @@ impl Attempt {
             took,
             blame,
             status: None,
+            status_kind: StatusKind::Plain,
             excerpt: text::excerpt(excerpt),
             retry_after: None,
             may_have_acted: matches!(blame, Blame::Accepted | Blame::Unknown | Blame::LikelyEvent),
-            is_unclear: false,
-            cause: None,
-            reply: None,
+            unclear: None,
+            for_inbox: None,
+        };
+        let accepted = |for_inbox| Self { for_inbox, ..plain(Blame::Accepted, b"") };
+        let answered = |response: Response<Vec<u8>>, is_whole| {
+            let code = response.status().as_u16();
+            let failure = |blame, status_kind| Self {
+                status: Some(code),
+                status_kind,
+                retry_after: retry_after(response.headers(), at + took),
+                ..plain(blame, response.body())
+            };
+            match Answer::of(settings, &response, is_whole) {
+                Answer::Yes => {
+                    let reply = settings.reply.then_some(ForInbox::Reply { response, is_whole });
+                    Self { status: Some(code), ..accepted(reply) }
+                }
+                // After a 409, the first request with this key is still running.
+                Answer::NoByStatus => Self {
+                    may_have_acted: code == 409 || !matches!(code, 400..500 | 503),
+                    ..failure(for_status(settings, code), StatusKind::Plain)
+                },
+                Answer::NoInside => Self { may_have_acted: false, ..failure(Blame::LikelyEvent, StatusKind::SaidNo) },
+                Answer::Unclear(why) => Self { unclear: Some(why), ..failure(Blame::Unknown, StatusKind::Unclear) },
+            }
         };
         match outcome {
-            Outcome::Delivered => plain(Blame::Accepted, b""),
+            Outcome::Delivered => accepted(None),
+            Outcome::Local(delivery) => accepted(Some(ForInbox::Event(delivery))),
+            Outcome::Printed { output, is_whole } => {
+                accepted(Some(ForInbox::Reply { response: Response::new(output), is_whole }))
+            }
+            Outcome::Response(response) => answered(response, true),
+            Outcome::CutShort(response) => answered(response, false),
             Outcome::Unreachable(cause) => plain(Blame::Endpoint, cause.as_bytes()),
             Outcome::Unknown(cause) => plain(Blame::Unknown, cause.as_bytes()),
             Outcome::Failed(cause) => plain(Blame::LikelyEvent, cause.as_bytes()),
             Outcome::Rejected(cause) => plain(Blame::Event, cause.as_bytes()),
             Outcome::Deferred(deferral) => plain(Blame::Endpoint, deferral.to_string().as_bytes()),
-            Outcome::Refused(refusal) => {
-                let blame = match refusal.fault {
-                    Fault::Endpoint => Blame::Endpoint,
-                    Fault::LikelyEvent => Blame::LikelyEvent,
-                    Fault::Event => Blame::Event,
-                };
-                let is_exit = refusal.stage == Stage::Command;
-                Self {
-                    status: Some(refusal.code),
-                    // A mail server that refuses has not taken the mail. A script that fails may have done half its work.
-                    may_have_acted: is_exit && blame == Blame::LikelyEvent,
-                    cause: is_exit.then(|| format!("it exited with {}", refusal.code)),
-                    ..plain(blame, &refusal.text)
-                }
+            // A mail server that refuses has not taken the mail.
+            Outcome::Bounced(bounce) => {
+                Self { status: Some(bounce.code), may_have_acted: false, ..plain(bounce.blame, bounce.text.as_bytes()) }
             }
-            Outcome::Response(response) => {
-                let code = response.status().as_u16();
-                let status = matches!(settings.kind(), Kind::Url(_) | Kind::Custom).then_some(code);
-                let failure = |blame| Self {
-                    status,
-                    retry_after: retry_after(response.headers(), at + took),
-                    ..plain(blame, response.body())
+            Outcome::Exited { code, errors } => {
+                let blame = match code {
+                    BAD_EVENT => Blame::Event,
+                    TRY_LATER => Blame::Endpoint,
+                    // It may have done half its work.
+                    _ => Blame::LikelyEvent,
                 };
-                match Answer::of(settings, &response) {
-                    Answer::Yes => {
-                        let reply = (settings.reply || settings.local).then_some(response);
-                        Self { status, reply, ..plain(Blame::Accepted, b"") }
-                    }
-                    // After a 409, the first request with this key is still running.
-                    Answer::NoByStatus => Self {
-                        may_have_acted: code == 409 || !matches!(code, 400..500 | 503),
-                        ..failure(for_status(settings, code))
-                    },
-                    Answer::NoInside => Self {
-                        may_have_acted: false,
-                        cause: Some(format!("it said no, with status {code}")),
-                        ..failure(Blame::LikelyEvent)
-                    },
-                    Answer::Unclear(why) => Self { is_unclear: true, cause: Some(why), ..failure(Blame::Unknown) },
-                }
+                Self { status: Some(code), status_kind: StatusKind::ExitCode, ..plain(blame, &errors) }
             }
-        }
-    }
-
-    /// What went wrong, without the response's body: fit for a log, and for grouping.
-    pub(crate) fn cause(&self) -> String {
-        match (&self.cause, self.status) {
-            (Some(cause), _) => cause.clone(),
-            (None, Some(status)) => format!("it answered {status}"),
-            (None, None) => self.excerpt.clone(),
         }
     }
 }

@@ -6,7 +6,6 @@
 
 use std::time::Duration;
 
-use super::blame::Attempt;
 use crate::clock::{self, Millis};
 use crate::limits;
 use crate::outbox::endpoint::Settings;
@@ -14,6 +13,7 @@ use crate::probe::planted_bug;
 use crate::tables::attempts::Blame;
 use crate::tables::deliveries::Progress;
 use crate::tables::leases::Health;
+use crate::transport::attempt::Attempt;
 
 #[derive(Default)]
 pub(crate) struct Breaker {

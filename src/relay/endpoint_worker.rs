@@ -148,7 +148,7 @@ impl EndpointWorker {
             return Ok(false);
         }
         for Settlement { job, attempt, next } in &self.unsettled {
-            let has_reply = attempt.as_ref().is_some_and(|attempt| attempt.reply.is_some());
+            let has_reply = attempt.as_ref().is_some_and(|attempt| attempt.for_inbox.is_some());
             if has_reply
                 || !matches!(next, NextState::Delivered { ends_outage: false })
                 || job.lane.map_or(Ok(false), |lane| deliveries::shares_lane(connection, job.key, lane))?

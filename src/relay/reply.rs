@@ -8,14 +8,19 @@ use super::job::ClaimedDelivery;
 use crate::store::Tx;
 use crate::tables::events;
 use crate::tables::messages::{self, StoredReply};
-use crate::transport::CutShort;
 use crate::{Endpoint, Message, Result};
 
 /// This shares a transaction with the delivery, so neither is saved without the other.
 ///
 /// A receiver that knows a replay for a repeat gives the same answer, which is a duplicate. One that acts again gives
 /// another, such as a second label that has been paid for, and that is a message with an id of its own.
-pub(super) fn keep(tx: &Tx<'_>, endpoint: &Endpoint, job: &ClaimedDelivery, answer: &Response<Vec<u8>>) -> Result<()> {
+pub(super) fn keep(
+    tx: &Tx<'_>,
+    endpoint: &Endpoint,
+    job: &ClaimedDelivery,
+    answer: &Response<Vec<u8>>,
+    is_whole: bool,
+) -> Result<()> {
     // It was erased while the request was in flight, and the reply may quote it.
     if events::is_erased(tx, job.key.event)? {
         return Ok(());
@@ -32,7 +37,7 @@ pub(super) fn keep(tx: &Tx<'_>, endpoint: &Endpoint, job: &ClaimedDelivery, answ
             format!("{}~{}", event.id, u64::from(last.unwrap_or(1)) + 1)
         }
     };
-    let flaw = if answer.extensions().get::<CutShort>().is_some() {
+    let flaw = if !is_whole {
         Some(format!("the reply was cut short after {} bytes", body.len()))
     } else {
         let cannot_tell = earlier.iter().any(|it| it.fingerprint.is_none() && it.body.is_none());

@@ -5,7 +5,6 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::blame::Attempt;
 use super::breaker::{Allowed, Breaker, backoff};
 use super::job::{Job, NextState, Settlement};
 use super::read_ahead::Share;
@@ -17,6 +16,7 @@ use crate::random::Random;
 use crate::tables::attempts::Blame;
 use crate::tables::cause::Cause;
 use crate::tables::leases::Health;
+use crate::transport::attempt::Attempt;
 
 /// One reading of both clocks. Waits in memory use `elapsed`, which never steps.
 #[derive(Clone, Copy)]
@@ -286,7 +286,7 @@ impl Schedule {
 
     fn fail(&mut self, job: &mut Job, attempt: &Attempt, time: ClockReading, random: &Random) -> NextState {
         let spends = self.tell_breaker(job, attempt, time, random);
-        if attempt.is_unclear {
+        if attempt.unclear.is_some() {
             return NextState::Quarantined(Cause::OutcomeUnknown.because(attempt.cause()));
         }
         if attempt.may_have_acted && self.endpoint.settings.never_repeats() {

@@ -8,13 +8,13 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::admission::Usage;
-use super::blame::Attempt;
 use super::job::Job;
 use super::schedule::{ClockReading, Schedule};
 use crate::outbox::endpoint::Endpoint;
 use crate::probe::planted_bug;
 use crate::store::Store;
 use crate::tables::attempts::Blame;
+use crate::transport::attempt::Attempt;
 use crate::transport::{Deferral, Outcome, Transport};
 use crate::{clock, limits};
 

@@ -1,14 +1,12 @@
 //! Writes a batch of outcomes. The caller has checked, in the same transaction, that it still holds the lease.
 
-use super::blame::Attempt;
 use super::job::{ClaimedDelivery, NextState, Settlement};
 use super::{endpoints, local, reply};
 use crate::dispatch::tally::Tally;
 use crate::store::{Actor, Tx};
-use crate::tables::attempts;
 use crate::tables::deliveries::{self, AT_ONCE};
 use crate::tables::history::{self, FAILURES};
-use crate::transport::ForInbox;
+use crate::transport::attempt::{Attempt, ForInbox};
 use crate::{Endpoint, Result};
 
 pub(super) fn batch(tx: &Tx<'_>, number: i64, endpoint: &Endpoint, settlements: &[Settlement]) -> Result<()> {
@@ -29,16 +27,14 @@ fn settle(tx: &Tx<'_>, endpoint: &Endpoint, settlement: &Settlement, tally: &mut
     if attempt.is_some() {
         job.save_breach(tx)?;
     }
-    if let Some(response) = attempt.as_ref().and_then(|attempt| attempt.reply.as_ref())
-        && response.extensions().get::<ForInbox>().is_none()
-    {
-        reply::keep(tx, endpoint, job, response)?;
+    if let Some(Attempt { for_inbox: Some(ForInbox::Reply { response, is_whole }), .. }) = attempt {
+        reply::keep(tx, endpoint, job, response, *is_whole)?;
     }
     match (next, attempt) {
         (NextState::Delivered { .. }, Some(attempt)) => return deliver(tx, endpoint, job, attempt, tally),
         (NextState::Withdrawn, _) if !job.stamped => return Ok(()),
         (_, Some(attempt)) => {
-            record(tx, job, attempt)?;
+            attempt.record(tx, job.key, job.progress.attempts)?;
             tally.flow(job.flow).failures += 1;
             tally.note(job.flow, attempt.at, FAILURES);
         }
@@ -85,14 +81,14 @@ fn deliver(
     tally: &mut Tally,
 ) -> Result<()> {
     let finished_at = attempt.at + attempt.took;
-    let for_inbox = attempt.reply.as_ref().and_then(|reply| reply.extensions().get::<ForInbox>());
+    let is_local = matches!(attempt.for_inbox, Some(ForInbox::Event(_)));
     if !deliveries::deliver(tx, job.key, job.lane, job.progress.attempts, (finished_at, attempt.status, attempt.took))?
     {
         // It was skipped, amended or cancelled while in flight. The record shows that it arrived all the same,
         // which a local delivery has not.
-        return if for_inbox.is_some() { Ok(()) } else { record(tx, job, attempt) };
+        return if is_local { Ok(()) } else { attempt.record(tx, job.key, job.progress.attempts) };
     }
-    if let Some(ForInbox(delivery)) = for_inbox {
+    if let Some(ForInbox::Event(delivery)) = &attempt.for_inbox {
         local::store(tx, endpoint, delivery, job.lane.is_some() || delivery.sequence.is_some())?;
     }
     if job.key.replay == 0 {
@@ -100,9 +96,4 @@ fn deliver(
         tally.note(job.flow, finished_at, history::bucket(finished_at - job.since));
     }
     Ok(())
-}
-
-fn record(tx: &Tx<'_>, job: &ClaimedDelivery, attempt: &Attempt) -> Result<()> {
-    let Attempt { at, took, blame, status, excerpt, .. } = attempt;
-    attempts::record(tx, job.key, job.progress.attempts, (*at, *took), (*blame, *status, excerpt))
 }

@@ -14,7 +14,7 @@ use crate::{Error, Result};
 
 /// The [`digest`] of a new file. Building a format's model takes several times as long as all the rest of opening a
 /// file, so one that has this digest is not compared. A test says what it becomes after a change to `schema/`.
-const CURRENT_DIGEST: &str = "9286a50d0ef87b9358e444541b9f1c28bde0efb520cb115186911189761e56ec";
+const CURRENT_DIGEST: &str = "1295adec4cbd14605fb60ad7c2051425b18bbed60125980f040d6fbfab6e016d";
 
 /// What a file lacks of its format.
 #[derive(Default)]

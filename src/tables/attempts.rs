@@ -21,18 +21,44 @@ text_enum! {
     }
 }
 
+text_enum! {
+    /// How an attempt's status is to be read.
+    pub(crate) enum StatusKind {
+        /// An HTTP status or a mail server's code, which speaks for itself.
+        Plain = "plain",
+        /// A success, in an answer that said no.
+        SaidNo = "said-no",
+        /// A success, in an answer that could not be judged.
+        Unclear = "unclear",
+        ExitCode = "exit-code",
+    }
+}
+
+impl StatusKind {
+    pub(crate) fn describe(self, status: u16) -> String {
+        match self {
+            Self::Plain => status.to_string(),
+            Self::SaidNo => format!("it said no, with status {status}"),
+            Self::Unclear => format!("its answer was unclear, with status {status}"),
+            Self::ExitCode => format!("it exited with {status}"),
+        }
+    }
+}
+
 /// Adds an attempt to the last record if that has the same outcome, so that a week's outage stays one row.
 pub(crate) fn record(
     tx: &Tx<'_>,
     key: DeliveryKey,
     number: u32,
     (at, took): (Millis, Millis),
-    (blame, status, excerpt): (Blame, Option<u16>, &str),
+    (blame, status, excerpt): (Blame, Option<(u16, StatusKind)>, &str),
 ) -> Result<()> {
+    let (status, kind) = status.unzip();
+    let kind = kind.unwrap_or(StatusKind::Plain);
     let values = named_params! {
         ":event": key.event, ":endpoint": key.endpoint, ":replay": key.replay,
         ":attempt": number, ":at": at, ":took": took,
-        ":outcome": blame, ":status": status, ":excerpt": excerpt,
+        ":outcome": blame, ":status": status, ":kind": kind, ":excerpt": excerpt,
     };
     // An erased event must not get a new excerpt, which may quote its payload.
     let mut merge = tx.prepare_cached(
@@ -40,13 +66,14 @@ pub(crate) fn record(
          SET count = count + 1, last_at = :at, took = :took,
              excerpt = (SELECT :excerpt FROM sealpost_events WHERE position = :event AND payload IS NOT NULL)
          WHERE event = :event AND endpoint = :endpoint AND replay = :replay
-           AND attempt + count = :attempt AND outcome = :outcome AND status IS :status",
+           AND attempt + count = :attempt AND outcome = :outcome AND status IS :status AND status_kind = :kind",
     )?;
     if merge.execute(values)? == 0 {
         tx.prepare_cached(
             "INSERT OR REPLACE INTO sealpost_attempts
-                 (event, endpoint, replay, attempt, count, first_at, last_at, took, outcome, status, excerpt)
-             SELECT :event, :endpoint, :replay, :attempt, 1, :at, :at, :took, :outcome, :status,
+                 (event, endpoint, replay, attempt, count, first_at, last_at, took, outcome, status, status_kind,
+                  excerpt)
+             SELECT :event, :endpoint, :replay, :attempt, 1, :at, :at, :took, :outcome, :status, :kind,
                     iif(payload IS NULL, NULL, :excerpt)
              FROM sealpost_events WHERE position = :event",
         )?

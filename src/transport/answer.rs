@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use http::Response;
 use serde_json::value::RawValue;
 
-use super::CutShort;
 use crate::outbox::endpoint::Settings;
 use crate::outbox::template::{Condition, Scope};
 
@@ -20,11 +19,10 @@ pub(crate) enum Answer {
 }
 
 impl Answer {
-    pub(crate) fn of(settings: &Settings, response: &Response<Vec<u8>>) -> Self {
+    pub(crate) fn of(settings: &Settings, response: &Response<Vec<u8>>, is_whole: bool) -> Self {
         if !settings.is_success(response.status().as_u16()) {
             return Self::NoByStatus;
         }
-        let is_whole = response.extensions().get::<CutShort>().is_none();
         let is_yes = match &settings.success_when {
             Some(rule) => Condition::on_answers(rule)
                 .map_err(|error| error.one_line())

@@ -71,7 +71,7 @@ impl Endpoint {
             transport.try_send(&test_delivery(&self.settings, &clock).map_err(|why| Stage::Settings.failed(why))?)
         });
         let http_status = match &outcome {
-            Ok(Outcome::Response(response)) if self.settings.url.is_some() => Some(response.status().as_u16()),
+            Ok(Outcome::Response(response) | Outcome::CutShort(response)) => Some(response.status().as_u16()),
             _ => None,
         };
         let (failed, detail) = match outcome.and_then(|outcome| judge(&self.settings, outcome)) {
@@ -84,15 +84,15 @@ impl Endpoint {
 }
 
 fn judge(settings: &Settings, outcome: Outcome) -> Result<String, StageError> {
-    let response = match outcome {
-        Outcome::Response(_) if settings.local => return Ok("needs no connection; settings accepted".to_owned()),
-        Outcome::Response(_) if settings.command.is_some() => return Ok("accepted".to_owned()),
-        Outcome::Refused(refusal) => {
-            let code = if refusal.stage == Stage::Command { "exit code " } else { "" };
-            return Err(refusal.stage.failed(format!("{code}{} {:?}", refusal.code, excerpt(&refusal.text))));
+    let (response, is_whole) = match outcome {
+        Outcome::Response(response) => (response, true),
+        Outcome::CutShort(response) => (response, false),
+        Outcome::Delivered | Outcome::Printed { .. } => return Ok("accepted".to_owned()),
+        Outcome::Local(_) => return Ok("needs no connection; settings accepted".to_owned()),
+        Outcome::Exited { code, errors } => {
+            return Err(Stage::Command.failed(format!("exit code {code} {:?}", excerpt(&errors))));
         }
-        Outcome::Response(response) => response,
-        Outcome::Delivered => return Ok("accepted".to_owned()),
+        Outcome::Bounced(it) => return Err(it.stage.failed(format!("{} {:?}", it.code, excerpt(it.text.as_bytes())))),
         Outcome::Rejected(why) => return Err(Stage::Settings.failed(why)),
         Outcome::Deferred(why) => return Err(Stage::Connection.failed(why.to_string())),
         Outcome::Unreachable(why) | Outcome::Unknown(why) | Outcome::Failed(why) => {
@@ -100,7 +100,7 @@ fn judge(settings: &Settings, outcome: Outcome) -> Result<String, StageError> {
         }
     };
     let status = response.status().as_u16();
-    let answer = Answer::of(settings, &response);
+    let answer = Answer::of(settings, &response, is_whole);
     let way_out = match (&answer, status) {
         (Answer::Yes, _) => return Ok(format!("accepted with {status}")),
         (Answer::Unclear(why), _) => why,

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::refusal::Refusal;
+use super::Stage;
 use crate::outbox::endpoint::BodyFormat;
+use crate::tables::attempts::Blame;
 
 /// Carries events to anything. The relay keeps their order, retries and quarantine.
 ///
@@ -112,12 +113,31 @@ pub enum Outcome {
     Failed(String),
     /// The event can never be sent as it is. It is quarantined at once.
     Rejected(String),
-    /// For the built-in transports alone.
+    // The rest are for the built-in transports alone.
+    /// An answer whose body is over the limit or broke off.
     #[doc(hidden)]
-    Refused(Refusal),
-    /// For the built-in transports alone.
+    CutShort(http::Response<Vec<u8>>),
+    /// A command succeeded, and its output is to be kept.
+    #[doc(hidden)]
+    Printed { output: Vec<u8>, is_whole: bool },
+    /// A command failed. What it wrote may quote the event, so it stays out of logs and is erased with the payload.
+    #[doc(hidden)]
+    Exited { code: u16, errors: Vec<u8> },
+    #[doc(hidden)]
+    Bounced(Bounce),
+    /// This is to be stored in the file's own inbox, in the transaction that settles it.
+    #[doc(hidden)]
+    Local(Box<Delivery>),
     #[doc(hidden)]
     Deferred(Deferral),
+}
+
+/// A mail server's negative reply. The text may quote the event, and is kept as a command's errors are.
+pub struct Bounce {
+    pub(crate) stage: Stage,
+    pub(crate) blame: Blame,
+    pub(crate) code: u16,
+    pub(crate) text: String,
 }
 
 /// Why a request goes back to the front of its queue. It is no attempt, and counts against nobody.
@@ -143,12 +163,12 @@ impl fmt::Debug for Outcome {
             Self::Unknown(reason) => write!(f, "Unknown({reason:?})"),
             Self::Failed(reason) => write!(f, "Failed({reason:?})"),
             Self::Rejected(reason) => write!(f, "Rejected({reason:?})"),
-            Self::Refused(refusal) => write!(f, "Refused({})", refusal.code),
+            Self::CutShort(response) => write!(f, "CutShort({})", response.status().as_u16()),
+            Self::Printed { .. } => f.write_str("Printed"),
+            Self::Exited { code, .. } => write!(f, "Exited({code})"),
+            Self::Bounced(bounce) => write!(f, "Bounced({})", bounce.code),
+            Self::Local(_) => f.write_str("Local"),
             Self::Deferred(deferral) => write!(f, "Deferred({deferral:?})"),
         }
     }
 }
-
-/// In a response's extensions: its body is incomplete, being over the limit or broken off.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct CutShort;

@@ -5,10 +5,6 @@ use super::{Delivery, Outcome, StageError};
 use crate::Result;
 use crate::outbox::endpoint::Settings;
 
-/// In a response's extensions: the delivery that is to be stored.
-#[derive(Clone)]
-pub(crate) struct ForInbox(pub(crate) Delivery);
-
 pub(super) struct Local;
 
 impl Local {
@@ -19,9 +15,7 @@ impl Local {
 
 impl BuiltInTransport for Local {
     fn try_send(&self, delivery: &Delivery) -> Result<Outcome, StageError> {
-        let mut response = http::Response::new(Vec::new());
-        response.extensions_mut().insert(ForInbox(delivery.clone()));
-        Ok(Outcome::Response(response))
+        Ok(Outcome::Local(Box::new(delivery.clone())))
     }
 
     fn close(&self) {}

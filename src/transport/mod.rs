@@ -1,6 +1,7 @@
 //! Sends a delivery to its endpoint. `interface` is what the relay sees; `open` picks the transport for its kind.
 
 mod answer;
+pub(crate) mod attempt;
 mod built_in;
 #[cfg(unix)]
 mod command;
@@ -22,7 +23,6 @@ mod open;
 #[cfg_attr(not(feature = "link"), allow(dead_code, reason = "only a box that dials a self-signed hub is its client"))]
 pub(crate) mod pin;
 mod preview;
-mod refusal;
 mod reload;
 mod shared_keys;
 mod stage;
@@ -34,13 +34,11 @@ mod url;
 pub(crate) use self::http::hub::{HUB_PATH, HubConnection, NoAnswer};
 pub(crate) use answer::Answer;
 pub use diagnosis::Diagnosis;
-pub(crate) use interface::{CutShort, Deferral};
+pub(crate) use interface::Deferral;
 pub use interface::{Delivery, Outcome, Transport};
-pub(crate) use local::ForInbox;
 pub use nats_stream::NatsStream;
 pub(crate) use open::*;
 pub(crate) use preview::masked_request;
-pub(crate) use refusal::Fault;
 pub(crate) use reload::connect;
 pub(crate) use shared_keys::endpoints_sharing_keys;
 pub use stage::Stage;

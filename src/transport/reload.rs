@@ -68,9 +68,11 @@ impl Transport for Reloading {
             outcome => outcome,
         };
         match &outcome {
-            Outcome::Delivered | Outcome::Deferred(Deferral::Busy | Deferral::Resend) => {}
+            Outcome::Delivered | Outcome::Printed { .. } | Outcome::Local(_) => {}
+            Outcome::Deferred(Deferral::Busy | Deferral::Resend) => {}
             Outcome::Deferred(Deferral::Shortage(_)) => idle::close_all(),
-            Outcome::Response(response) if Answer::of(&self.endpoint.settings, response) == Answer::Yes => {}
+            Outcome::Response(response) if Answer::of(&self.endpoint.settings, response, true) == Answer::Yes => {}
+            Outcome::CutShort(response) if Answer::of(&self.endpoint.settings, response, false) == Answer::Yes => {}
             _ => self.has_failed.store(true, Ordering::Relaxed),
         }
         outcome

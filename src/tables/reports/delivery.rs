@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::body::Reveal;
 use super::state::EventState;
 use crate::Result;
+use crate::tables::attempts::StatusKind;
 use crate::tables::cause::Cause;
 use crate::tables::deliveries::{AT_ONCE, DeliveryKey, is_open};
 use crate::tables::select::{self, Read, fields};
@@ -64,14 +65,16 @@ pub struct FailedAttempts {
     pub http_status: Option<u16>,
     /// The error, or the start of the last answer.
     pub excerpt: Option<String>,
+    #[serde(skip)]
+    status_kind: StatusKind,
 }
 
 impl FailedAttempts {
     /// The status and the excerpt, as in `422 "unknown SKU"`.
     pub fn answer(&self) -> String {
-        match (self.http_status, &self.excerpt) {
+        match (self.http_status.map(|status| self.status_kind.describe(status)), &self.excerpt) {
             (Some(status), Some(excerpt)) => format!("{status} \"{excerpt}\""),
-            (Some(status), None) => status.to_string(),
+            (Some(status), None) => status,
             (None, excerpt) => excerpt.as_deref().unwrap_or("no answer").to_owned(),
         }
     }
@@ -84,9 +87,10 @@ pub(crate) fn keys(connection: &Connection, event: i64) -> Result<Vec<DeliveryKe
 
 pub(crate) fn read(connection: &Connection, key: DeliveryKey, reveal: Reveal) -> Result<DeliveryReport> {
     // With no status the excerpt is our own words for the error, which anyone may see.
-    let sql = "SELECT count, first_at, last_at, outcome, status, iif(?4 OR status IS NULL, nullif(excerpt, ''), NULL)
+    let sql = "SELECT count, first_at, last_at, outcome, status, status_kind,
+                      iif(?4 OR status IS NULL, nullif(excerpt, ''), NULL)
                FROM sealpost_attempts WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 ORDER BY attempt";
-    let read: Read<_> = fields!(FailedAttempts: count, first_at, last_at, fault, http_status, excerpt);
+    let read: Read<_> = fields!(FailedAttempts: count, first_at, last_at, fault, http_status, status_kind, excerpt);
     let failures =
         select::all(connection, sql, (key.event, key.endpoint, key.replay, reveal >= Reveal::Answers), read)?;
     let sql = "SELECT name, nullif(replay, 0), state, since, iif(due_at > ?4, due_at, NULL), finished_at, attempts,

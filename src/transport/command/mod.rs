@@ -9,17 +9,13 @@ use std::{env, process::Command};
 
 use self::process::{Ending, Finished, Processes};
 use super::built_in::{BuiltInTransport, refuse_all_but};
-use super::{CutShort, Deferral, Delivery, Fault, Outcome, Stage, StageError};
+use super::{Deferral, Delivery, Outcome, Stage, StageError};
 use crate::duration::Period;
 use crate::outbox::endpoint::Settings;
 use crate::{Error, Result, limits};
 
 /// All that a command gets of this process's environment, where the endpoints' secrets are.
 const INHERITED: [&str; 6] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
-
-/// `EX_DATAERR` and `EX_TEMPFAIL` of `sysexits.h`.
-const BAD_EVENT: u16 = 65;
-const TRY_LATER: u16 = 75;
 
 pub(super) struct Runner {
     program: PathBuf,
@@ -53,16 +49,10 @@ impl Runner {
     fn outcome(&self, Finished { ending, output, errors }: Finished) -> Outcome {
         match ending {
             Ending::Exited(0) if self.keeps_reply => {
-                let mut reply = http::Response::new(output.kept);
-                if output.is_cut_short {
-                    reply.extensions_mut().insert(CutShort);
-                }
-                Outcome::Response(reply)
+                Outcome::Printed { output: output.kept, is_whole: !output.is_cut_short }
             }
             Ending::Exited(0) => Outcome::Delivered,
-            Ending::Exited(BAD_EVENT) => Stage::Command.refused(Fault::Event, BAD_EVENT, errors.kept),
-            Ending::Exited(TRY_LATER) => Stage::Command.refused(Fault::Endpoint, TRY_LATER, errors.kept),
-            Ending::Exited(code) => Stage::Command.refused(Fault::LikelyEvent, code, errors.kept),
+            Ending::Exited(code) => Outcome::Exited { code, errors: errors.kept },
             Ending::Signalled(signal) => Outcome::Unknown(format!("the command was ended by signal {signal}")),
             Ending::TimedOut => Outcome::Unknown(format!("the command did not end within {}", Period(self.timeout))),
             Ending::Lost(why) => Outcome::Unknown(why),

@@ -20,7 +20,7 @@ use crate::transport::dns::Host;
 use crate::transport::idle::IdleConnections;
 use crate::transport::tls::{self, Certificates};
 use crate::transport::url::Url;
-use crate::transport::{CutShort, Deferral, Stage, StageError};
+use crate::transport::{Deferral, Stage, StageError};
 use crate::{Error, Result, limits};
 
 /// A request that starts this soon after its attempt did uses the agent's time-out, which saves copying its config.
@@ -53,12 +53,14 @@ pub(super) struct AttemptState {
     pub(super) deadline: Instant,
     /// A request went out on a pooled connection, which closed without answering.
     pub(super) lost_an_answer: bool,
+    /// The body of the last answer was over the limit, or broke off.
+    pub(super) is_cut_short: bool,
     has_sent: bool,
 }
 
 impl AttemptState {
     pub(super) fn until(deadline: Instant) -> Self {
-        Self { deadline, lost_an_answer: false, has_sent: false }
+        Self { deadline, lost_an_answer: false, is_cut_short: false, has_sent: false }
     }
 }
 
@@ -130,12 +132,12 @@ impl Client {
     ) -> Result<HttpResponse, StageError> {
         self.count_request(attempt)?;
         let kept = self.idle.take().unwrap_or_else(|| self.new_agent());
-        let (mut result, dialed) = connector::with_dial_flag(|| self.run(kept, request.clone(), attempt.deadline));
+        let (mut result, dialed) = connector::with_dial_flag(|| self.run(kept, request.clone(), attempt));
         if !dialed && result.as_ref().is_err_and(is_closed_by_peer) {
             attempt.lost_an_answer = true;
             // A deferred request must not meet another dead connection.
             self.count_request(attempt).inspect_err(|_| self.idle.close())?;
-            result = self.run(self.new_agent(), request.clone(), attempt.deadline);
+            result = self.run(self.new_agent(), request.clone(), attempt);
         }
         result.map_err(|error| self.explain(error))
     }
@@ -159,8 +161,13 @@ impl Client {
             .unwrap_or_else(|| Agent::with_parts(self.config.clone(), self.dialer.clone(), ResolveWhenDialing))
     }
 
-    fn run(&self, agent: Agent, request: Request<&[u8]>, deadline: Instant) -> Result<HttpResponse, ureq::Error> {
-        let left = deadline.saturating_duration_since(Instant::now());
+    fn run(
+        &self,
+        agent: Agent,
+        request: Request<&[u8]>,
+        attempt: &mut AttemptState,
+    ) -> Result<HttpResponse, ureq::Error> {
+        let left = attempt.deadline.saturating_duration_since(Instant::now());
         let request = if left + SLACK >= self.timeout {
             request
         } else {
@@ -169,21 +176,19 @@ impl Client {
         let is_get = request.method() == Method::GET;
         let response = if is_get { agent.run(request.map(|_| SendBody::none())) } else { agent.run(request) };
         // The connection goes back to its agent once the body has been read.
-        let response = self.read(response?);
+        let response = self.read(response?, attempt);
         if self.own.is_none() && self.keeps_connections {
             self.idle.keep(agent);
         }
         Ok(response)
     }
 
-    fn read(&self, response: Response<Body>) -> HttpResponse {
-        let (mut head, body) = response.into_parts();
+    fn read(&self, response: Response<Body>, attempt: &mut AttemptState) -> HttpResponse {
+        let (head, body) = response.into_parts();
         let mut bytes = Vec::new();
         let read = body.into_reader().take(self.body_limit as u64 + 1).read_to_end(&mut bytes);
-        if read.is_err() || bytes.len() > self.body_limit {
-            bytes.truncate(self.body_limit);
-            head.extensions.insert(CutShort);
-        }
+        attempt.is_cut_short = read.is_err() || bytes.len() > self.body_limit;
+        bytes.truncate(self.body_limit);
         Response::from_parts(head, bytes)
     }
 

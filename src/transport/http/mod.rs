@@ -97,13 +97,15 @@ impl BuiltInTransport for Http {
         };
         let mut attempt = AttemptState::until(Instant::now() + self.settings.timeout());
         let answer = self.send_signed(&mut request, delivery, &mut attempt);
+        let is_whole = !attempt.is_cut_short;
+        let outcome = if is_whole { Outcome::Response } else { Outcome::CutShort };
         if !attempt.lost_an_answer {
-            return answer.map(Outcome::Response);
+            return answer.map(outcome);
         }
         // The request whose answer was lost may have been acted on, whatever became of the one after it.
         let then = match answer {
-            Ok(answer) if self.settings.idempotency_window.is_none() => return Ok(Outcome::Response(answer)),
-            Ok(answer) if Answer::of(&self.settings, &answer) == Answer::Yes => return Ok(Outcome::Response(answer)),
+            Ok(answer) if self.settings.idempotency_window.is_none() => return Ok(outcome(answer)),
+            Ok(answer) if Answer::of(&self.settings, &answer, is_whole) == Answer::Yes => return Ok(outcome(answer)),
             Ok(answer) => format!("status {}", answer.status().as_u16()),
             Err(failure) if failure.stage == Stage::Answer => return Err(failure),
             Err(failure) => failure.to_string(),

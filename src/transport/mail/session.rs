@@ -14,8 +14,10 @@ use lettre::transport::smtp::response::Response;
 use super::TlsClient;
 use super::connection::Connection;
 use crate::limits;
+use crate::tables::attempts::Blame;
 use crate::text::excerpt;
-use crate::transport::{Fault, Outcome, Stage, StageError, tls};
+use crate::transport::interface::Bounce;
+use crate::transport::{Outcome, Stage, StageError, tls};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Encryption {
@@ -89,18 +91,18 @@ impl Session {
             let reply = self.connection.ask(Rcpt::new(recipient.clone(), Vec::new()));
             let reply = reply.map_err(|error| broken(Stage::Recipient, &error))?;
             if !reply.is_positive() {
-                return Ok(refusal(Stage::Recipient, &reply));
+                return Ok(bounce(Stage::Recipient, &reply));
             }
         }
         let reply = self.connection.ask(Data).map_err(|error| broken(Stage::Message, &error))?;
         if !reply.has_code(354) {
-            return Ok(refusal(Stage::Message, &reply));
+            return Ok(bounce(Stage::Message, &reply));
         }
         // From here on the server may have taken the mail, whatever we hear. To give up early is to send it twice.
         self.connection.allow_until(Instant::now() + limits::MAIL_DATA_TIME);
         let reply = self.connection.write(&as_data(&text)).and_then(|()| self.connection.read());
         let reply = reply.map_err(|error| Stage::Answer.failed(format!("no answer after the mail's data: {error}")))?;
-        Ok(if u16::from(reply.code()) / 100 == 2 { Outcome::Delivered } else { refusal(Stage::Message, &reply) })
+        Ok(if u16::from(reply.code()) / 100 == 2 { Outcome::Delivered } else { bounce(Stage::Message, &reply) })
     }
 
     /// The outcome is known by now, so the answer is not waited for.
@@ -141,26 +143,26 @@ fn broken(stage: Stage, error: &io::Error) -> StageError {
     tls::error_in(error).map_or_else(|| stage.failed(error.to_string()), |error| Stage::Tls.failed(tls::explain(error)))
 }
 
-fn refusal(stage: Stage, reply: &Response) -> Outcome {
+fn bounce(stage: Stage, reply: &Response) -> Outcome {
     let (code, text) = (u16::from(reply.code()), words(reply));
     // The subject and detail of RFC 3463's status code: "1.1" of "5.1.1".
     let status = reply.first_word().and_then(|word| word.strip_prefix(['4', '5'])?.strip_prefix('.'));
-    let (stage, fault) = match (code, status, stage) {
+    let (stage, blame) = match (code, status, stage) {
         (..400, ..) => return Outcome::Unknown(format!("the server answered {code} out of turn")),
         // Many servers put off their verdict on the sender until a recipient is named.
-        (_, Some("1.7" | "1.8"), _) => (Stage::Sender, Fault::Endpoint),
-        (530, ..) => (Stage::SignIn, Fault::Endpoint),
-        (421, ..) => (stage, Fault::Endpoint),
+        (_, Some("1.7" | "1.8"), _) => (Stage::Sender, Blame::Endpoint),
+        (530, ..) => (Stage::SignIn, Blame::Endpoint),
+        (421, ..) => (stage, Blame::Endpoint),
         // No such mailbox or domain, a malformed address, or a mailbox that has moved or is disabled.
         (500.., Some("1.1" | "1.2" | "1.3" | "1.6" | "1.10" | "2.1"), _) | (501, None, Stage::Recipient) => {
-            (stage, Fault::Event)
+            (stage, Blame::Event)
         }
         // Too large.
-        (500.., Some("2.3" | "3.4"), _) | (552, None, Stage::Message) => (stage, Fault::Event),
+        (500.., Some("2.3" | "3.4"), _) | (552, None, Stage::Message) => (stage, Blame::Event),
         // A quota, a blocked account and a refusal to relay have the same codes as a refusal of this one mail.
-        _ => (stage, Fault::LikelyEvent),
+        _ => (stage, Blame::LikelyEvent),
     };
-    stage.refused(fault, code, text)
+    Outcome::Bounced(Bounce { stage, blame, code, text })
 }
 
 fn words(reply: &Response) -> String {
