@@ -15,5 +15,6 @@ mod helpers;
 mod joining;
 mod old_files;
 mod other_box;
+mod replays;
 mod rewinds;
 mod sockets;

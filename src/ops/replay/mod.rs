@@ -1,5 +1,6 @@
 //! Sending an endpoint events again, or those from before it was added.
 
+mod at_peer;
 mod bound;
 mod chore;
 mod plan;

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::at_peer::Forecast;
 use super::bound::{events_to_send, is_reshaped};
 use crate::clock::{self, Millis};
 use crate::dispatch::route;
@@ -51,7 +52,7 @@ pub(super) fn count(store: &Store, replay: &ReplayRequest, limit: i64) -> Result
         let problem = format!("{} is a shadow, and gets no requests", endpoint.label());
         return Err(Error::invalid(problem, "turn shadow off first"));
     }
-    let (mut plan, mut reshaped) = (ReplayPlan::default(), 0);
+    let (mut plan, mut reshaped, mut at_peer) = (ReplayPlan::default(), 0, Forecast::default());
     // A snapshot for each batch, so that a long count does not pin the WAL.
     while store.read(|connection| {
         let batch = positions(connection, bound, &endpoint.name, (plan.span.1, last))?;
@@ -60,6 +61,9 @@ pub(super) fn count(store: &Store, replay: &ReplayRequest, limit: i64) -> Result
         for event in events_to_send(connection, bound, (number, &endpoint), &batch, &mut plan.left_out)? {
             plan.events += 1;
             reshaped += u64::from(is_reshaped(connection, (number, &endpoint), &event)?);
+            if endpoint.is_peer() {
+                at_peer.add(connection, (number, &endpoint), &event)?;
+            }
             plan.fingerprint.add(&[event.position], "");
             plan.corrections += u64::from(event.is_correction);
             plan.oldest = plan.oldest.into_iter().chain([Time(event.created_at)]).min();
@@ -69,6 +73,7 @@ pub(super) fn count(store: &Store, replay: &ReplayRequest, limit: i64) -> Result
     (plan.fingerprint.last, plan.fingerprint.count) = (last, plan.events);
     plan.warnings.extend(check_age(&plan, &endpoint, replay.past_window, store.now())?);
     plan.warnings.extend(check_bodies(reshaped, replay.past_window)?);
+    plan.warnings.extend(at_peer.warnings());
     let pruned = store.read(state::pruned_until)?.0;
     if let Some(until) = pruned.filter(|until| bound.ids.is_empty() && bound.since.is_none_or(|since| since <= *until))
     {

@@ -112,6 +112,19 @@ fn candidate(row: &Row<'_>) -> Result<Candidate> {
     })
 }
 
+/// The position of an aggregate's newest event that has left for a peer, acknowledged or not. 0 if none has.
+pub(crate) fn newest_sent(connection: &Connection, peer: i64, aggregate: i64) -> Result<i64> {
+    let mut query = connection.prepare_cached(
+        "SELECT coalesce(max(coalesce(r.original, r.position)), 0)
+         FROM sealpost_routed AS r INDEXED BY sealpost_routed_aggregate
+         CROSS JOIN sealpost_deliveries AS d ON d.event = r.position AND d.endpoint = +?1
+         WHERE r.aggregate = +?2 AND d.aggregate IS NOT NULL AND (d.attempts > 0 OR EXISTS (
+             SELECT 1 FROM sealpost_peer_log INDEXED BY sealpost_peer_log_event WHERE event = d.event AND endpoint = +?1
+         ))",
+    )?;
+    Ok(query.query_row((peer, aggregate), |row| row.get(0))?)
+}
+
 /// How many of a replay's deliveries are delivered, pending, quarantined and called off, and whether one is due.
 pub(crate) fn counts(connection: &Connection, replay: &StoredReplay) -> Result<(u64, u64, u64, u64, bool)> {
     let count = |states| {
