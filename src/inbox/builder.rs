@@ -116,7 +116,7 @@ impl InboxBuilder {
             if self.sources[..count].iter().any(|earlier| earlier.name == *name) {
                 return Err(Error::invalid(format!("source {name:?} is declared twice"), "give each its own name"));
             }
-            if self.store.endpoint(name).is_ok_and(|endpoint| endpoint.settings.local) {
+            if self.store.endpoint(name).is_ok_and(|endpoint| endpoint.settings.is_local()) {
                 return Err(Error::invalid(
                     format!("source {name:?} has the name of a local endpoint, which is a source already"),
                     "give it another name; a handler can name the endpoint without declaring a source",

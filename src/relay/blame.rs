@@ -43,7 +43,7 @@ impl Attempt {
             };
             match Answer::of(settings, &response, is_whole) {
                 Answer::Yes => {
-                    let reply = settings.reply.then_some(ForInbox::Reply { response, is_whole });
+                    let reply = settings.keeps_replies().then_some(ForInbox::Reply { response, is_whole });
                     Self { status: Some(code), ..accepted(reply) }
                 }
                 // After a 409, the first request with this key is still running.
@@ -88,7 +88,7 @@ impl Attempt {
 fn for_status(settings: &Settings, status: u16) -> Blame {
     planted_bug!(BlameEventForOutage => if status == 503 { return Blame::Event });
     match status {
-        _ if settings.quarantine_codes.contains(&status) => Blame::Event,
+        _ if settings.answers().quarantine_codes.contains(&status) => Blame::Event,
         401 | 403 | 407 | 429 | 503 => Blame::Endpoint,
         502 | 504 => Blame::Unknown,
         410 => Blame::Gone,

@@ -49,7 +49,7 @@ impl Store {
             }
             for (endpoint, settings) in &changes {
                 check_peer(tx, endpoint)?;
-                if endpoint.settings.local {
+                if endpoint.settings.is_local() {
                     local::add_source(tx, endpoint)?;
                 }
                 save(tx, &endpoint.name, settings).and_then(|number| try_again_now(tx, number))?;

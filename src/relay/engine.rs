@@ -286,7 +286,7 @@ impl Engine {
         }
         let given = self.transports.named.get(&endpoint.name).or(self.transports.others.as_ref()).cloned();
         // A local endpoint reaches nothing outside the file, so it works in a test harness too.
-        let given = given.filter(|_| !endpoint.settings.local);
+        let given = given.filter(|_| !endpoint.settings.is_local());
         let is_built_in = given.is_none();
         let transport = match endpoint.unreadable() {
             Some(error) => Err(error),

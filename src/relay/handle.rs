@@ -140,7 +140,7 @@ impl RelayBuilder {
     /// Lets this relay run the commands of these [`Endpoint::command`]s, which the file never holds. Endpoints of other
     /// kinds are passed over.
     pub fn commands(mut self, endpoints: impl IntoIterator<Item = Endpoint>) -> Self {
-        for endpoint in endpoints.into_iter().filter(|endpoint| endpoint.settings.command.is_some()) {
+        for endpoint in endpoints.into_iter().filter(|endpoint| endpoint.settings.is_command()) {
             // One that was read from the file has no command. The relay says so when it meets it there.
             if let Ok(transport) = transport::connect(&endpoint, self.store.clock().clone()) {
                 self.transports.named.insert(endpoint.name, transport);

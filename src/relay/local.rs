@@ -12,7 +12,7 @@ pub(super) fn add_source(tx: &Tx<'_>, endpoint: &Endpoint) -> Result<()> {
     let name = &endpoint.name;
     let taken =
         |by: &str, hint: &str| Err(Error::invalid(format!("{by} has this name"), hint).within(endpoint.label()));
-    if endpoints::settings(tx, name)?.is_some_and(|stored| !Endpoint::from_stored(name, &stored).settings.local) {
+    if endpoints::settings(tx, name)?.is_some_and(|stored| !Endpoint::from_stored(name, &stored).settings.is_local()) {
         return taken("an endpoint that is not local", "choose another name, or remove that endpoint first");
     }
     if sources::provider(tx, name)?.is_some_and(|provider| provider != LOCAL_PROVIDER) {

@@ -23,7 +23,7 @@ impl Answer {
         if !settings.is_success(response.status().as_u16()) {
             return Self::NoByStatus;
         }
-        let is_yes = match &settings.success_when {
+        let is_yes = match &settings.answers().success_when {
             Some(rule) => Condition::on_answers(rule)
                 .map_err(|error| error.one_line())
                 .and_then(|rule| rule.holds(&Scope::of_answer(response, is_whole))),

@@ -11,7 +11,7 @@ use super::open::{check, open};
 use super::template::{self, TemplatePart};
 use super::{Answer, Delivery, Outcome, Stage, StageError};
 use crate::clock::{self, Clock};
-use crate::outbox::endpoint::{BodyFormat, Endpoint, Settings};
+use crate::outbox::endpoint::{BodyFormat, Endpoint, Kind, Settings};
 use crate::outbox::form;
 use crate::random::Random;
 use crate::text::excerpt;
@@ -64,9 +64,7 @@ impl Endpoint {
     pub fn test(&self) -> Diagnosis {
         let (clock, started) = (Clock::system(), Instant::now());
         // There is no relay here to make a second request when the rate limit allows it.
-        let mut unlimited = self.clone();
-        unlimited.settings.rate_limit = None;
-        let outcome = check(self).and_then(|()| open(&unlimited, &clock));
+        let outcome = check(self).and_then(|()| open(&self.without_rate_limit(), &clock));
         let outcome = outcome.map_err(|error| Stage::Settings.failed(error.one_line())).and_then(|transport| {
             transport.try_send(&test_delivery(&self.settings, &clock).map_err(|why| Stage::Settings.failed(why))?)
         });
@@ -104,7 +102,7 @@ fn judge(settings: &Settings, outcome: Outcome) -> Result<String, StageError> {
     let way_out = match (&answer, status) {
         (Answer::Yes, _) => return Ok(format!("accepted with {status}")),
         (Answer::Unclear(why), _) => why,
-        (Answer::NoInside, _) if settings.success_when.is_some() => "success_when is false for this answer",
+        (Answer::NoInside, _) if settings.answers().success_when.is_some() => "success_when is false for this answer",
         (Answer::NoInside, _) => "this answer reads as a refusal; if it is none, set success_when",
         (_, 300..=399) => "redirects are not followed: use the final URL, or list this status in success_codes",
         (_, 401 | 403) => "check the secret and the auth settings",
@@ -118,8 +116,8 @@ fn judge(settings: &Settings, outcome: Outcome) -> Result<String, StageError> {
 fn test_delivery(settings: &Settings, clock: &Clock) -> Result<Delivery, String> {
     let (now, payload) = (clock.now(), test_payload(settings));
     let id = Random::new(None).id(now);
-    if let Some(mail) = &settings.mail {
-        return Ok(Delivery::new(id, EVENT_TYPE, mail.test_body()?));
+    if let Kind::Mail(mail) = &settings.kind {
+        return Ok(Delivery::new(id, EVENT_TYPE, mail.fields.test_body()?));
     }
     let (content_type, body) = match settings.body {
         BodyFormat::Form => ("application/x-www-form-urlencoded", form::encode(payload.to_string().as_bytes())?),
@@ -142,8 +140,9 @@ fn test_delivery(settings: &Settings, clock: &Clock) -> Result<Delivery, String>
 }
 
 fn test_payload(settings: &Settings) -> Value {
-    let url = settings.url.as_ref().and_then(|url| url.0.resolve().ok());
-    let template = settings.subject.as_deref().or(url.as_ref().map(ExposeSecret::expose_secret));
+    let url = settings.server().and_then(|server| server.url.0.resolve().ok());
+    let subject = if let Kind::Nats(nats) = &settings.kind { nats.subject.as_deref() } else { None };
+    let template = subject.or(url.as_ref().map(ExposeSecret::expose_secret));
     let mut payload = json!({ "test": true });
     for part in template::parse("url", template.unwrap_or_default()).unwrap_or_default() {
         if let TemplatePart::Field(field) = part

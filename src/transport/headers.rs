@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use super::url::Login;
 use super::{Delivery, Stage, StageError};
 use crate::clock::Millis;
-use crate::outbox::endpoint::{Endpoint, Settings};
+use crate::outbox::endpoint::Message;
 use crate::secret::StoredSecret;
 use crate::signing::standard::{self, StandardKey};
 use crate::text::excerpt;
@@ -47,10 +47,9 @@ pub(super) struct Headers {
 }
 
 impl Headers {
-    pub(super) fn new(endpoint: &Endpoint) -> Result<Self> {
-        let Endpoint { name, settings, .. } = endpoint;
-        let key_owner = settings.own_idempotency_key.then(|| name.clone());
-        Ok(Self { extra: extra_headers(settings)?, quote_key: settings.quote_idempotency_key, key_owner })
+    pub(super) fn new(endpoint: &str, message: &Message) -> Result<Self> {
+        let key_owner = message.own_idempotency_key.then(|| endpoint.to_owned());
+        Ok(Self { extra: extra_headers(message)?, quote_key: message.quote_idempotency_key, key_owner })
     }
 
     /// An endpoint's own key is a UUID, since payment APIs allow few more characters than one has.
@@ -101,12 +100,12 @@ pub(super) fn sign(
     Ok(())
 }
 
-fn extra_headers(settings: &Settings) -> Result<HeaderMap> {
-    if settings.headers.len() > limits::EXTRA_HEADERS {
+fn extra_headers(message: &Message) -> Result<HeaderMap> {
+    if message.headers.len() > limits::EXTRA_HEADERS {
         return Err(Error::invalid("headers has too many entries", format!("keep at most {}", limits::EXTRA_HEADERS)));
     }
     let mut headers = HeaderMap::new();
-    for (written, secret) in &settings.headers {
+    for (written, secret) in &message.headers {
         // A whole header pasted as a name would bring its value along.
         let setting = format!("header {:?}", excerpt(written.split(':').next().unwrap_or_default().as_bytes()));
         let invalid = |problem, hint| Error::invalid(format!("{setting} {problem}"), hint);

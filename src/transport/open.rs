@@ -2,22 +2,21 @@
 
 use std::sync::Arc;
 
-use super::built_in::{BuiltInTransport, refuse_all_but, refuse_unused};
+use super::built_in::BuiltInTransport;
 use super::local::Local;
 use super::url::Url;
 use super::{Delivery, http};
 use crate::clock::Clock;
-use crate::outbox::endpoint::{Command, Endpoint, Kind, Settings};
-use crate::secret::StoredSecret;
+use crate::outbox::endpoint::{Command, Endpoint, Kind, Server};
 use crate::{Error, Result, text};
 
 /// Refuses, by name, every setting that cannot work. It reads secrets and certificates, and connects to nothing.
 pub(crate) fn check(endpoint: &Endpoint) -> Result<()> {
     text::check_name("endpoint", &endpoint.name)?;
-    let checked = endpoint.settings.check().and_then(|()| match endpoint.settings.kind() {
-        Kind::Custom => check_custom(&endpoint.settings),
-        Kind::Peer => check_peer(&endpoint.settings),
-        Kind::Command(Command::Withheld) => Ok(()),
+    let checked = endpoint.checked().and_then(|_| match endpoint.settings.kind {
+        Kind::Custom(_) | Kind::Peer(_) | Kind::Command { command: Command::Withheld, .. } => {
+            endpoint.checked_kind(None).map(drop)
+        }
         _ => open(endpoint, &Clock::system()).map(drop),
     });
     checked.map_err(|error| error.within(endpoint.label()))
@@ -31,51 +30,52 @@ pub(crate) fn check_url_fields(endpoint: &Endpoint, delivery: &Delivery) -> Resu
 
 /// Where a delivery would go. Nothing, if the endpoint has no URL that this process can read.
 pub(crate) fn uri_for(endpoint: &Endpoint, delivery: &Delivery) -> Option<Result<::http::Uri, String>> {
-    let url = Url::read("url", endpoint.settings.url.as_ref()?).ok()?;
+    let url = Url::read("url", &endpoint.settings.server()?.url).ok()?;
     Some(http::UrlTemplate::new(&url).ok()?.uri(delivery))
 }
 
 pub(super) fn open(endpoint: &Endpoint, clock: &Clock) -> Result<Arc<dyn BuiltInTransport>> {
-    let settings = &endpoint.settings;
-    match settings.kind() {
-        Kind::Url(url) => open_url(endpoint, url, clock),
+    let url = endpoint.settings.server().map(|server| read_url(server, &endpoint.settings.kind)).transpose()?;
+    Ok(match (endpoint.checked_kind(url.as_ref().map(|url| url.scheme.as_str()))?, url) {
+        (Kind::Http(own), Some(url)) => Arc::new(http::Http::new(endpoint, &own, &url, clock)?),
+        #[cfg(feature = "nats")]
+        (Kind::Nats(own), Some(url)) => Arc::new(super::nats::Publisher::new(endpoint, &own, &url, clock)?),
+        #[cfg(not(feature = "nats"))]
+        (Kind::Nats(_), _) => return Err(without_nats()),
+        #[cfg(feature = "mail")]
+        (Kind::Mail(own), Some(url)) => Arc::new(super::mail::Mailer::new(endpoint, &own, &url)?),
+        #[cfg(not(feature = "mail"))]
+        (Kind::Mail(_), _) => {
+            let problem = "mail needs the `mail` feature, which this build lacks";
+            return Err(Error::invalid(problem, "add the feature in Cargo.toml"));
+        }
+        (Kind::Command { command: Command::Withheld, .. }, _) => return Err(no_command()),
         #[cfg(unix)]
-        Kind::Command(Command::Given { line, folder }) => {
-            Ok(Arc::new(super::command::Runner::new(line, folder.as_ref(), settings)?))
+        (Kind::Command { command: Command::Given { line, folder }, .. }, _) => {
+            Arc::new(super::command::Runner::new(&line, folder.as_ref(), &endpoint.settings)?)
         }
         #[cfg(not(unix))]
-        Kind::Command(Command::Given { .. }) => {
-            Err(Error::invalid("commands run only on Unix", "give the relay a transport of your own"))
+        (Kind::Command { .. }, _) => {
+            return Err(Error::invalid("commands run only on Unix", "give the relay a transport of your own"));
         }
-        Kind::Command(Command::Withheld) => Err(no_command()),
-        Kind::Local => Ok(Arc::new(Local::new(settings)?)),
-        Kind::Peer => Err(Error::invalid("a peer's key is in its store", "use `Store::test_peer`")),
-        Kind::Custom => Err(no_url()),
-    }
+        (Kind::Local, _) => Arc::new(Local),
+        (Kind::Peer(_), _) => return Err(Error::invalid("a peer's key is in its store", "use `Store::test_peer`")),
+        (Kind::Custom(_), _) | (_, None) => return Err(no_url()),
+    })
 }
 
-fn open_url(endpoint: &Endpoint, url: &StoredSecret, clock: &Clock) -> Result<Arc<dyn BuiltInTransport>> {
-    if endpoint.settings.public_only && url.0.is_reference() {
+fn read_url(server: &Server, kind: &Kind) -> Result<Url> {
+    if server.public_only && server.url.0.is_reference() {
         // With public_only the URL may come from a customer, who must not get to read this machine's files and variables.
         return Err(Error::invalid("url is a reference, and public_only is set", "give the URL itself"));
     }
-    let url = Url::read("url", url)?;
-    match url.scheme.as_str() {
-        #[cfg(feature = "mail")]
-        "smtp" | "smtps" => Ok(Arc::new(super::mail::Mailer::new(endpoint, &url)?)),
-        #[cfg(not(feature = "mail"))]
-        "smtp" | "smtps" => Err(Error::invalid(
-            "mail needs the `mail` feature, which this build lacks",
-            "add the feature in Cargo.toml",
-        )),
-        _ if endpoint.settings.mail.is_some() => {
-            Err(url.invalid("is no mail server, and mail is set", "start it with smtp:// or smtps://"))
+    let url = Url::read("url", &server.url)?;
+    match (matches!(url.scheme.as_str(), "smtp" | "smtps"), matches!(kind, Kind::Mail(_))) {
+        (true, false) => {
+            Err(url.invalid("needs the setting mail", "give mail.from, mail.to, mail.subject and mail.text"))
         }
-        #[cfg(feature = "nats")]
-        "nats" | "tls" => Ok(Arc::new(super::nats::Publisher::new(endpoint, &url, clock)?)),
-        #[cfg(not(feature = "nats"))]
-        "nats" | "tls" => Err(without_nats()),
-        _ => Ok(Arc::new(http::Http::new(endpoint, &url, clock)?)),
+        (false, true) => Err(url.invalid("is no mail server, and mail is set", "start it with smtp:// or smtps://")),
+        _ => Ok(url),
     }
 }
 
@@ -97,32 +97,4 @@ pub(super) fn no_command() -> Error {
 
 pub(super) fn no_url() -> Error {
     Error::invalid("it has no URL, since a program's own transport serves it", "give the relay that transport")
-}
-
-fn check_peer(settings: &Settings) -> Result<()> {
-    let default = Settings::default();
-    let pacing = [
-        ("rate_limit", settings.rate_limit.is_some()),
-        ("concurrency", settings.concurrency() != default.concurrency()),
-        ("timeout", settings.timeout() != default.timeout()),
-        ("retry", !settings.retry.iter().map(|wait| wait.0).eq(default.retry.iter().map(|wait| wait.0))),
-    ];
-    refuse_unused("a peer", &pacing)?;
-    refuse_all_but("a peer", settings, &["body", "template", "tls", "proxy"])
-}
-
-fn check_custom(settings: &Settings) -> Result<()> {
-    let unused = [
-        ("secret", !settings.secret.is_empty()),
-        ("method", settings.method.is_some()),
-        ("headers", !settings.headers.is_empty()),
-        ("quote_idempotency_key", settings.quote_idempotency_key),
-        ("own_idempotency_key", settings.own_idempotency_key),
-        ("subject", settings.subject.is_some()),
-        ("auth", settings.auth.is_some()),
-        ("tls", settings.tls.is_set()),
-        ("proxy", settings.proxy.is_some()),
-        ("public_only", settings.public_only),
-    ];
-    refuse_unused("a custom endpoint", &unused)
 }

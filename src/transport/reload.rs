@@ -1,25 +1,28 @@
 //! Opens a built-in transport at first use, and again when a failure is followed by a change to its secrets or certificates.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
-use secrecy::ExposeSecret;
 
 use super::built_in::BuiltInTransport;
 use super::open::{no_command, no_url, open};
 use super::{Answer, Deferral, Delivery, Outcome, Stage, Transport, descriptors, idle};
+use crate::Result;
 use crate::clock::Clock;
-use crate::outbox::endpoint::{Command, Endpoint, Kind, Settings};
-use crate::{Result, bounded, limits};
+use crate::outbox::endpoint::{Command, Endpoint, Kind};
 
 /// The built-in transport for the endpoint's kind. It reads and opens nothing until the first send.
 pub(crate) fn connect(endpoint: &Endpoint, clock: Clock) -> Result<Arc<dyn Transport>> {
-    match endpoint.settings.kind() {
-        Kind::Custom => Err(no_url().within(endpoint.label())),
-        Kind::Command(Command::Withheld) => Err(no_command().within(endpoint.label())),
-        _ => Ok(Arc::new(Reloading::new(endpoint.clone(), clock))),
+    match endpoint.settings.kind {
+        Kind::Custom(_) => Err(no_url().within(endpoint.label())),
+        Kind::Command { command: Command::Withheld, .. } => Err(no_command().within(endpoint.label())),
+        _ => Ok(Arc::new(Reloading {
+            endpoint: endpoint.clone(),
+            clock,
+            current: None.into(),
+            has_failed: false.into(),
+        })),
     }
 }
 
@@ -36,10 +39,6 @@ struct Opened {
 }
 
 impl Reloading {
-    fn new(endpoint: Endpoint, clock: Clock) -> Self {
-        Self { endpoint, clock, current: RwLock::new(None), has_failed: AtomicBool::new(false) }
-    }
-
     fn transport(&self) -> Result<Arc<dyn BuiltInTransport>> {
         if !self.has_failed.load(Ordering::Relaxed)
             && let Some(opened) = &*self.current.read()
@@ -48,7 +47,7 @@ impl Reloading {
         }
         let mut current = self.current.write();
         self.has_failed.store(false, Ordering::Relaxed);
-        let fingerprint = fingerprint(self.endpoint.settings.clone());
+        let fingerprint = self.endpoint.fingerprint();
         if let Some(unchanged) = current.as_ref().filter(|opened| opened.fingerprint == fingerprint) {
             return Ok(Arc::clone(&unchanged.transport));
         }
@@ -84,16 +83,4 @@ impl Transport for Reloading {
             opened.transport.close();
         }
     }
-}
-
-/// Changes when anything that the settings refer to does.
-fn fingerprint(mut settings: Settings) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    for secret in settings.secrets_mut() {
-        secret.0.resolve().as_ref().map(ExposeSecret::expose_secret).ok().hash(&mut hasher);
-    }
-    for file in settings.tls.files() {
-        bounded::read(file, limits::SECRET_FILE_BYTES).ok().hash(&mut hasher);
-    }
-    hasher.finish()
 }

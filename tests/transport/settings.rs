@@ -165,3 +165,55 @@ fn nats_settings_that_cannot_work_are_refused() {
         (nats().nats_credentials("hunter2"), "neither a .creds file"),
     ]);
 }
+
+#[test]
+fn each_kind_takes_only_its_own_keys() {
+    let mail = json!({ "from": "a@a.test", "to": "b@a.test", "subject": "Hi", "text": "Hello" });
+    let mut kinds = vec![
+        ("an HTTP endpoint", json!({ "url": URL, "unsigned": true })),
+        ("a local endpoint", json!({ "local": true })),
+        ("a peer", json!({ "peer": true })),
+    ];
+    kinds.extend(cfg!(unix).then(|| ("a command", json!({ "command": ["true"] }))));
+    kinds.extend(cfg!(feature = "mail").then(|| ("a mail endpoint", json!({ "url": "smtp://a.test", "mail": mail }))));
+    kinds.extend(cfg!(feature = "nats").then(|| ("a NATS endpoint", json!({ "url": "nats://broker.test" }))));
+    for (key, value, takers) in [
+        ("method", json!("PUT"), "HTTP"),
+        ("success_codes", json!([302]), "HTTP"),
+        ("subject", json!("orders"), "NATS"),
+        ("headers", json!({ "X-Key": "1" }), "HTTP NATS"),
+        ("proxy", json!("none"), "HTTP peer"),
+        ("reply", json!(true), "HTTP command"),
+        ("public_only", json!(true), "HTTP NATS mail"),
+        ("idempotency_window", json!("0s"), "HTTP NATS mail command"),
+        ("body", json!("payload"), "HTTP NATS command local peer"),
+        ("timeout", json!("1s"), "HTTP NATS mail command local"),
+        ("reply", json!(false), "HTTP NATS mail command local peer"),
+    ] {
+        for (kind, mut table) in kinds.clone() {
+            table[key] = value.clone();
+            let refusal = configured(table).check().err().map(|error| error.to_string());
+            let is_taken = takers.split(' ').any(|taker| kind.contains(taker));
+            let expected = format!("endpoint \"erp\": {key} has no effect on {kind}\n  remove the setting");
+            assert_eq!(refusal, (!is_taken).then_some(expected), "{key} on {kind}");
+        }
+    }
+}
+
+#[cfg(feature = "nats")]
+#[test]
+fn a_url_behind_a_reference_has_the_kind_of_its_scheme() {
+    let folder = tempfile::tempdir().unwrap();
+    let behind = |name: &str, url: &str| {
+        std::fs::write(folder.path().join(name), url).unwrap();
+        at(&format!("file:{name}")).relative_to(folder.path())
+    };
+    let (http, nats) = (behind("http", URL), behind("nats", "nats://broker.test"));
+    for endpoint in [http.clone().method("PUT"), nats.clone(), nats.clone().subject("orders")] {
+        endpoint.check().unwrap();
+    }
+    assert_refused([
+        (http.subject("orders"), "subject has no effect on an HTTP endpoint"),
+        (nats.method("PUT"), "method has no effect on a NATS endpoint"),
+    ]);
+}

@@ -35,7 +35,7 @@ pub(crate) fn show(ctx: &PageContext<'_>) -> Result<Output> {
 
 /// Without the path, which for a chat service's webhook is the secret.
 fn host(endpoint: &Endpoint) -> Option<String> {
-    if matches!(endpoint.settings.kind(), Kind::Custom) {
+    if matches!(endpoint.settings.kind, Kind::Custom(_)) {
         return None;
     }
     let url = endpoint.destination();

@@ -72,7 +72,7 @@ impl Advice {
             let summary = format!("its endpoint was paused {} ago{why}", span(paused_at, now));
             Self::with(summary, format!("sealpost endpoint resume {}", info.row.name))
         } else if info.is_unattended(due_at, now) {
-            let why = match info.endpoint.as_ref().is_some_and(|endpoint| endpoint.settings.command.is_some()) {
+            let why = match info.endpoint.as_ref().is_some_and(|endpoint| endpoint.settings.is_command()) {
                 true => "no relay that has its command is running; a relay takes that from its own config or code",
                 false => "no relay is running for its endpoint",
             };

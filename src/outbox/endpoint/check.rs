@@ -2,9 +2,22 @@
 
 use std::time::Duration;
 
-use super::settings::Settings;
+use super::{Answers, Endpoint, Settings};
 use crate::duration::Period;
 use crate::{Error, Result, limits, pattern};
+
+impl Endpoint {
+    /// With its `file:` templates read, if its delivery settings can work.
+    pub(crate) fn checked(&self) -> Result<Self> {
+        let mut it = self.written.clone();
+        if [it.url.is_some(), it.command.is_some(), it.local, it.peer].iter().filter(|is_set| **is_set).count() > 1 {
+            return Err(Error::invalid("it has more than one of url, command, local and peer", "keep one of them"));
+        }
+        it.read_templates()?;
+        let endpoint = self.clone().set(|written| *written = it);
+        endpoint.settings.check().and(Ok(endpoint))
+    }
+}
 
 impl Settings {
     pub(crate) fn check(&self) -> Result<()> {
@@ -13,7 +26,6 @@ impl Settings {
         if !self.types.is_empty() {
             pattern::check(&self.types)?;
         }
-        self.check_kind()?;
         self.check_templates()?;
         self.check_timing()?;
         self.check_codes()?;
@@ -51,12 +63,13 @@ impl Settings {
     }
 
     fn check_codes(&self) -> Result<()> {
-        for (setting, codes) in [("success_codes", &self.success_codes), ("quarantine_codes", &self.quarantine_codes)] {
+        let Answers { success_codes, quarantine_codes, .. } = self.answers();
+        for (setting, codes) in [("success_codes", success_codes), ("quarantine_codes", quarantine_codes)] {
             if let Some(code) = codes.iter().find(|code| !(200..600).contains(*code)) {
                 return Err(Error::invalid(format!("{setting}: {code} is not a final HTTP status"), "use 200 to 599"));
             }
         }
-        match self.quarantine_codes.iter().find(|code| self.is_success(**code)) {
+        match quarantine_codes.iter().find(|code| self.is_success(**code)) {
             Some(code) => Err(Error::invalid(
                 format!("quarantine_codes holds {code}, which also means success"),
                 "set quarantine_codes without it; the default is [413, 422]",

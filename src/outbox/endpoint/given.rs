@@ -1,14 +1,14 @@
 //! Which of an endpoint's settings were given. One that was left out must not widen what the endpoint gets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeSeed, IntoDeserializer, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 
-use super::{Endpoint, Settings};
+use super::written::{fields, is_set};
+use super::{Endpoint, Written};
 use crate::{Error, Result};
 
 /// The settings that limit what an endpoint gets, each with the line that lifts the limit.
@@ -33,7 +33,7 @@ impl Given {
     }
 
     /// Reads settings, and notes their keys.
-    pub(super) fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(Settings, Self), D::Error> {
+    pub(super) fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(Written, Self), D::Error> {
         let mut given = Self { keys: BTreeSet::new(), is_written: true };
         let mut settings = deserializer.deserialize_map(&mut given)?;
         settings.when.take_if(|when| when.trim() == "true");
@@ -45,13 +45,6 @@ impl Given {
     }
 }
 
-/// Raw values keep a template's order and digits.
-type Fields = BTreeMap<String, Box<RawValue>>;
-
-fn fields(json: &str) -> Fields {
-    serde_json::from_str(json).unwrap_or_default()
-}
-
 /// An endpoint's settings as the file is to hold them.
 pub(crate) struct Merged {
     pub(crate) json: String,
@@ -60,28 +53,36 @@ pub(crate) struct Merged {
 }
 
 impl Endpoint {
+    /// What [`Store::check_target`](crate::Store::check_target) checks, for an endpoint that is not stored yet.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if it was not given [`types`](Self::types).
+    pub fn check_target(&self) -> Result<()> {
+        require_types(&self.name, self.says_types())
+    }
+
+    fn says_types(&self) -> bool {
+        self.given.keys.contains("types") || self.is_peer()
+    }
+
     /// Its settings, over those that the file has. A peer's section changes only the keys that it names, and any other
     /// section keeps the [`LIMITS`]. Code says an endpoint whole, and keeps only `personal_data`.
     pub(crate) fn merge(&self, stored: Option<&str>) -> Result<Merged> {
-        let (mut new, default) = (fields(&self.to_stored()?), fields(&Self::custom("").to_stored()?));
-        let text = |fields: &Fields, key: &str| fields.get(key).map(|value| value.get().to_owned());
-        let is_default = |fields: &Fields, key: &str| text(fields, key) == text(&default, key);
+        let mut new = fields(&self.to_stored()?);
         // The file then shows that nobody has said which types it takes.
-        if !self.given.keys.contains("types") && is_default(&new, "types") {
+        if !self.says_types() {
             new.remove("types");
         }
-        let keeps_all = self.is_peer() && stored.is_some_and(|it| Settings::from_stored(it).unreadable.is_none());
+        let keeps_all = self.is_peer() && stored.is_some_and(|it| Written::from_stored(it).unreadable.is_none());
         let may_keep = |key: &str| match key {
             "personal_data" => true,
-            "template" if self.settings.mail.is_some() => false,
+            "template" if self.written.mail.is_some() => false,
             _ => self.given.is_written && (keeps_all || LIMITS.iter().any(|(limit, _)| *limit == key)),
         };
         let mut old = fields(stored.unwrap_or_default());
         // A method may have set a key since the section was read.
-        old.retain(|key, _| {
-            may_keep(key) && !self.given.keys.contains(key) && (key == "types" || is_default(&new, key))
-        });
-        let is_kept = |(key, _): &(&str, &str)| !self.is_peer() && old.contains_key(*key) && !is_default(&old, key);
+        old.retain(|key, _| may_keep(key) && !self.given.keys.contains(key) && (key == "types" || !is_set(&new, key)));
+        let is_kept = |(key, _): &(&str, &str)| !self.is_peer() && is_set(&old, key);
         let kept = LIMITS.into_iter().filter(is_kept).collect();
         new.extend(old);
         let json =
@@ -90,17 +91,28 @@ impl Endpoint {
     }
 }
 
+/// An endpoint with no `types` takes every event, which is seldom meant for one that events are aimed at.
+pub(super) fn require_types(name: &str, says_types: bool) -> Result<()> {
+    if says_types {
+        return Ok(());
+    }
+    Err(Error::invalid(
+        format!("endpoint {name:?} does not say its types, so it would get every event of this file too"),
+        "give it `types = []` to take only what is aimed at it: --types '' by command, or no patterns in Rust",
+    ))
+}
+
 // Serde does not tell which keys it met. Reading them in passing keeps the line numbers in its errors.
 
 impl<'de> Visitor<'de> for &mut Given {
-    type Value = Settings;
+    type Value = Written;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a table of settings")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Settings, A::Error> {
-        Settings::deserialize(MapAccessDeserializer::new(Noting(map, self)))
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Written, A::Error> {
+        Written::deserialize(MapAccessDeserializer::new(Noting(map, self)))
     }
 }
 

@@ -1,48 +1,117 @@
 //! The kinds of endpoint, and the settings that choose among them.
 
+use std::mem;
 use std::path::{self, Path, PathBuf};
 
 use serde::de::{Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::address::Guard;
+use super::settings::{Answers, HttpSettings, MailSettings, Message, NatsSettings, Server, Written};
 use super::{Endpoint, Mail, Settings};
+use crate::outbox::credentials::Tls;
 use crate::secret::StoredSecret;
 use crate::{Error, Result};
 
-/// What an endpoint's events are handed to.
-pub(crate) enum Kind<'a> {
-    /// A server, by HTTP, NATS or SMTP as the scheme says.
-    Url(&'a StoredSecret),
-    Command(&'a Command),
+/// What an endpoint's events are handed to, with the settings that only it has.
+#[derive(Clone)]
+pub(crate) enum Kind {
+    Http(HttpSettings),
+    Nats(NatsSettings),
+    Mail(MailSettings),
+    Command {
+        command: Command,
+        reply: bool,
+    },
     /// This file's own inbox.
     Local,
-    /// Another file, through a link. No relay sends to it.
-    Peer,
+    /// Another file, through a link. No relay sends to it. Its address and key are in the table of peers.
+    Peer(#[cfg_attr(not(feature = "link"), expect(dead_code, reason = "only a link dials it"))] Route),
     /// A transport that a program gives its relay.
-    Custom,
+    Custom(Answers),
+}
+
+/// How an HTTP server is reached.
+#[derive(Clone, Default)]
+pub(crate) struct Route {
+    pub(crate) tls: Tls,
+    pub(crate) proxy: Option<StoredSecret>,
+    pub(crate) guard: Guard,
+}
+
+impl Kind {
+    /// Chooses the kind, and moves its keys out of `it`. Where a reference hides the URL's `scheme`, the keys decide.
+    pub(super) fn take(it: &mut Written, scheme: Option<&str>) -> Self {
+        let is_nats = scheme.map_or(it.subject.is_some(), |scheme| matches!(scheme, "nats" | "tls"));
+        if mem::take(&mut it.peer) {
+            let guard = Guard { allow_link_local: it.allow_link_local, public_only: false };
+            return Self::Peer(Route { tls: mem::take(&mut it.tls), proxy: it.proxy.take(), guard });
+        }
+        if mem::take(&mut it.local) {
+            return Self::Local;
+        }
+        if let Some(command) = it.command.take() {
+            return Self::Command { command, reply: mem::take(&mut it.reply) };
+        }
+        match it.url.take().map(|url| (Server::take(url, it), it.mail.take())) {
+            Some((server, Some(mail))) => Self::Mail(MailSettings::take(server, mail, it)),
+            Some((server, None)) if is_nats => Self::Nats(NatsSettings::take(server, Message::take(it), it)),
+            Some((server, None)) => Self::Http(HttpSettings::take(server, Message::take(it), Answers::take(it), it)),
+            None => Self::Custom(Answers::take(it)),
+        }
+    }
 }
 
 impl Settings {
-    pub(crate) fn kind(&self) -> Kind<'_> {
-        match (&self.url, &self.command) {
-            _ if self.peer => Kind::Peer,
-            _ if self.local => Kind::Local,
-            (_, Some(command)) => Kind::Command(command),
-            (Some(url), None) => Kind::Url(url),
-            (None, None) => Kind::Custom,
+    pub(crate) fn is_command(&self) -> bool {
+        matches!(self.kind, Kind::Command { .. })
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        matches!(self.kind, Kind::Local)
+    }
+
+    pub(crate) fn server(&self) -> Option<&Server> {
+        match &self.kind {
+            Kind::Http(HttpSettings { server, .. })
+            | Kind::Nats(NatsSettings { server, .. })
+            | Kind::Mail(MailSettings { server, .. }) => Some(server),
+            _ => None,
         }
     }
 
-    pub(super) fn check_kind(&self) -> Result<()> {
-        if [self.url.is_some(), self.command.is_some(), self.local, self.peer]
-            .into_iter()
-            .filter(|is_set| *is_set)
-            .count()
-            > 1
-        {
-            return Err(Error::invalid("it has more than one of url, command, local and peer", "keep one of them"));
+    pub(super) fn message(&self) -> Option<&Message> {
+        match &self.kind {
+            Kind::Http(HttpSettings { message, .. }) | Kind::Nats(NatsSettings { message, .. }) => Some(message),
+            _ => None,
         }
-        Ok(())
+    }
+}
+
+impl Endpoint {
+    /// Its kind, once the `scheme` of its URL is known. A key that the kind has no use for is refused: if it were
+    /// ignored, it would look like protection that is not there.
+    pub(crate) fn checked_kind(&self, scheme: Option<&str>) -> Result<Kind> {
+        let mut rest = self.written.clone();
+        let Settings { kind, .. } = Settings::take(Kind::take(&mut rest, scheme), false, &mut rest);
+        // Each kind's name, and the keys of `Settings` itself that mean nothing to it.
+        let (name, unused): (_, &[&str]) = match kind {
+            Kind::Http(_) => ("an HTTP endpoint", &[]),
+            Kind::Nats(_) => ("a NATS endpoint", &[]),
+            Kind::Mail(_) => ("a mail endpoint", &["body", "template"]),
+            Kind::Command { .. } => ("a command", &[]),
+            Kind::Local => ("a local endpoint", &["idempotency_window"]),
+            Kind::Peer(_) => ("a peer", &["idempotency_window", "retry", "timeout", "concurrency", "rate_limit"]),
+            Kind::Custom(_) => ("a custom endpoint", &[]),
+        };
+        // The first two only lift a safeguard, and files hold NATS endpoints with the third.
+        let is_harmless = |key: &str| {
+            matches!((key, &kind), ("unsigned" | "allow_link_local", _) | ("quarantine_codes", Kind::Nats(_)))
+        };
+        match rest.find_set(|key| !is_harmless(key))?.or(self.written.find_set(|key| unused.contains(&key))?) {
+            Some(key) => Err(Error::invalid(format!("{key} has no effect on {name}"), "remove the setting")),
+            None => Ok(kind),
+        }
     }
 }
 
@@ -107,9 +176,7 @@ impl Endpoint {
     /// Mail has no idempotency key: after a crash or a lost answer, one can arrive twice, unless its
     /// [`idempotency_window`](Self::idempotency_window) is zero.
     pub fn mail(name: impl Into<String>, url: impl Into<String>, mail: Mail) -> Self {
-        let mut endpoint = Self::unsigned(name, url);
-        endpoint.settings.mail = Some(mail);
-        endpoint
+        Self::unsigned(name, url).set(|it| it.mail = Some(mail))
     }
 
     /// An endpoint that runs a program for each event, with the body on its standard input. No shell is involved.
@@ -119,13 +186,13 @@ impl Endpoint {
     /// [`idempotency_window`](Self::idempotency_window) is zero.
     pub fn command(name: impl Into<String>, line: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let command = Some(Command::Given { line: line.into_iter().map(Into::into).collect(), folder: None });
-        Self::with(name, Settings { command, ..Settings::default() })
+        Self::with(name, Written { command, ..Written::default() })
     }
 
     /// An endpoint that puts each event into this file's own inbox, exactly once, under a source of the same name. With
     /// [`Event::delay`](crate::Event::delay) that makes a durable timer.
     pub fn local(name: impl Into<String>) -> Self {
-        Self::with(name, Settings { local: true, ..Settings::default() })
+        Self::with(name, Written { local: true, ..Written::default() })
     }
 
     /// A hub or a box, which is sent only the events that are aimed at it until it is given [`types`](Self::types).
@@ -134,22 +201,22 @@ impl Endpoint {
     /// [`add_endpoint`](crate::Store::add_endpoint) changes what it is sent, and keeps its backlog. To change one setting,
     /// start from [`Store::endpoint`](crate::Store::endpoint).
     pub fn peer(name: impl Into<String>) -> Self {
-        Self::with(name, Settings { peer: true, types: Vec::new(), ..Settings::default() })
+        Self::with(name, Written { peer: true, types: Vec::new(), ..Written::default() })
     }
 
     /// Whether it is a [`peer`](Self::peer).
     pub fn is_peer(&self) -> bool {
-        self.settings.peer
+        matches!(self.settings.kind, Kind::Peer(_))
     }
 
     /// Where its events go, for a person: its [`display_url`](Self::display_url), or a few words if it has no URL.
     pub fn destination(&self) -> String {
-        match self.settings.kind() {
-            Kind::Url(_) => self.display_url().unwrap_or_default(),
-            Kind::Command(_) => "a command".to_owned(),
+        match self.settings.kind {
+            Kind::Http(_) | Kind::Nats(_) | Kind::Mail(_) => self.display_url().unwrap_or_default(),
+            Kind::Command { .. } => "a command".to_owned(),
             Kind::Local => "this file's inbox".to_owned(),
-            Kind::Peer => "a peer".to_owned(),
-            Kind::Custom => "a program's own transport".to_owned(),
+            Kind::Peer(_) => "a peer".to_owned(),
+            Kind::Custom(_) => "a program's own transport".to_owned(),
         }
     }
 }

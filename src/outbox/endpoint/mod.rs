@@ -11,27 +11,30 @@ mod rate;
 mod settings;
 pub(crate) mod stored;
 mod templates;
+mod written;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::iter::once;
 use std::path::Path;
 use std::{env, fmt};
 
+use secrecy::ExposeSecret;
 use serde::{Deserialize, Deserializer, de};
 
 pub(crate) use given::Merged;
-pub(crate) use kind::{Command, Kind};
+pub(crate) use kind::{Command, Kind, Route};
 pub use mail::Mail;
 #[cfg(feature = "mail")]
 pub(crate) use mail::is_template;
 pub(crate) use rate::Rate;
 pub use settings::OnQuarantine;
-pub(crate) use settings::Settings;
+pub(crate) use settings::*;
 
 use self::given::Given;
 use crate::duration::Period;
 use crate::secret::StoredSecret;
 pub use crate::tables::deliveries::BodyFormat;
-use crate::{Error, Result, Secret};
+use crate::{Error, Result, Secret, bounded, limits};
 
 /// A receiver of events: a URL, a mail server, a command, the file's own inbox, or a [`Transport`](crate::Transport) of your own.
 ///
@@ -49,13 +52,24 @@ use crate::{Error, Result, Secret};
 #[must_use]
 pub struct Endpoint {
     pub(crate) name: String,
+    /// What `written` means. Only [`set`](Self::set) changes either.
     pub(crate) settings: Settings,
+    written: Written,
     given: Given,
 }
 
 impl Endpoint {
-    fn with(name: impl Into<String>, settings: Settings) -> Self {
-        Self { name: name.into(), settings, given: Given::default() }
+    fn with(name: impl Into<String>, written: Written) -> Self {
+        let mut rest = written.clone();
+        let url = written.url.as_ref().filter(|url| !url.0.is_reference()).map(|url| url.0.as_written());
+        let scheme = url.and_then(|url| url.split_once("://")).map(|(scheme, _)| scheme.to_ascii_lowercase());
+        let settings = Settings::take(Kind::take(&mut rest, scheme.as_deref()), written.peer, &mut rest);
+        Self { name: name.into(), settings, written, given: Given::default() }
+    }
+
+    fn set(mut self, change: impl FnOnce(&mut Written)) -> Self {
+        change(&mut self.written);
+        Self { given: self.given, ..Self::with(self.name, self.written) }
     }
 
     /// An endpoint whose requests are signed with a Standard Webhooks secret.
@@ -69,12 +83,12 @@ impl Endpoint {
     /// An endpoint that takes no signature, such as someone else's API.
     pub fn unsigned(name: impl Into<String>, url: impl Into<String>) -> Self {
         let url = Some(StoredSecret(url.into().into()));
-        Self::with(name, Settings { url, unsigned: true, ..Settings::default() })
+        Self::with(name, Written { url, unsigned: true, ..Written::default() })
     }
 
     /// An endpoint served by the [`Transport`](crate::Transport) that a relay is given under the same name.
     pub fn custom(name: impl Into<String>) -> Self {
-        Self::with(name, Settings::default())
+        Self::with(name, Written::default())
     }
 
     /// Sets the name.
@@ -84,15 +98,14 @@ impl Endpoint {
     }
 
     /// Resolves relative `file:` references and certificate paths against `folder`. A command runs there.
-    pub fn relative_to(mut self, folder: impl AsRef<Path>) -> Self {
+    pub fn relative_to(self, folder: impl AsRef<Path>) -> Self {
         let folder = folder.as_ref();
-        for secret in self.settings.secrets_mut() {
-            secret.0 = secret.0.clone().relative_to(folder);
-        }
-        self.settings.tls.resolve_paths(folder);
-        self.settings.command.iter_mut().for_each(|command| command.run_in(folder));
-        self.settings.resolve_template_paths(folder);
-        self
+        self.set(|it| {
+            it.secrets_mut().for_each(|secret| secret.0 = secret.0.clone().relative_to(folder));
+            it.tls.resolve_paths(folder);
+            it.command.iter_mut().for_each(|command| command.run_in(folder));
+            it.resolve_template_paths(folder);
+        })
     }
 
     /// The name.
@@ -107,27 +120,38 @@ impl Endpoint {
 
     /// The URL without its user, password and query, or the reference to it. A custom endpoint has none.
     pub fn display_url(&self) -> Option<String> {
-        self.settings.url.as_ref().map(|url| without_credentials(url.0.as_written()))
+        self.settings.server().map(|server| without_credentials(server.url.0.as_written()))
     }
 
     /// The settings as JSON. Templates are read and paths become absolute, since a relay in another folder may read them.
     pub(crate) fn to_stored(&self) -> Result<String> {
-        let mut endpoint = self.clone().relative_to(env::current_dir().unwrap_or_default());
-        endpoint.settings.timeout = Some(Period(self.settings.timeout()));
-        endpoint.settings.concurrency = Some(self.settings.concurrency());
-        endpoint.settings.read_templates().map_err(|error| error.within(self.label()))?;
-        serde_json::to_string(&endpoint.settings)
-            .map_err(|error| Error::invalid(error.to_string(), "use a path that is UTF-8").within(self.label()))
+        let mut written = self.clone().relative_to(env::current_dir().unwrap_or_default()).written;
+        written.timeout = Some(Period(self.settings.timeout()));
+        written.concurrency = Some(self.settings.concurrency());
+        written.read_templates().and_then(|()| written.to_json()).map_err(|error| error.within(self.label()))
     }
 
     pub(crate) fn from_stored(name: impl Into<String>, stored: &str) -> Self {
-        let settings = Settings::from_stored(stored);
-        // Whatever the file holds there, it is never run.
-        let command = settings.command.as_ref().map(|_| Command::Withheld);
-        let personal_data = settings.personal_data;
-        let mut endpoint = Self::with(name, Settings { command, ..settings }).personal_data(personal_data);
+        let mut endpoint = Self::with(name, Written::from_stored(stored));
         endpoint.given.note("types");
+        endpoint.given.note("personal_data");
         endpoint
+    }
+
+    /// Changes when any secret or certificate that the settings refer to does.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for secret in self.written.clone().secrets_mut() {
+            secret.0.resolve().as_ref().map(ExposeSecret::expose_secret).ok().hash(&mut hasher);
+        }
+        for file in self.written.tls.files() {
+            bounded::read(file, limits::SECRET_FILE_BYTES).ok().hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+
+    pub(crate) fn without_rate_limit(&self) -> Self {
+        self.clone().set(|it| it.rate_limit = None)
     }
 
     /// Why this build must not send to the endpoint, if it could not read all of its stored settings.
@@ -161,18 +185,18 @@ impl fmt::Debug for Endpoint {
         f.debug_struct("Endpoint")
             .field("name", &self.name)
             .field("url", &self.display_url())
-            .field("settings", &self.settings)
+            .field("settings", &self.written)
             .finish()
     }
 }
 
 impl<'de> Deserialize<'de> for Endpoint {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (settings, given) = Given::read(deserializer)?;
-        if matches!(settings.kind(), Kind::Custom) {
-            return Err(de::Error::missing_field("url"));
+        let (written, given) = Given::read(deserializer)?;
+        match Self::with("", written) {
+            endpoint if matches!(endpoint.settings.kind, Kind::Custom(_)) => Err(de::Error::missing_field("url")),
+            endpoint => Ok(Self { given, ..endpoint }),
         }
-        Ok(Self { name: String::new(), settings, given })
     }
 }
 

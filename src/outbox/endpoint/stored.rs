@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rusqlite::Connection;
 
 use super::Endpoint;
+use super::given::require_types;
 use crate::tables::endpoints;
 use crate::{Error, Result, text};
 
@@ -37,11 +38,7 @@ pub(crate) fn find(connection: &Connection, name: &str) -> Result<(i64, Arc<Endp
 /// Checks an endpoint that a `forward` or the alerts name. One that was removed passes, so that a program still starts.
 pub(crate) fn check_target(connection: &Connection, name: &str) -> Result<()> {
     match endpoints::has_types(connection, name)? {
-        Some(true) => Ok(()),
-        Some(false) => Err(Error::invalid(
-            format!("endpoint {name:?} does not say its types, so it would get every event of this file too"),
-            "give it `types = []` to take only what is aimed at it: --types '' by command, or no patterns in Rust",
-        )),
+        Some(says_types) => require_types(name, says_types),
         None if endpoints::number(connection, name)?.is_some() => Ok(()),
         None => find(connection, name).map(drop),
     }

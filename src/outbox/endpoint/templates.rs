@@ -6,8 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::mail::Mail;
-use super::settings::Settings;
+use super::{Kind, Mail, Settings, Written};
 use crate::outbox::template::{Condition, Renderer, Template, file};
 use crate::tables::deliveries::BodyFormat;
 use crate::{Error, Result, json};
@@ -32,8 +31,8 @@ impl TemplateSetting {
 impl Settings {
     /// What a delivery that is routed now keeps, if its body is not the event itself.
     pub(crate) fn template(&self) -> Option<Template> {
-        if let Some(mail) = &self.mail {
-            return Some(Template::Fields(serde_json::json!(mail)));
+        if let Kind::Mail(mail) = &self.kind {
+            return Some(Template::Fields(serde_json::json!(mail.fields)));
         }
         Some(match &self.template.as_ref()?.0 {
             Value::String(text) => Template::Text { text: text.clone(), content_type: self.text_type().to_owned() },
@@ -43,43 +42,23 @@ impl Settings {
     }
 
     fn text_type(&self) -> &str {
-        let header = self.headers.iter().find(|(name, _)| name.trim().eq_ignore_ascii_case("content-type"));
+        let mut headers = self.message().into_iter().flat_map(|message| &message.headers);
+        let header = headers.find(|(name, _)| name.trim().eq_ignore_ascii_case("content-type"));
         let written = header.filter(|(_, value)| !value.0.is_reference()).map(|(_, value)| value.0.as_written());
         written.unwrap_or("text/plain; charset=utf-8")
     }
 
-    pub(super) fn resolve_template_paths(&mut self, folder: &Path) {
-        self.mail.iter_mut().flat_map(Mail::bodies_mut).for_each(|body| file::relative_to(body, folder));
-        if let Some(TemplateSetting(Value::String(text))) = &mut self.template {
-            file::relative_to(text, folder);
-        }
-    }
-
-    /// Replaces each `file:` template with what the file holds: a structure if its name ends in `.json`, or else text.
     pub(crate) fn read_templates(&mut self) -> Result<()> {
-        self.mail.iter_mut().flat_map(Mail::bodies_mut).try_for_each(file::read)?;
-        if let Some(TemplateSetting(template)) = &mut self.template
-            && let Value::String(text) = template
-        {
-            let is_json = |path: &&Path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
-            let json_file = file::path(text).filter(is_json).map(Path::to_owned);
-            file::read(text)?;
-            if let Some(path) = json_file {
-                *template = structure(text, &path)?;
-            }
+        if let Kind::Mail(mail) = &mut self.kind {
+            mail.fields.bodies_mut().try_for_each(file::read)?;
         }
-        Ok(())
+        let mut written = Written { template: self.template.take(), ..Written::default() };
+        written.read_templates().map(|()| self.template = written.template)
     }
 
     pub(super) fn check_templates(&self) -> Result<()> {
-        let mut settings = self.clone();
-        settings.read_templates()?;
-        settings.compile_templates()
-    }
-
-    fn compile_templates(&self) -> Result<()> {
         self.when.as_deref().map(Condition::of).transpose()?;
-        self.success_when.as_deref().map(Condition::on_answers).transpose()?;
+        self.answers().success_when.as_deref().map(Condition::on_answers).transpose()?;
         let problem = match self.template.as_ref().map(|template| &template.0) {
             Some(Value::Null | Value::Bool(_) | Value::Number(_)) => Some("template is neither a table nor text"),
             Some(Value::String(_) | Value::Array(_)) if self.body == BodyFormat::Form => {
@@ -94,6 +73,31 @@ impl Settings {
             ));
         }
         self.template().map(|template| Renderer::of(&template.to_stored())).transpose().map(drop)
+    }
+}
+
+impl Written {
+    pub(super) fn resolve_template_paths(&mut self, folder: &Path) {
+        self.mail.iter_mut().flat_map(Mail::bodies_mut).for_each(|body| file::relative_to(body, folder));
+        if let Some(TemplateSetting(Value::String(text))) = &mut self.template {
+            file::relative_to(text, folder);
+        }
+    }
+
+    /// Replaces each `file:` template with what the file holds: a structure if its name ends in `.json`, or else text.
+    pub(super) fn read_templates(&mut self) -> Result<()> {
+        self.mail.iter_mut().flat_map(Mail::bodies_mut).try_for_each(file::read)?;
+        if let Some(TemplateSetting(template)) = &mut self.template
+            && let Value::String(text) = template
+        {
+            let is_json = |path: &&Path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
+            let json_file = file::path(text).filter(is_json).map(Path::to_owned);
+            file::read(text)?;
+            if let Some(path) = json_file {
+                *template = structure(text, &path)?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use std::{env, process::Command};
 
 use self::process::{Ending, Finished, Processes};
-use super::built_in::{BuiltInTransport, refuse_all_but};
+use super::built_in::BuiltInTransport;
 use super::{Deferral, Delivery, Outcome, Stage, StageError};
 use crate::duration::Period;
 use crate::outbox::endpoint::Settings;
@@ -28,7 +28,6 @@ pub(super) struct Runner {
 
 impl Runner {
     pub(super) fn new(line: &[String], folder: Option<&PathBuf>, settings: &Settings) -> Result<Self> {
-        refuse_all_but("a command", settings, &["body", "template", "reply", "idempotency_window"])?;
         let Some((program, arguments)) = line.split_first().filter(|(program, _)| !program.is_empty()) else {
             return Err(Error::invalid("command names no program", "write it as [\"lp\", \"-d\", \"labels\"]"));
         };
@@ -41,7 +40,7 @@ impl Runner {
             arguments: arguments.to_vec(),
             folder: folder.cloned(),
             timeout: settings.timeout(),
-            keeps_reply: settings.reply,
+            keeps_reply: settings.keeps_replies(),
             processes: Processes::new(settings.concurrency()),
         })
     }

@@ -2,10 +2,10 @@
 
 use http::HeaderValue;
 
+use super::client::Client;
 use super::oauth::TokenCache;
 use crate::clock::Clock;
 use crate::outbox::credentials::Auth;
-use crate::outbox::endpoint::Settings;
 use crate::transport::headers::{basic_auth, secret_value};
 use crate::transport::url::{Login, Url};
 use crate::{Error, Result};
@@ -17,8 +17,13 @@ pub(super) enum Authorization {
 }
 
 impl Authorization {
-    pub(super) fn new(url: &Url, settings: &Settings, clock: &Clock) -> Result<Self> {
-        Ok(match (&settings.auth, &url.login) {
+    pub(super) fn new(
+        url: &Url,
+        auth: Option<&Auth>,
+        client_for: impl Fn(&Url) -> Result<Client>,
+        clock: &Clock,
+    ) -> Result<Self> {
+        Ok(match (auth, &url.login) {
             (None, None) => Self::None,
             (None, Some(login)) => Self::Fixed(basic_auth(login)?),
             (Some(_), Some(_)) => return Err(url.invalid("holds a user, and auth is set too", "keep one of them")),
@@ -26,7 +31,7 @@ impl Authorization {
                 Self::Fixed(basic_auth(&Login::read(user, password.as_ref())?)?)
             }
             (Some(Auth::Bearer(token)), _) => Self::Fixed(secret_value("auth.bearer", "Bearer ", token)?),
-            (Some(Auth::Oauth2(grant)), _) => Self::TokenCache(Box::new(TokenCache::new(grant, settings, clock)?)),
+            (Some(Auth::Oauth2(grant)), _) => Self::TokenCache(Box::new(TokenCache::new(grant, client_for, clock)?)),
             (Some(Auth::NatsCredentials(_)), _) => {
                 return Err(Error::invalid("auth.nats_credentials needs a nats:// URL", "use basic, bearer or oauth2"));
             }

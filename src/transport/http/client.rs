@@ -15,7 +15,7 @@ use super::connector::{self, Dialer, ResolveWhenDialing};
 use super::proxy;
 use super::socket::OUTPUT_BYTES;
 use crate::duration::Period;
-use crate::outbox::endpoint::Settings;
+use crate::outbox::endpoint::{Route, Settings};
 use crate::transport::dns::Host;
 use crate::transport::idle::IdleConnections;
 use crate::transport::tls::{self, Certificates};
@@ -65,19 +65,25 @@ impl AttemptState {
 }
 
 impl Client {
-    pub(super) fn new(url: &Url, settings: &Settings) -> Result<Self> {
-        Self::keeping_connections_for(limits::SOCKET_IDLE, url, settings)
+    pub(super) fn new(url: &Url, route: &Route, settings: &Settings) -> Result<Self> {
+        let is_read = settings.keeps_replies() || settings.reads_answers();
+        Ok(Self {
+            keeps_connections: !settings.never_repeats(),
+            is_rate_limited: settings.rate_limit.is_some(),
+            body_limit: if is_read { limits::REPLY_BYTES } else { limits::RESPONSE_BYTES },
+            ..Self::open(url, route, settings.timeout(), limits::SOCKET_IDLE)?
+        })
     }
 
     #[cfg(feature = "link")]
-    pub(super) fn for_hub(url: &Url, pin: Option<crate::transport::pin::Pin>, settings: &Settings) -> Result<Self> {
-        let mut client = Self::keeping_connections_for(limits::link::CONNECTION_IDLE, url, settings)?;
+    pub(super) fn for_hub(url: &Url, pin: Option<crate::transport::pin::Pin>, route: &Route) -> Result<Self> {
+        let mut client = Self::open(url, route, limits::REQUEST_TIME, limits::link::CONNECTION_IDLE)?;
         client.dialer.pinned = pin.map(crate::transport::pin::Pinned::new);
         (client.own, client.body_limit) = (Some(client.new_agent()), limits::link::EXCHANGE_BYTES);
         Ok(client)
     }
 
-    fn keeping_connections_for(idle: Duration, url: &Url, settings: &Settings) -> Result<Self> {
+    fn open(url: &Url, route: &Route, timeout: Duration, idle: Duration) -> Result<Self> {
         let default_port = match url.scheme.as_str() {
             "http" => 80,
             "https" => 443,
@@ -85,18 +91,18 @@ impl Client {
                 return Err(url.invalid("has an unknown scheme", "start it with https://, http://, smtp:// or nats://"));
             }
         };
-        let guard = settings.guard();
+        let guard = route.guard;
         url.check_address(guard)?;
-        let proxy = proxy::choose(url, settings, |name| env::var(name).ok())?;
+        let proxy = proxy::choose(url, route, |name| env::var(name).ok())?;
         let host = match &proxy {
             Some(proxy) => Host::new(proxy.host().trim_matches(['[', ']']), proxy.port(), guard),
             None => Host::new(url.host(), url.authority.port_u16().unwrap_or(default_port), guard),
         };
         let uses_tls = url.scheme == "https" || proxy.as_ref().is_some_and(is_https);
         let config = Agent::config_builder()
-            .tls_config(if uses_tls { tls_config(settings)? } else { TlsConfig::default() })
+            .tls_config(if uses_tls { tls_config(route)? } else { TlsConfig::default() })
             .proxy(proxy)
-            .timeout_global(Some(settings.timeout()))
+            .timeout_global(Some(timeout))
             .http_status_as_error(false)
             .max_redirects(0)
             .user_agent(concat!("sealpost/", env!("CARGO_PKG_VERSION")))
@@ -113,14 +119,10 @@ impl Client {
             dialer: Dialer::new(host),
             idle: IdleConnections::new(),
             own: None,
-            timeout: settings.timeout(),
-            keeps_connections: !settings.never_repeats(),
-            is_rate_limited: settings.rate_limit.is_some(),
-            body_limit: if settings.reply || settings.reads_answers() {
-                limits::REPLY_BYTES
-            } else {
-                limits::RESPONSE_BYTES
-            },
+            timeout,
+            keeps_connections: true,
+            is_rate_limited: false,
+            body_limit: limits::RESPONSE_BYTES,
         })
     }
 
@@ -223,8 +225,8 @@ fn is_closed_by_peer(error: &ureq::Error) -> bool {
         if matches!(error.kind(), UnexpectedEof | ConnectionReset | ConnectionAborted | BrokenPipe))
 }
 
-fn tls_config(settings: &Settings) -> Result<TlsConfig> {
-    let Certificates { ca, client } = Certificates::read(&settings.tls)?;
+fn tls_config(route: &Route) -> Result<TlsConfig> {
+    let Certificates { ca, client } = Certificates::read(&route.tls)?;
     let owned = |chain: &[CertificateDer]| -> Vec<_> {
         chain.iter().map(|der| Certificate::from_der(der).to_owned()).collect()
     };

@@ -7,12 +7,11 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, Request, Response, Uri};
 
 use super::client::{AttemptState, Client};
-use crate::duration::Period;
-use crate::outbox::endpoint::{Settings, without_credentials};
+use crate::outbox::endpoint::{Kind, Route, Settings, without_credentials};
 use crate::transport::pin::Pin;
 use crate::transport::url::Url;
 use crate::transport::{Stage, StageError};
-use crate::{Result, limits, text};
+use crate::{Result, text};
 
 /// Under `/hooks/`, so that a proxy which passes webhooks passes this too. No source can have such a name.
 pub(crate) const HUB_PATH: &str = "/hooks/_link";
@@ -43,8 +42,8 @@ impl HubConnection {
     /// With a `pin`, only the certificate that has it is trusted.
     pub(crate) fn new(url: &str, pin: Option<[u8; 32]>, settings: &Settings) -> Result<Self> {
         let (url, uri) = parse(url, pin.is_some())?;
-        let settings = Settings { timeout: Some(Period(limits::REQUEST_TIME)), ..settings.clone() };
-        Ok(Self { client: Client::for_hub(&url, pin.map(Pin), &settings)?, uri })
+        let route = if let Kind::Peer(route) = &settings.kind { route } else { &Route::default() };
+        Ok(Self { client: Client::for_hub(&url, pin.map(Pin), route)?, uri })
     }
 
     pub(crate) fn post(&self, body: &[u8], timeout: Duration) -> Result<Response<Vec<u8>>, NoAnswer> {

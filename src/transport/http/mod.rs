@@ -22,12 +22,12 @@ use self::client::{AttemptState, Client, HttpResponse};
 pub(super) use self::path::UrlTemplate;
 use self::request::RequestTemplate;
 use self::signer::Signer;
-use super::built_in::{BuiltInTransport, refuse_unused};
+use super::built_in::BuiltInTransport;
 use super::url::Url;
 use super::{Answer, Delivery, Outcome, Stage, StageError};
-use crate::Result;
 use crate::clock::Clock;
-use crate::outbox::endpoint::{Endpoint, Settings};
+use crate::outbox::endpoint::{Endpoint, HttpSettings, Route, Settings};
+use crate::{Error, Result};
 
 pub(super) struct Http {
     template: RequestTemplate,
@@ -38,15 +38,18 @@ pub(super) struct Http {
 }
 
 impl Http {
-    pub(super) fn new(endpoint: &Endpoint, url: &Url, clock: &Clock) -> Result<Self> {
-        let settings = &endpoint.settings;
-        let client = Client::new(url, settings)?;
-        let authorization = Authorization::new(url, settings, clock)?;
-        refuse_unused("an HTTP endpoint", &[("subject", settings.subject.is_some())])?;
-        refuse_unused("a URL without https://", &[("tls", settings.tls.is_set() && url.scheme != "https")])?;
+    pub(super) fn new(endpoint: &Endpoint, own: &HttpSettings, url: &Url, clock: &Clock) -> Result<Self> {
+        let (settings, server) = (&endpoint.settings, &own.server);
+        let route = Route { tls: server.tls.clone(), proxy: own.proxy.clone(), guard: server.guard() };
+        let client_for = |url: &Url| Client::new(url, &route, settings);
+        let client = client_for(url)?;
+        let authorization = Authorization::new(url, server.auth.as_ref(), client_for, clock)?;
+        if server.tls.is_set() && url.scheme != "https" {
+            return Err(Error::invalid("tls has no effect on a URL without https://", "remove the setting"));
+        }
         Ok(Self {
-            template: RequestTemplate::new(url, endpoint)?,
-            signer: Signer::new(endpoint, clock)?,
+            template: RequestTemplate::new(url, &endpoint.name, own)?,
+            signer: Signer::new(&endpoint.name, &own.message, clock)?,
             authorization,
             client,
             settings: settings.clone(),

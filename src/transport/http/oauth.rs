@@ -14,7 +14,6 @@ use super::path;
 use crate::Result;
 use crate::clock::Clock;
 use crate::outbox::credentials::Grant;
-use crate::outbox::endpoint::Settings;
 use crate::text::excerpt;
 use crate::transport::url::{Login, Url};
 use crate::transport::{Stage, StageError, headers};
@@ -49,9 +48,9 @@ struct TokenResponse {
 }
 
 impl TokenCache {
-    pub(super) fn new(grant: &Grant, settings: &Settings, clock: &Clock) -> Result<Self> {
+    pub(super) fn new(grant: &Grant, client_for: impl Fn(&Url) -> Result<Client>, clock: &Clock) -> Result<Self> {
         let url = Url::read("auth.oauth2.token_url", &grant.token_url)?;
-        let client = Client::new(&url, settings)?;
+        let client = client_for(&url)?;
         Ok(Self { client, request: token_request(grant, &url)?, clock: clock.clone(), cached: Mutex::new(None) })
     }
 

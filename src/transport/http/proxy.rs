@@ -6,20 +6,20 @@ use ipnet::IpNet;
 use secrecy::ExposeSecret;
 use ureq::{Proxy, ProxyProtocol};
 
-use crate::outbox::endpoint::Settings;
+use crate::outbox::endpoint::Route;
 use crate::transport::url::Url;
 use crate::{Error, Result};
 
 /// The endpoint's own, or else the one that the environment names for this scheme and host.
-pub(super) fn choose(url: &Url, settings: &Settings, env: impl Fn(&str) -> Option<String>) -> Result<Option<Proxy>> {
-    let Some(own) = &settings.proxy else {
-        let named = from_env(url, env).filter(|_| !settings.public_only);
+pub(super) fn choose(url: &Url, route: &Route, env: impl Fn(&str) -> Option<String>) -> Result<Option<Proxy>> {
+    let Some(own) = &route.proxy else {
+        let named = from_env(url, env).filter(|_| !route.guard.public_only);
         return named.map(|(variable, text)| parse(&text, format!("the proxy in ${variable}"))).transpose();
     };
     if own.0.as_written().eq_ignore_ascii_case("none") {
         return Ok(None);
     }
-    if settings.public_only {
+    if route.guard.public_only {
         return Err(Error::invalid(
             "public_only cannot be kept through a proxy, which looks up names itself",
             "remove one of the two; a proxy can do the filtering",
@@ -73,12 +73,14 @@ fn parse(text: &str, label: String) -> Result<Proxy> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Endpoint;
+    use crate::outbox::endpoint::{Endpoint, Kind};
 
     fn chosen(endpoint: Endpoint, env: &[(&str, &str)]) -> Option<String> {
-        let url = Url::read("url", endpoint.settings.url.as_ref().unwrap()).unwrap();
+        let Kind::Http(http) = endpoint.settings.kind else { panic!("not HTTP") };
+        let url = Url::read("url", &http.server.url).unwrap();
+        let route = Route { proxy: http.proxy, guard: http.server.guard(), ..Route::default() };
         let env = |name: &str| env.iter().find(|(set, _)| *set == name).map(|(_, value)| (*value).to_owned());
-        choose(&url, &endpoint.settings, env).unwrap().map(|proxy| proxy.host().to_owned())
+        choose(&url, &route, env).unwrap().map(|proxy| proxy.host().to_owned())
     }
 
     fn at(url: &str) -> Endpoint {

@@ -4,7 +4,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{Method, Request};
 
 use super::path::UrlTemplate;
-use crate::outbox::endpoint::Endpoint;
+use crate::outbox::endpoint::HttpSettings;
 use crate::text::excerpt;
 use crate::transport::Delivery;
 use crate::transport::headers::Headers;
@@ -18,16 +18,12 @@ pub(super) struct RequestTemplate {
 }
 
 impl RequestTemplate {
-    pub(super) fn new(url: &Url, endpoint: &Endpoint) -> Result<Self> {
-        let (settings, headers) = (&endpoint.settings, Headers::new(endpoint)?);
-        if headers.extra.contains_key(AUTHORIZATION) && (settings.auth.is_some() || url.login.is_some()) {
+    pub(super) fn new(url: &Url, endpoint: &str, own: &HttpSettings) -> Result<Self> {
+        let headers = Headers::new(endpoint, &own.message)?;
+        if headers.extra.contains_key(AUTHORIZATION) && (own.server.auth.is_some() || url.login.is_some()) {
             return Err(Error::invalid("headers sets Authorization, and so does auth or the URL", "keep one of them"));
         }
-        Ok(Self {
-            method: method(settings.method.as_deref().unwrap_or("POST"))?,
-            target: UrlTemplate::new(url)?,
-            headers,
-        })
+        Ok(Self { method: method(own.method.as_deref().unwrap_or("POST"))?, target: UrlTemplate::new(url)?, headers })
     }
 
     /// The error is a reason for quarantine.

@@ -7,7 +7,7 @@ use http::header::DATE;
 
 use super::client::HttpResponse;
 use crate::clock::{self, Clock, Millis};
-use crate::outbox::endpoint::{Endpoint, Settings};
+use crate::outbox::endpoint::{Message, Settings};
 use crate::signing::standard::StandardKey;
 use crate::transport::built_in::signing_keys;
 use crate::transport::{StageError, headers};
@@ -22,9 +22,9 @@ pub(super) struct Signer {
 }
 
 impl Signer {
-    pub(super) fn new(endpoint: &Endpoint, clock: &Clock) -> Result<Option<Self>> {
-        let keys = signing_keys(&endpoint.settings)?;
-        if endpoint.settings.unsigned {
+    pub(super) fn new(endpoint: &str, message: &Message, clock: &Clock) -> Result<Option<Self>> {
+        let keys = signing_keys(message)?;
+        if message.unsigned {
             return Ok(None);
         }
         if keys.is_empty() {
@@ -33,7 +33,7 @@ impl Signer {
                 "make one with `sealpost endpoint secret`, or set unsigned = true",
             ));
         }
-        Ok(Some(Self { endpoint: endpoint.name.clone(), keys, clock: clock.clone(), offset: AtomicI64::new(0) }))
+        Ok(Some(Self { endpoint: endpoint.to_owned(), keys, clock: clock.clone(), offset: AtomicI64::new(0) }))
     }
 
     /// Signs and sends. A refusal whose `Date` is far from the time we signed gets a second request.

@@ -19,14 +19,14 @@ use secrecy::ExposeSecret;
 use self::connection::Connection;
 pub(super) use self::message::compose;
 use self::session::{Encryption, Session};
-use super::built_in::{BuiltInTransport, refuse_all_but};
+use super::built_in::BuiltInTransport;
 use super::dial::connect_to_any;
 use super::dns::Host;
 use super::tls::{self, Certificates};
 use super::url::{Login, Url};
 use super::{Delivery, Outcome, Stage, StageError};
 use crate::outbox::credentials::{Auth, Tls};
-use crate::outbox::endpoint::{Endpoint, Mail};
+use crate::outbox::endpoint::{Endpoint, Mail, MailSettings};
 use crate::{Error, Result};
 
 pub(super) struct Mailer {
@@ -47,32 +47,28 @@ struct TlsClient {
 }
 
 impl Mailer {
-    pub(super) fn new(endpoint: &Endpoint, url: &Url) -> Result<Self> {
-        let settings = &endpoint.settings;
-        refuse_all_but("a mail endpoint", settings, &["mail", "auth", "tls", "public_only", "idempotency_window"])?;
+    pub(super) fn new(endpoint: &Endpoint, own: &MailSettings, url: &Url) -> Result<Self> {
+        let (settings, server) = (&endpoint.settings, &own.server);
         if settings.drops_repeats() {
             return Err(Error::invalid(
                 "idempotency_window is over 0s, and a mail server remembers no keys",
                 "set it to \"0s\", or remove it",
             ));
         }
-        let mail = (settings.mail.as_ref()).ok_or_else(|| {
-            url.invalid("needs the setting mail", "give mail.from, mail.to, mail.subject and mail.text")
-        })?;
-        message::check(mail).map_err(|problem| Error::invalid(problem, "write several recipients as a list"))?;
+        message::check(&own.fields).map_err(|problem| Error::invalid(problem, "write several recipients as a list"))?;
         if !url.rest.trim_start_matches('/').is_empty() {
             return Err(url.invalid("has a path or a query", "give only the host and the port"));
         }
-        url.check_address(settings.guard())?;
+        url.check_address(server.guard())?;
         let is_smtps = url.scheme == "smtps";
         let port = url.authority.port_u16().unwrap_or(if is_smtps { 465 } else { 587 });
         Ok(Self {
             endpoint: endpoint.name.clone(),
-            host: Host::new(url.host(), port, settings.guard()),
+            host: Host::new(url.host(), port, server.guard()),
             is_smtps,
-            has_tls_settings: settings.tls.is_set(),
-            tls: TlsClient::new(url, &settings.tls)?,
-            credentials: credentials(url, settings.auth.as_ref())?,
+            has_tls_settings: server.tls.is_set(),
+            tls: TlsClient::new(url, &server.tls)?,
+            credentials: credentials(url, server.auth.as_ref())?,
             timeout: settings.timeout(),
             sockets: Mutex::new(Some(Vec::new())),
         })

@@ -11,15 +11,15 @@ use sha2::{Digest, Sha256};
 
 use super::broker::{Broker, BrokerConnection};
 use super::subject::{self, SubjectTemplate};
-use crate::Result;
 use crate::clock::Clock;
-use crate::outbox::endpoint::Endpoint;
+use crate::outbox::endpoint::{Endpoint, NatsSettings};
 use crate::signing::standard::StandardKey;
 use crate::text::excerpt;
-use crate::transport::built_in::{BuiltInTransport, refuse_unused, signing_keys};
+use crate::transport::built_in::{BuiltInTransport, signing_keys};
 use crate::transport::headers::{self, Headers};
 use crate::transport::url::Url;
 use crate::transport::{Delivery, Outcome, Stage, StageError};
+use crate::{Error, Result};
 
 /// Headers with this prefix are orders to the broker, one of which empties the stream.
 const BROKER_HEADERS: &str = "nats-";
@@ -35,26 +35,20 @@ pub(in crate::transport) struct Publisher {
 }
 
 impl Publisher {
-    pub(in crate::transport) fn new(endpoint: &Endpoint, url: &Url, clock: &Clock) -> Result<Self> {
-        let (settings, headers) = (&endpoint.settings, Headers::new(endpoint)?);
-        let unused = [
-            ("method", settings.method.is_some()),
-            ("proxy", settings.proxy.is_some()),
-            ("reply", settings.reply),
-            ("success_codes", !settings.success_codes.is_empty()),
-            ("success_when", settings.success_when.is_some()),
-            ("a header that starts with Nats-", headers.extra.keys().any(is_for_broker)),
-        ];
-        refuse_unused("a NATS endpoint", &unused)?;
-        let template = settings.subject.as_deref().unwrap_or(subject::DEFAULT).trim().to_owned();
+    pub(in crate::transport) fn new(endpoint: &Endpoint, own: &NatsSettings, url: &Url, clock: &Clock) -> Result<Self> {
+        let (server, headers) = (&own.server, Headers::new(&endpoint.name, &own.message)?);
+        if headers.extra.keys().any(is_for_broker) {
+            return Err(Error::invalid("a header that starts with Nats- is an order to the broker", "remove it"));
+        }
+        let template = own.subject.as_deref().unwrap_or(subject::DEFAULT).trim().to_owned();
         Ok(Self {
-            broker: Broker::new(url, settings.auth.as_ref(), &settings.tls, settings.guard())?,
+            broker: Broker::new(url, server.auth.as_ref(), &server.tls, server.guard())?,
             subject: SubjectTemplate::new(&template)?,
             template,
             headers,
-            keys: signing_keys(settings)?,
+            keys: signing_keys(&own.message)?,
             clock: clock.clone(),
-            timeout: settings.timeout(),
+            timeout: endpoint.settings.timeout(),
         })
     }
 

@@ -69,7 +69,7 @@ pub fn apply(config: &Config) -> Result<(Store, Inbox)> {
     config.contracts.values().try_for_each(|contract| contract.check())?;
     config.alerts.iter().try_for_each(AlertRules::check)?;
     let existing = config.database.exists().then(|| Store::open(&config.database)).transpose()?;
-    config.references.check(existing.as_ref())?;
+    config.references.check(config, existing.as_ref())?;
 
     let store = existing.map_or_else(|| Store::open(&config.database), Ok)?;
     if let Some(bytes) = config.outbox.payload_limit {

@@ -100,6 +100,11 @@ impl Config {
         Ok(config)
     }
 
+    /// Checks the section of an endpoint that events are aimed at, if it has one.
+    pub fn check_target(&self, name: &str) -> Result {
+        Ok(self.endpoints.get(name).map_or(Ok(()), Endpoint::check_target)?)
+    }
+
     /// Writes a commented config that only its owner can read. False if there is one already.
     pub fn create(path: &Path, database: &Path) -> Result<bool> {
         let database = toml::Value::from(database.to_string_lossy().as_ref());

@@ -8,6 +8,7 @@ use sealpost::{Error, Store};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::Config;
 use crate::failure::{Failure, Result};
 
 #[derive(Default, Deserialize)]
@@ -32,8 +33,6 @@ struct Alerts {
 struct Endpoint {
     reply: bool,
     local: bool,
-    peer: bool,
-    types: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -43,7 +42,7 @@ struct Source {
 
 impl References {
     /// Refuses a name that is neither in the config nor in the file, if there is a file yet.
-    pub fn check(&self, store: Option<&Store>) -> Result {
+    pub fn check(&self, config: &Config, store: Option<&Store>) -> Result {
         if let Some(name) = self.sources.keys().find(|name| self.endpoints.get(*name).is_some_and(|it| it.local)) {
             return Err(Failure::usage(
                 format!("{name:?} is both a source and a local endpoint, which is a source already"),
@@ -51,7 +50,7 @@ impl References {
             ));
         }
         for (setting, name) in self.targets() {
-            self.check_types(&setting, name)?;
+            config.check_target(name)?;
             match store.map(|store| store.check_target(name)) {
                 _ if self.endpoints.contains_key(name) => {}
                 None | Some(Err(Error::NotFound { .. })) => {
@@ -64,9 +63,7 @@ impl References {
             }
         }
         for peer in store.map(Store::peers).transpose()?.unwrap_or_default() {
-            peer.forward
-                .iter()
-                .try_for_each(|name| self.check_types(&format!("peer {:?}: forward", peer.name), name))?;
+            peer.forward.iter().try_for_each(|name| config.check_target(name))?;
         }
         for name in self.alerts.silence.keys().filter(|name| !self.declares_source(name)) {
             let status = store.map(Store::status).transpose()?;
@@ -88,19 +85,6 @@ impl References {
         let forwards = (self.sources.iter())
             .filter_map(|(name, source)| Some((format!("source {name:?}: forward"), source.forward.as_deref()?)));
         alerts.chain(forwards)
-    }
-
-    /// An endpoint with no `types` takes every event, which is seldom meant for one that `setting` aims events at.
-    pub fn check_types(&self, setting: &str, name: &str) -> Result {
-        if self.endpoints.get(name).is_some_and(|endpoint| endpoint.types.is_none() && !endpoint.peer) {
-            return Err(Failure::usage(
-                format!("{setting} names {name:?}, which does not say its types, so it would get every event too"),
-                format!(
-                    "add `types = []` under [endpoints.{name}] to take only what is aimed at it, or list its types"
-                ),
-            ));
-        }
-        Ok(())
     }
 
     fn declares_source(&self, name: &str) -> bool {

@@ -68,7 +68,7 @@ fn open(args: &Args, context: &Context) -> Result<(Store, Config)> {
     check_name_is_free(&args.name, &config)?;
     let store = Store::open(&config.database)?;
     if let Some(endpoint) = &args.forward {
-        config.references.check_types("--forward", endpoint)?;
+        config.check_target(endpoint)?;
         if store.endpoint(endpoint).is_err() && config.endpoints.contains_key(endpoint) {
             init::apply(&config)?.1.shutdown(Duration::from_secs(60))?;
         }

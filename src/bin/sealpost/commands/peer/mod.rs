@@ -112,7 +112,7 @@ fn set(args: &Set, context: &Context) -> Result {
     let changed = args.send.apply(store.endpoint(name)?);
     changed.check()?;
     if let Some(endpoint) = args.forward.as_ref().filter(|_| context.db.is_none()) {
-        context.config()?.references.check_types("--forward", endpoint)?;
+        context.config()?.check_target(endpoint)?;
     }
     if args.forward.is_some() || args.no_forward {
         store.forward_peer(name, args.forward.as_deref(), &args.why.actor())?;
