@@ -75,6 +75,11 @@ impl SteppedRelay {
     }
 }
 
+/// What [`RelayBuilder::commands`](crate::RelayBuilder::commands) gives a relay for this endpoint.
+pub fn built_in_transport(store: &Store, endpoint: &Endpoint) -> Result<Arc<dyn Transport>> {
+    transport::connect(endpoint, store.clock().clone())
+}
+
 /// An inbox's handlers with no thread.
 pub struct SteppedInbox(Worker);
 

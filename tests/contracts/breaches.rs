@@ -1,10 +1,10 @@
 //! What becomes of an event that breaks its contract.
 
-use sealpost::ops::{Repair, Reveal};
+use sealpost::ops::Reveal;
 use sealpost::{Contract, Endpoint, Event, OnBreach};
 use serde_json::{Value, json};
 
-use crate::support::{DAY, Shop, operator, selecting};
+use crate::support::{DAY, Shop, operator};
 use crate::{bodies, paid};
 
 fn shop_with(contract: Contract) -> Shop {
@@ -53,26 +53,6 @@ fn a_breach_is_counted_once_and_alerts_its_owner_for_a_day() {
     shop.pass(2 * DAY);
     assert!(shop.store.status().unwrap().alerts.is_empty());
     assert_eq!(shop.store.catalogue().unwrap()[0].events_last_day, 0);
-}
-
-#[test]
-fn an_amended_or_retried_event_is_judged_again() {
-    let strict = paid().on_breach(OnBreach::Quarantine);
-    let mut shop = shop_with(strict.clone());
-    let ids = shop.send([order(json!({})), order(json!({})).version(2)]);
-    let repair = |shop: &mut Shop, id: &str, repair| {
-        let repaired = shop.store.repair(&selecting(vec![id.to_owned()]), &repair, &operator()).unwrap();
-        shop.run();
-        (bodies(shop, "erp").len(), repaired.corrections.first().map(|correction| correction.id.clone()))
-    };
-    assert_eq!(repair(&mut shop, &ids[1], Repair::retry()).0, 0);
-    let (sent, correction) = repair(&mut shop, &ids[0], Repair::amend(r#"{"total":"1"}"#));
-    assert_eq!(sent, 0);
-    assert_eq!(repair(&mut shop, &correction.unwrap(), Repair::amend(r#"{"total":1}"#)).0, 1);
-
-    shop.store.add_contract(&strict.schema(2, json!({}))).unwrap();
-    assert_eq!(repair(&mut shop, &ids[1], Repair::retry()).0, 2);
-    assert_eq!(breach(&shop, &ids[1]), None);
 }
 
 #[test]

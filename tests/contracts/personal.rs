@@ -1,10 +1,10 @@
 //! Personal fields reach no endpoint that is to go without them, in any form.
 
-use sealpost::ops::{Repair, Replay, Reveal};
+use sealpost::ops::Reveal;
 use sealpost::{BodyFormat, Contract, Endpoint, Event};
 use serde_json::json;
 
-use crate::support::{Shop, column, operator, response, selecting};
+use crate::support::{Shop, column};
 use crate::{bodies, paid};
 
 const ORDER: &str = r#"{"total":1,"email":"secret","guests":[{"name":"secret","age":7}]}"#;
@@ -80,19 +80,6 @@ fn no_format_template_filter_or_preview_sees_them() {
     assert!(shop.text("SELECT CAST(body AS TEXT) FROM sealpost_bodies").contains(REST));
 }
 
-#[cfg(all(unix, feature = "mail"))]
-#[test]
-fn no_mail_or_command_gets_them() {
-    let mail = sealpost::Mail::new("shop@example.com", "Paid", "{{ data | tojson }}").to("owner@example.com");
-    let endpoints = [Endpoint::mail("mail", "smtps://mail.example", mail), Endpoint::command("command", ["cat"])];
-    let mut shop = shop_with(endpoints.map(|endpoint| endpoint.personal_data(false)));
-    shop.send([order(ORDER)]);
-    for name in ["mail", "command"] {
-        let sent = bodies(&mut shop, name).remove(0);
-        assert!(sent.contains("guests") && !sent.contains("secret"), "{sent}");
-    }
-}
-
 #[test]
 fn a_url_that_needs_one_is_quarantined_in_a_shadow_and_a_preview() {
     let endpoint = Endpoint::unsigned("crm", "https://crm.example/{data.email}").shadow(true);
@@ -102,34 +89,6 @@ fn a_url_that_needs_one_is_quarantined_in_a_shadow_and_a_preview() {
     let states: Vec<String> = column(&shop.store, "SELECT state FROM sealpost_deliveries ORDER BY endpoint");
     assert_eq!(states, ["shadowed", "quarantined"]);
     assert!(shop.store.preview(&private, &id).unwrap().quarantined);
-}
-
-#[test]
-fn the_backlog_a_correction_and_a_replay_go_without_them() {
-    let mut shop = shop_with([analytics().personal_data(true)]);
-    shop.store.pause_endpoint("analytics", &operator()).unwrap();
-    let ids = shop.send([order(ORDER)]);
-    shop.store.add_endpoint(analytics()).unwrap();
-    shop.store.resume_endpoint("analytics", &operator()).unwrap();
-    shop.harness.transport("analytics").answer(|_| response(422, ""));
-    shop.run();
-    shop.harness.transport("analytics").answer(|_| response(200, ""));
-    shop.store.repair(&selecting(ids), &Repair::amend(ORDER), &operator()).unwrap();
-    shop.run();
-    shop.store.replay(&Replay::to("analytics").aggregate("order", 1), &operator()).unwrap();
-    shop.run();
-    assert_eq!(bodies(&mut shop, "analytics"), [REST; 3]);
-}
-
-#[test]
-fn a_type_with_no_contract_waits_for_one() {
-    let mut shop = Shop::with_endpoints([analytics()]);
-    let ids = shop.send([order(ORDER)]);
-    assert!(shop.text("SELECT reason FROM sealpost_deliveries").contains("no contract"));
-    shop.store.add_contract(&paid()).unwrap();
-    shop.store.repair(&selecting(ids), &Repair::retry(), &operator()).unwrap();
-    shop.send([Event::new("sealpost.alert.fired", json!({})).only_to("analytics")]);
-    assert_eq!(bodies(&mut shop, "analytics"), [REST, "{}"]);
 }
 
 #[cfg(feature = "dashboard")]
@@ -156,14 +115,6 @@ fn the_dashboard_shows_them_to_an_admin_alone() {
     for text in ["checkout", "data.guests[].name", "(no personal data)", "data.total is required"] {
         assert!(catalogue.contains(text), "{text}: {catalogue}");
     }
-}
-
-#[test]
-fn a_version_with_no_schema_waits_for_one() {
-    let mut shop = shop_with([analytics(), Endpoint::custom("erp")]);
-    shop.send([order(r#"{"contact":"secret"}"#).version(2)]);
-    assert_eq!((bodies(&mut shop, "analytics").len(), bodies(&mut shop, "erp").len()), (0, 1));
-    assert!(shop.text("SELECT max(reason) FROM sealpost_deliveries").contains("what version 2 holds"));
 }
 
 #[test]

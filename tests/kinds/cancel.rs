@@ -27,40 +27,6 @@ fn states(shop: &Shop) -> Vec<String> {
 }
 
 #[test]
-fn a_cancelled_event_is_never_sent_whether_or_not_it_was_routed() {
-    for is_routed in [false, true] {
-        let mut shop = shop();
-        let erp = shop.transport("erp");
-        let ids = shop.emit([timer("cart-7", HOUR)]);
-        if is_routed {
-            shop.run();
-        }
-        assert!(cancel(&shop, "cart-7"));
-        assert!(states(&shop).iter().all(|state| state == "cancelled"));
-        shop.pass(DAY);
-        assert_eq!(states(&shop), ["cancelled"; 2]);
-        assert_eq!(shop.text("SELECT event_id FROM sealpost_cancel WHERE key = 'cart-7'"), ids[0]);
-
-        let replay = Replay::to("erp").ids(ids);
-        assert_eq!(shop.store.plan_replay(&replay).unwrap().left_out.cancelled, 1);
-        assert!(erp.attempts().is_empty());
-    }
-}
-
-#[test]
-fn a_cancel_frees_the_key_for_a_timer_that_starts_again() {
-    let mut shop = shop();
-    let erp = shop.transport("erp");
-    shop.send([timer("cart-7", HOUR)]);
-    shop.pass(50 * MINUTE);
-    let second = shop.store.write(|tx| tx.cancel("cart-7").and_then(|_| tx.emit(timer("cart-7", HOUR)))).unwrap();
-    shop.pass(50 * MINUTE);
-    assert!(erp.attempts().is_empty());
-    shop.pass(10 * MINUTE);
-    assert_eq!(erp.attempts().into_iter().map(|sent| sent.id).collect::<Vec<_>>(), [second]);
-}
-
-#[test]
 fn a_cancel_that_is_late_unknown_undelayed_or_rolled_back_changes_nothing() {
     let mut shop = shop();
     shop.transport("crm").answer(|_| Outcome::Unreachable("down".into()));
@@ -102,20 +68,6 @@ fn a_waiting_event_keeps_its_key_past_retention() {
     assert_eq!(shop.number("SELECT count(*) FROM sealpost_timers"), 0);
     assert_eq!(shop.emit([timer("renewal", DAY)]), ids[..1]);
     assert!(cancel(&shop, "renewal") && cancel(&shop, "unrouted"));
-}
-
-#[test]
-fn a_timer_that_is_retried_before_its_time_still_waits_and_can_be_cancelled() {
-    let mut shop = Shop::with_endpoints([Endpoint::custom("erp").when("data.typo")]);
-    let erp = shop.transport("erp");
-    let ids = shop.send([timer("paid", HOUR), timer("left", HOUR)]);
-    assert_eq!(states(&shop), ["quarantined"; 2]);
-    shop.store.add_endpoint(Endpoint::custom("erp")).unwrap();
-    shop.store.repair(&selecting(ids.clone()), &Repair::retry(), &operator()).unwrap();
-    shop.pass(59 * MINUTE);
-    assert!(erp.attempts().is_empty() && cancel(&shop, "paid"));
-    shop.pass(MINUTE);
-    assert_eq!(erp.attempts().into_iter().map(|sent| sent.id).collect::<Vec<_>>(), ids[1..]);
 }
 
 #[test]

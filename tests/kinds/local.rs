@@ -1,33 +1,7 @@
-use std::sync::Arc;
-
-use parking_lot::Mutex;
-use sealpost::ops::Replay;
-use sealpost::{Endpoint, Event, Inbox, Source};
-use serde_json::{Value, json};
+use sealpost::{Endpoint, Inbox, Source};
 
 use crate::binary::{Folder, Running};
-use crate::support::{HOUR, MINUTE, SECRET, Shop, operator, wait_until};
-
-#[test]
-fn a_delayed_event_reaches_a_handler_of_the_same_file_once() {
-    let mut shop = Shop::with_endpoints([Endpoint::local("timers").types(["cart.*"])]);
-    let handled = Arc::new(Mutex::new(Vec::new()));
-    let seen = Arc::clone(&handled);
-    let inbox = Inbox::builder(&shop.store).on("timers", "cart.*", move |_, message| {
-        seen.lock().push(message.data::<Value>()?["step"].clone());
-        Ok(())
-    });
-    shop.use_inbox(inbox).unwrap();
-    let step = |step: u32| Event::new("cart.changed", json!({ "step": step })).aggregate("cart", 7);
-    let ids = shop.send([step(3).delay(HOUR), step(1), step(2)]);
-    shop.pass(59 * MINUTE);
-    assert_eq!(*handled.lock(), [1, 2]);
-    shop.pass(MINUTE);
-    shop.store.replay(&Replay::to("timers").ids(ids), &operator()).unwrap();
-    shop.run();
-    assert_eq!(*handled.lock(), [1, 2, 3]);
-    assert_eq!(shop.number("SELECT sum(duplicates) FROM sealpost_inbox WHERE source = 'timers'"), 3);
-}
+use crate::support::{SECRET, Shop, wait_until};
 
 #[test]
 fn its_name_cannot_be_an_endpoints_or_a_sources() {

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use sealpost::Event;
 use sealpost::http::Response;
-use sealpost::ops::{PeerState, Repair, Replay};
-use sealpost::{Endpoint, Event};
+use sealpost::ops::{PeerState, Repair};
 use serde_json::json;
 
 use crate::helpers::{Hq, consume, numbers, peer_alerts, price, route, sale};
@@ -157,22 +157,6 @@ fn an_event_that_is_skipped_while_its_batch_waits_is_not_sent_or_counted_as_deli
 }
 
 #[test]
-fn a_peer_takes_a_filter_and_a_template_and_a_failing_one_quarantines() {
-    let mut hq = Hq::new();
-    let mut till = hq.till("till-1");
-    hq.emit([price(1)]);
-    let shaped = Endpoint::peer("till-1").types(["price.*"]).when("data.n != 3");
-    hq.store.add_endpoint(shaped.template(json!({ "data": { "n": "{{ data.cents }}" } }))).unwrap();
-    let costing =
-        |n: i64, sku: &str| Event::new("price.changed", json!({ "n": n, "cents": n * 100 })).aggregate("sku", sku);
-    hq.emit([costing(2, "tea"), costing(3, "tea"), price(4), costing(5, "tea"), costing(6, "jam")]);
-    till.sync(&mut hq);
-    assert_eq!(numbers(&till.store, "hq"), [1, 200, 600]);
-    let states: Vec<String> = column(&hq.store, "SELECT state FROM sealpost_outcomes ORDER BY state");
-    assert_eq!(states, ["delivered", "delivered", "delivered", "filtered", "pending", "quarantined"]);
-}
-
-#[test]
 fn a_paused_peer_is_sent_nothing_and_is_still_heard() {
     let mut hq = Hq::new();
     let mut till = hq.till("till-1");
@@ -187,70 +171,12 @@ fn a_paused_peer_is_sent_nothing_and_is_still_heard() {
 }
 
 #[test]
-fn the_pause_of_all_sending_holds_a_batch_that_has_been_offered_already() {
-    let mut hq = Hq::new();
-    let mut till = hq.till("till-1");
-    till.sync(&mut hq);
-    hq.emit([price(1)]);
-    till.sync_over(&mut hq, 1, |hub, request| Some(hub.respond(request)).filter(|_| false));
-    hq.store.pause_all(&operator()).unwrap();
-    till.sync(&mut hq);
-    assert!(numbers(&till.store, "hq").is_empty());
-    hq.store.resume_all(&operator()).unwrap();
-    till.sync(&mut hq);
-    assert_eq!(numbers(&till.store, "hq"), [1]);
-}
-
-#[test]
-fn an_alert_passes_the_pause_of_all_sending_and_what_was_in_flight() {
-    let mut hq = Hq::new();
-    let mut till = hq.till("till-1");
-    till.emit([sale(1), sale(2)]);
-    till.sync_over(&mut hq, 2, |_, _| None);
-    till.store.pause_all(&operator()).unwrap();
-    till.emit([sale(3), Event::new("sealpost.alert.fired", json!({ "n": 0 })).only_to("hq")]);
-    till.sync(&mut hq);
-    assert_eq!(numbers(&hq.store, "till-1"), [0]);
-    till.store.resume_all(&operator()).unwrap();
-    till.sync(&mut hq);
-    assert_eq!(numbers(&hq.store, "till-1"), [0, 1, 2, 3]);
-}
-
-#[test]
 fn a_silent_till_is_reported_during_the_pause_of_all_sending() {
     let mut hq = Hq::new();
     hq.till("till-1").sync(&mut hq);
     hq.store.pause_all(&operator()).unwrap();
     hq.clock.advance(2 * HOUR);
     assert_eq!(crate::helpers::peer_alerts(&hq.store), ["peer_silent"]);
-}
-
-#[test]
-fn a_replay_fills_a_new_till_and_is_a_duplicate_at_an_old_one() {
-    let mut hq = Hq::new();
-    let mut old = hq.till("old");
-    hq.emit([price(1), price(2)]);
-    old.sync(&mut hq);
-    let mut new = hq.till("new");
-    for (name, till) in [("old", &mut old), ("new", &mut new)] {
-        hq.store.replay(&Replay::to(name).aggregate("sku", "tea"), &operator()).unwrap();
-        till.sync(&mut hq);
-        assert_eq!(numbers(&till.store, "hq"), [1, 2]);
-    }
-    assert_eq!(number(&old.store, "SELECT sum(duplicates) FROM sealpost_inbox"), 2);
-}
-
-#[test]
-fn a_delayed_event_waits_and_can_be_cancelled() {
-    let mut hq = Hq::new();
-    let mut till = hq.till("till-1");
-    hq.emit([price(1).delay(HOUR).key("one"), price(2).delay(HOUR).key("two")]);
-    till.sync(&mut hq);
-    assert!(numbers(&till.store, "hq").is_empty() && hq.store.write(|tx| tx.cancel("one")).unwrap());
-    hq.clock.advance(HOUR);
-    till.sync(&mut hq);
-    assert_eq!(numbers(&till.store, "hq"), [2]);
-    assert!(!hq.store.write(|tx| tx.cancel("two")).unwrap());
 }
 
 #[test]

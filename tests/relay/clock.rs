@@ -7,16 +7,6 @@ use crate::helpers::{RelayShop, erp, order_of, status, unreachable};
 use crate::support::{DAY, HOUR, MINUTE, SECOND};
 
 #[test]
-fn a_delayed_event_waits_and_neither_holds_nor_takes_a_sequence() {
-    let mut shop = RelayShop::with(erp());
-    shop.send([about(1), about(1).delay(HOUR), about(1)]);
-    shop.pass(HOUR - SECOND);
-    assert_eq!(shop.sent(), ["1#1", "1#2"]);
-    shop.pass(SECOND);
-    assert_eq!(shop.sent(), ["1#1", "1#2", "1#0"]);
-}
-
-#[test]
 fn retries_probes_and_delays_survive_a_step_back_of_ten_years() {
     let mut shop = RelayShop::with(erp().retry([HOUR]));
     let today = shop.harness.clock().now();

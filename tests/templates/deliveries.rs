@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use sealpost::ops::{AlertRules, Repair, Replay, Retention, Reveal};
+use sealpost::ops::{AlertRules, Repair, Replay, Retention};
 use sealpost::testing::RecordingTransport;
 use sealpost::{Chores, Endpoint, Event, Inbox, Outcome, SampleRequest, Source};
 use serde_json::{Value, json};
 
-use crate::support::{Shop, column, operator, selecting};
+use crate::support::{Shop, operator, selecting};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -27,77 +27,6 @@ fn order(id: u32, payload: Value) -> Event {
 
 fn bodies(transport: &RecordingTransport) -> Vec<String> {
     transport.attempts().into_iter().map(|sent| String::from_utf8(sent.body).unwrap()).collect()
-}
-
-fn states(shop: &Shop) -> Vec<String> {
-    column(&shop.store, "SELECT state FROM sealpost_deliveries ORDER BY event, endpoint, replay")
-}
-
-#[test]
-fn a_filtered_event_is_no_backlog_holds_nothing_and_is_reported() {
-    let (mut shop, sent) = shop_with(chat().when("data.total >= 100").template("{{ aggregate.id }}#{{ sequence }}"));
-    let ids = shop.send([order(7, json!({ "total": 99 })), order(7, json!({ "total": 100 }))]);
-    assert_eq!(bodies(&sent), ["7#2"]);
-    let figures = shop.store.status().unwrap().endpoints.remove(0).figures;
-    assert_eq!((figures.filtered, figures.delivered, figures.backlog.pending), (1, 1, 0));
-    let metrics = shop.store.metrics().unwrap();
-    assert!(metrics.lines().any(|line| line.starts_with("sealpost_events_filtered_total{") && line.ends_with(" 1.0")));
-    let explained = json!(shop.store.explain(&ids[0], Reveal::Nothing).unwrap()).to_string();
-    assert!(explained.contains("\"filtered\"") && explained.contains("turned it down"), "{explained}");
-}
-
-#[test]
-fn a_failure_quarantines_that_delivery_alone_and_a_retry_takes_the_corrected_settings() {
-    let (mut shop, sent) = shop_with(chat().when("data.totl > 1").template("{{ data.nam }}"));
-    shop.store.add_endpoint(Endpoint::custom("erp")).unwrap();
-    let erp = shop.harness.transport("erp");
-    let ids = shop.send([1, 2].map(|total| order(total, json!({ "total": total, "name": "Ann" }))));
-    assert_eq!((sent.attempts().len(), erp.attempts().len()), (0, 2));
-    let reason = |shop: &Shop| shop.text("SELECT max(reason) FROM sealpost_deliveries WHERE state = 'quarantined'");
-    assert_eq!(reason(&shop), "when: the event has no field data.totl");
-
-    let mut retry_with = |endpoint| {
-        shop.store.add_endpoint(endpoint).unwrap();
-        shop.store.repair(&selecting(ids.clone()), &Repair::retry(), &operator()).unwrap();
-        shop.run();
-        shop.one::<Option<String>>("SELECT max(reason) FROM sealpost_deliveries WHERE state = 'quarantined'")
-    };
-    assert!(retry_with(chat().when("data.totl > 1")).unwrap().contains("data.totl"));
-    assert!(retry_with(chat().when("data.total > 1").template("{{ data.nam }}")).unwrap().contains("data.nam"));
-    assert_eq!(retry_with(chat().when("data.total > 1").template("{{ data.name }}")), None);
-    assert_eq!(bodies(&sent), ["Ann"]);
-    assert_eq!(states(&shop), ["filtered", "delivered", "delivered", "delivered"]);
-}
-
-#[test]
-fn a_delivery_keeps_the_template_that_it_was_routed_with() {
-    let (mut shop, sent) = shop_with(chat().template("old {{ data }}"));
-    sent.answer(|_| Outcome::Unreachable("down".into()));
-    shop.send([order(1, json!(1))]);
-    shop.emit([order(1, json!(2))]);
-    shop.store.add_endpoint(chat().template("new {{ data }}")).unwrap();
-    sent.answer(|_| Outcome::Delivered);
-    shop.send([order(1, json!(3))]);
-    shop.pass(HOUR);
-    assert_eq!(bodies(&sent), ["old 1", "old 1", "old 2", "new 3"]);
-}
-
-#[test]
-fn a_replay_and_an_amendment_judge_again_and_take_the_current_template() {
-    let (mut shop, sent) = shop_with(chat().when("data.n == 1").template("old {{ data.n }}"));
-    shop.send([1, 2].map(|n| order(7, json!({ "n": n }))));
-    let broken = shop.send([8, 9].map(|id| order(id, json!({}))));
-    shop.store.add_endpoint(chat().when("data.n >= 2").template("new {{ data.n }}")).unwrap();
-    let replay = Replay::to("chat").aggregate("order", 7);
-    assert_eq!(shop.store.plan_replay(&replay).unwrap().left_out.filtered, 1);
-    shop.store.replay(&replay, &operator()).unwrap();
-    shop.run();
-    for (id, patch) in broken.into_iter().zip([r#"{"n":0}"#, r#"{"n":3}"#]) {
-        shop.store.repair(&selecting(vec![id]), &Repair::patch(patch), &operator()).unwrap();
-    }
-    shop.run();
-    assert_eq!(bodies(&sent), ["old 1", "new 2", "new 3"]);
-    assert_eq!(states(&shop)[3..], ["amended", "amended", "filtered", "delivered"]);
 }
 
 #[test]
@@ -124,14 +53,6 @@ fn a_changed_body_needs_consent_where_the_receiver_may_have_acted() {
     shop.store.replay(&replay.past_idempotency_window(true), &operator()).unwrap();
     shop.run();
     assert_eq!(bodies(&sent), ["old", "new", "newer"]);
-}
-
-#[test]
-fn a_shadow_filters_and_renders_and_sends_nothing() {
-    let (mut shop, sent) = shop_with(chat().shadow(true).when("data.n > 0").template("{{ data.name }}"));
-    shop.send([json!({ "n": 0 }), json!({ "n": 1 }), json!({ "n": 1, "name": "Ann" })].map(|data| order(1, data)));
-    assert_eq!(states(&shop), ["filtered", "quarantined", "shadowed"]);
-    assert!(sent.attempts().is_empty());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Against a real `nats-server` on loopback.
 
+#[path = "../../support/broker.rs"]
 mod broker;
 mod consume;
 mod outage;

@@ -1,4 +1,5 @@
-//! Starts, stops and inspects a broker.
+//! Starts, stops and inspects a real `nats-server`.
+#![allow(dead_code, reason = "each test binary uses its own part")]
 
 use async_nats::ConnectOptions;
 use async_nats::jetstream::message::StreamMessage;

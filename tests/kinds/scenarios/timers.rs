@@ -1,0 +1,88 @@
+//! Delays, cancels, and clocks that step.
+
+use std::time::Duration;
+
+use sealpost::ops::{Repair, Replay};
+use sealpost::{Endpoint, Event};
+
+use super::NOTHING;
+use crate::destinations::{Kind, NAME};
+use crate::shop::{Shop, order};
+use crate::support::{DAY, HOUR, MINUTE, SECOND, column};
+
+/// Its key is `n`.
+fn delayed(n: i64, delay: Duration) -> Event {
+    order(n).key(n.to_string()).delay(delay)
+}
+
+/// It holds up nothing, and takes no sequence.
+pub fn timer(kind: Kind) {
+    let mut shop = Shop::with(kind);
+    shop.configure_with_template("{{ data.n }}#{{ sequence | default('none') }}", |it| it);
+    shop.send([order(11), order(12).delay(HOUR), order(13)]);
+    shop.pass(HOUR - SECOND);
+    assert_eq!(shop.bodies(), ["11#1", "13#2"]);
+    shop.pass(SECOND);
+    assert_eq!(shop.bodies(), ["11#1", "13#2", "12#none"]);
+}
+
+/// It wins at every endpoint, whether or not the event was routed, and frees the key.
+pub fn cancel(kind: Kind) {
+    let mut shop = Shop::with(kind);
+    shop.add(Endpoint::custom("erp"));
+    let mut ids = shop.send([delayed(11, HOUR)]);
+    shop.pass(50 * MINUTE);
+    ids.extend(shop.emit([delayed(21, HOUR)]));
+    assert!(shop.cancel("11") && shop.cancel("21"));
+    let outcomes = |shop: &Shop| column::<String>(&shop.store, "SELECT state FROM sealpost_outcomes");
+    assert!(outcomes(&shop).iter().all(|state| state == "cancelled"));
+    shop.run();
+    assert_eq!(outcomes(&shop), ["cancelled"; 4]);
+    assert_eq!(column::<String>(&shop.store, "SELECT event_id FROM sealpost_cancel ORDER BY key"), ids);
+
+    let again = shop.send([delayed(11, HOUR)]);
+    shop.pass(50 * MINUTE);
+    assert_eq!(shop.numbers(), NOTHING);
+    shop.pass(10 * MINUTE);
+    assert_eq!(shop.ids(), again);
+    shop.pass(DAY);
+    assert_eq!((shop.ids(), shop.erp.attempts().len()), (again, 1));
+    assert_eq!(shop.store.plan_replay(&Replay::to(NAME).ids(ids)).unwrap().left_out.cancelled, 2);
+}
+
+pub fn cancel_too_late(kind: Kind) {
+    let mut shop = Shop::with(kind);
+    shop.send([delayed(11, HOUR), delayed(21, HOUR)]);
+    assert!(shop.cancel("11"));
+    shop.pass(HOUR);
+    assert!(!shop.cancel("21"));
+    assert_eq!((shop.numbers(), &*shop.states()), (vec![21], "cancelled delivered"));
+}
+
+/// It still waits, and can still be cancelled.
+pub fn timer_retried_early(kind: Kind) {
+    let mut shop = Shop::with(kind);
+    shop.configure(|it| it.when("data.typo"));
+    let ids = shop.send([delayed(11, HOUR), delayed(21, HOUR)]);
+    assert_eq!(shop.states(), "quarantined quarantined");
+    shop.configure(|it| it);
+    shop.repair(&ids, Repair::retry());
+    shop.pass(59 * MINUTE);
+    assert!(shop.ids().is_empty() && shop.cancel("11"));
+    shop.pass(MINUTE);
+    assert_eq!(shop.ids(), ids[1..]);
+}
+
+/// A timer from a clock that was years ahead waits its delay from the step on: no less, and not for years.
+pub fn clock_steps_back(kind: Kind) {
+    let mut shop = Shop::with(kind);
+    let today = shop.clock.now();
+    shop.clock.set(today + 3652 * DAY);
+    shop.send([order(11), delayed(21, 2 * HOUR)]);
+    shop.clock.set(today);
+    shop.send([order(12)]);
+    shop.pass(2 * HOUR - SECOND);
+    assert_eq!(shop.numbers(), [11, 12]);
+    shop.pass(SECOND);
+    assert_eq!(shop.numbers(), [11, 12, 21]);
+}
