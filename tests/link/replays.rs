@@ -1,7 +1,7 @@
 //! Replays to a peer, which handles what it gets in the order of arrival, and keeps what it has had.
 
-use sealpost::ops::Replay;
 use sealpost::Endpoint;
+use sealpost::ops::Replay;
 use serde_json::json;
 
 use crate::helpers::{Hq, consume, price};
