@@ -85,6 +85,22 @@ impl Secret {
     }
 }
 
+/// Implements `Debug` with only the given fields, for a type that holds secrets, payloads or closures.
+macro_rules! debug_fields {
+    ($type:ident: $($field:ident),+) => {
+        $crate::secret::debug_fields!($type, |it| $($field = it.$field),+);
+    };
+    ($type:ident, |$it:ident| $($name:ident = $value:expr),+) => {
+        impl std::fmt::Debug for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let $it = self;
+                f.debug_struct(stringify!($type))$(.field(stringify!($name), &$value))+.finish_non_exhaustive()
+            }
+        }
+    };
+}
+pub(crate) use debug_fields;
+
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_reference() { self.as_written().fmt(f) } else { f.write_str("(hidden)") }

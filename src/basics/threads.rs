@@ -3,12 +3,12 @@
 //! A thread that lives as long as a relay, an inbox or the like belongs to that part's [`Threads`]. One that ends by
 //! itself when its job is done is started with [`detach`] or [`scoped`].
 
+use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::{Builder, Scope, ScopedJoinHandle};
 use std::time::Duration;
-use std::{fmt, io};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, TryRecvError, bounded};
 use parking_lot::Mutex;
@@ -120,11 +120,7 @@ impl Drop for Threads {
     }
 }
 
-impl fmt::Debug for Threads {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Threads").field(&self.running.part).finish()
-    }
-}
+crate::secret::debug_fields!(Threads, |it| part = it.running.part);
 
 impl Running {
     /// Runs `work` on a new thread, and notes its error or panic. All that `work` owns is dropped before `join` returns.

@@ -17,7 +17,6 @@ mod sign_in;
 mod submissions;
 mod words;
 
-use std::fmt;
 use std::sync::Arc;
 
 use http::{Request, Response};
@@ -66,11 +65,7 @@ impl Dashboard {
     }
 }
 
-impl fmt::Debug for Dashboard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Dashboard").field("prefix", &self.0.prefix).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(Dashboard, |it| prefix = it.0.prefix);
 
 /// Who may use a dashboard, and where it is mounted. From [`Dashboard::builder`]. Needs the `dashboard` feature.
 #[derive(Debug, Default)]

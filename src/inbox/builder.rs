@@ -1,7 +1,6 @@
 //! Sources and handlers, and the checks that they can work.
 
 use std::collections::HashMap;
-use std::fmt;
 
 use serde::de::DeserializeOwned;
 
@@ -188,8 +187,4 @@ fn row(source: &Source) -> SourceRow<'_> {
     }
 }
 
-impl fmt::Debug for InboxBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("InboxBuilder").field("sources", &self.sources).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(InboxBuilder: sources);

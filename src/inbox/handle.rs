@@ -1,6 +1,5 @@
 //! Starting, checking and stopping an inbox.
 
-use std::fmt;
 use std::time::{Duration, Instant};
 
 use http::{Request, Response};
@@ -115,8 +114,4 @@ fn run(store: Store, mut worker: Worker, watcher: Watcher, running: &Running) ->
     Ok(())
 }
 
-impl fmt::Debug for Inbox {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Inbox").field("receiver", &self.receiver).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(Inbox: receiver);

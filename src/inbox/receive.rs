@@ -1,7 +1,6 @@
 //! From a request to a row on disk.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
@@ -224,8 +223,4 @@ fn answer(status: StatusCode, text: &str) -> Response<Vec<u8>> {
     response
 }
 
-impl fmt::Debug for Receiver {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Receiver").field("sources", &self.0.sources.keys()).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(Receiver, |it| sources = it.0.sources.keys());

@@ -1,7 +1,6 @@
 //! Starting and stopping a link, and the thread that watches the file for its peers.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::time::{Duration, Instant};
 
 use super::dialer::{self, Dialer};
@@ -157,8 +156,4 @@ impl Supervisor {
     }
 }
 
-impl fmt::Debug for Link {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Link").field("hub", &self.hub).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(Link: hub);

@@ -1,6 +1,5 @@
 //! Making a peer: a hub's invitations, and what both sides store.
 
-use std::fmt;
 use std::time::Duration;
 
 use rusqlite::Connection;
@@ -165,13 +164,4 @@ pub(super) fn save(tx: &Tx<'_>, peer: &Endpoint, settings: &str) -> Result<i64> 
     Ok(number)
 }
 
-impl fmt::Debug for Invitation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { peer, url, expires_at, .. } = self;
-        f.debug_struct("Invitation")
-            .field("peer", peer)
-            .field("url", url)
-            .field("expires_at", expires_at)
-            .finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(Invitation: peer, url, expires_at);

@@ -1,8 +1,8 @@
 //! Starting, draining and stopping a relay.
 
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
 
 use crossbeam_channel::{Receiver, Sender};
 
@@ -169,14 +169,6 @@ impl RelayBuilder {
     }
 }
 
-impl fmt::Debug for Relay {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Relay").field("store", &self.store).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(Relay: store);
 
-impl fmt::Debug for RelayBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RelayBuilder").field("store", &self.store).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(RelayBuilder: store);

@@ -264,8 +264,4 @@ fn over_tls(tls: tls::Acceptor, address: SocketAddr, handler: RequestHandler, bo
     Arc::new(move |socket, peer| tls.serve(socket, peer, &service))
 }
 
-impl fmt::Debug for ServerBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ServerBuilder").field("address", &self.address).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(ServerBuilder: address);

@@ -1,7 +1,6 @@
 //! A temporary store whose background work runs when it is told to.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -192,8 +191,4 @@ impl Harness {
     }
 }
 
-impl fmt::Debug for Harness {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Harness").field("store", &self.store).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(Harness: store);

@@ -1,6 +1,5 @@
 //! A transport that sends nothing and remembers everything.
 
-use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -53,8 +52,4 @@ impl Transport for RecordingTransport {
     }
 }
 
-impl fmt::Debug for RecordingTransport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RecordingTransport").field("attempts", &self.0.lock().attempts).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(RecordingTransport, |it| attempts = it.0.lock().attempts);

@@ -1,6 +1,5 @@
 //! Requests signed as a provider would sign them.
 
-use std::fmt;
 use std::time::SystemTime;
 
 use http::header::CONTENT_TYPE;
@@ -137,8 +136,4 @@ fn set<'a>(headers: &'a mut HeaderMap, name: HeaderName, value: &str) -> Result<
     Ok(headers.entry(name).or_insert(value))
 }
 
-impl fmt::Debug for SampleRequest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SampleRequest").field("source", &self.source.name).field("id", &self.id).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(SampleRequest, |it| source = it.source.name, id = it.id);

@@ -9,7 +9,6 @@ mod sample;
 mod schedule;
 mod wal;
 
-use std::fmt;
 use std::time::Duration;
 
 pub(crate) use self::schedule::ChoreSchedule;
@@ -131,8 +130,4 @@ impl ChoresBuilder {
     }
 }
 
-impl fmt::Debug for ChoresBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ChoresBuilder").field("store", &self.store).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(ChoresBuilder: store);

@@ -1,7 +1,6 @@
 //! What a check looks for, and how often.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -248,11 +247,7 @@ pub(super) fn misplaced(key: &str) -> Error {
     Error::invalid(format!("{key} is not a setting of this kind of check"), "remove it, or change the kind")
 }
 
-impl fmt::Debug for Check {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Check").field("name", &self.name).field("looks_for", &self.looks_for()).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(Check, |it| name = it.name, looks_for = it.looks_for());
 
 pub(super) fn validate_all(checks: &[Check]) -> Result<()> {
     let mut names = BTreeSet::new();

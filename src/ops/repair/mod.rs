@@ -8,8 +8,6 @@ mod messages;
 mod obstacles;
 mod selection;
 
-use std::fmt;
-
 use serde::Serialize;
 
 pub use self::list::{QuarantineGroup, Quarantined};
@@ -123,11 +121,7 @@ impl Repair {
     }
 }
 
-impl fmt::Debug for Repair {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Repair").field("action", &self.verb()).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(Repair, |it| action = it.verb());
 
 /// What a repair did, or would do.
 #[derive(Clone, Debug, Default, Serialize)]
