@@ -12,9 +12,9 @@ use sha2::{Digest, Sha256};
 use super::schema::{self, CURRENT, Kind, Object};
 use crate::{Error, Result};
 
-/// The [`digest`] of a new file. Building a format's model takes several times as long as all the rest of opening a
-/// file, so one that has this digest is not compared. A test says what it becomes after a change to `schema/`.
-const CURRENT_DIGEST: &str = "1295adec4cbd14605fb60ad7c2051425b18bbed60125980f040d6fbfab6e016d";
+/// It ends with the [`digest`] of a new file. Building a format's model takes several times as long as all the rest of
+/// opening a file, so one that has this digest is not compared.
+const CURRENT_SQL: &str = include_str!("../../schema/current.sql");
 
 /// What a file lacks of its format.
 #[derive(Default)]
@@ -35,7 +35,7 @@ impl Drift {
     /// Compares the file with `format`, which must be one that this build knows.
     pub(crate) fn find(connection: &Connection, format: usize) -> Result<Self> {
         let present = schema::objects(connection)?;
-        if format == CURRENT && digest(&present) == CURRENT_DIGEST {
+        if format == CURRENT && CURRENT_SQL.trim_end().ends_with(&digest(&present)) {
             return Ok(Self::default());
         }
         let model = model(format)?;
@@ -113,6 +113,11 @@ pub(super) fn infer_format(connection: &Connection) -> Result<Option<usize>> {
     Ok((!has_ours).then_some(0))
 }
 
+/// SQLite's count of the changes to the file's schema, whoever made them.
+pub(crate) fn schema_version(connection: &Connection) -> Result<i64> {
+    Ok(connection.pragma_query_value(None, "schema_version", |row| row.get(0))?)
+}
+
 /// The name of each object that any format has.
 pub(crate) fn own_names() -> rusqlite::Result<BTreeSet<&'static str>> {
     let models = (1..=CURRENT).map(model).collect::<rusqlite::Result<Vec<_>>>()?;
@@ -174,6 +179,7 @@ mod tests {
 
     #[test]
     fn the_known_digest_is_that_of_the_current_format() {
-        assert_eq!(CURRENT_DIGEST, digest(&model(CURRENT).unwrap().objects), "put the right one in CURRENT_DIGEST");
+        let digest = digest(&model(CURRENT).unwrap().objects);
+        assert!(CURRENT_SQL.trim_end().ends_with(&digest), "run the command at the top of schema/current.sql");
     }
 }

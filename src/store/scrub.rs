@@ -7,6 +7,7 @@ use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use super::Store;
+use super::drift::schema_version;
 use crate::probe::kill_point;
 use crate::{Error, Result, limits};
 
@@ -83,8 +84,4 @@ fn change_schema(connection: &Connection, query: &str) -> Result<i64> {
     statements.iter().try_for_each(|statement| tx.execute_batch(statement))?;
     let version = schema_version(&tx)?;
     Ok(tx.commit().and(Ok(version))?)
-}
-
-fn schema_version(connection: &Connection) -> Result<i64> {
-    Ok(connection.pragma_query_value(None, "schema_version", |row| row.get(0))?)
 }

@@ -73,8 +73,9 @@ pub(crate) fn clear(connection: &Connection) -> Result<()> {
 
 impl Triggers<'_> {
     /// The statements that create them. SQLite runs the newest trigger first, so these go last, and a row's delete is
-    /// logged ahead of the change that took its place.
-    pub(crate) fn conflict_statements(&self, constraints: &[Unique]) -> Vec<String> {
+    /// logged ahead of the change that took its place. `identity` has the columns that tell any two rows apart, which no
+    /// migration can drop, each with its collation.
+    pub(crate) fn conflict_statements(&self, constraints: &[Unique], identity: &[(String, String)]) -> Vec<String> {
         if constraints.is_empty() {
             return Vec::new();
         }
@@ -97,8 +98,8 @@ impl Triggers<'_> {
             self.emit_those_gone(&table, action) + &format!("    DELETE FROM {notes} AND action = '{action}';\n")
         };
         [
-            ("before", "insert", "", self.note(&table, constraints, "insert", "1")),
-            ("before", "update", "", self.note(&table, constraints, "update", &is_other)),
+            ("before", "insert", "", self.note(&table, constraints, identity, "insert", "1")),
+            ("before", "update", "", self.note(&table, constraints, identity, "update", &is_other)),
             ("before", "delete", &any_note, forget_old + ";\n"),
             ("after", "insert", &any_note, settle("insert")),
             ("after", "update", &any_note, keep_up + &settle("update")),
@@ -112,28 +113,46 @@ impl Triggers<'_> {
     }
 
     /// Notes the rows that `NEW` conflicts with, if they meet `condition`.
-    fn note(&self, table: &str, constraints: &[Unique], action: &str, condition: &str) -> String {
-        let named = join(BTreeSet::from_iter(self.named()), |column| format!("{0} AS {0}", identifier(column)));
-        // The natural join matches nothing. It gives a null for each column that a migration drops, which SQLite would
-        // refuse to do if the name then meant nothing.
-        let others = constraints.iter().map(|unique| {
-            let nulls = nulls(BTreeSet::from_iter(self.named().chain(unique.columns())));
+    ///
+    /// The table is read only in subqueries, so that the nulls around them stand in for a column that a migration
+    /// drops. A natural join with the nulls would do that too, but a newer SQLite then refuses to rename the column.
+    fn note(
+        &self,
+        table: &str,
+        constraints: &[Unique],
+        identity: &[(String, String)],
+        action: &str,
+        condition: &str,
+    ) -> String {
+        let parts = || identity.iter().map(|(column, collation)| (identifier(column), identifier(collation))).zip(1..);
+        let found = constraints.iter().map(|unique| {
             let conflict = unique.conflict(table);
-            format!("SELECT * FROM (SELECT {named} FROM {table} NATURAL LEFT JOIN {nulls} AS NEW WHERE {conflict})")
+            let row = join(parts(), |((column, _), n)| {
+                format!("(SELECT {column} FROM {table} WHERE {conflict}) AS part_{n}")
+            });
+            format!("SELECT {row} FROM {} AS NEW", nulls(BTreeSet::from_iter(self.named().chain(unique.columns()))))
         });
+        let is_found =
+            parts().map(|((column, collation), n)| format!("other.{column} = found.part_{n} COLLATE {collation}"));
+        let is_found = Vec::from_iter(is_found).join(" AND ");
+        let read = |value: &str| format!("(SELECT {value} FROM {table} AS other WHERE {is_found})");
         let key = || KEY_COLUMNS.iter().zip(&self.capture.key);
         format!(
             "    INSERT INTO sealpost_capture_conflicts (capture, action, key, old_key, body, {key_columns})
-    SELECT DISTINCT {number}, '{action}', {keys_and_body}, {key_values} FROM (
-        {others}
-    ) AS other
+    SELECT DISTINCT {number}, '{action}', {key}, {old_key}, {body}, {key_values} FROM (
+        {found} LIMIT -1 OFFSET 0
+    ) AS found, {nulls} AS other
     WHERE {condition} ON CONFLICT (capture, key) DO UPDATE SET action = excluded.action;\n",
             key_columns = join(key(), |(name, _)| (*name).to_owned()),
-            key_values = join(key(), |(_, column)| format!("other.{}", identifier(column))),
+            key_values = join(key(), |(_, column)| read(&format!("other.{}", identifier(column)))),
             number = self.capture.number,
-            keys_and_body = self.keys_and_body("other"),
+            key = read(&self.key("other")),
+            old_key = read(&self.format_1_key("other")),
+            body = read(&self.body("other")),
             // With OR and a collation, SQLite would read the whole table.
-            others = Vec::from_iter(others).join("\n        UNION ALL "),
+            found = Vec::from_iter(found).join("\n        UNION ALL "),
+            nulls = nulls(self.named()),
+            condition = read(condition),
         )
     }
 

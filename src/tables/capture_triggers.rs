@@ -167,7 +167,7 @@ impl Triggers<'_> {
         }
     }
 
-    fn format_1_key(&self, row: &str) -> String {
+    pub(super) fn format_1_key(&self, row: &str) -> String {
         match &self.capture.key[..] {
             [column] => format!("CAST({} AS TEXT)", value(row, column, str::to_owned)),
             columns => format!("json_array({})", join(columns, |column| value(row, column, str::to_owned))),

@@ -11,6 +11,7 @@ mod support;
 mod adyen;
 #[cfg(feature = "cli")]
 mod commands;
+mod current_schema;
 mod drift;
 mod files;
 mod kills;

@@ -9,13 +9,14 @@ use std::time::Duration;
 use rusqlite::Connection;
 use serde::Serialize;
 
-use super::table::{mismatch, row_order};
+use super::table::{ROWID, mismatch, row_order};
 use super::{find, report};
 use crate::clock::Clock;
 use crate::ops::words::{count, shell_word};
 use crate::outbox::endpoint::stored;
 use crate::outbox::rules::{self, PayloadRules};
 use crate::probe::kill_point;
+use crate::store::drift::schema_version;
 use crate::tables::backfills::{self, Cursor, Rows};
 use crate::tables::capture_triggers::Triggers;
 use crate::tables::captures::StoredCapture;
@@ -158,14 +159,11 @@ impl Walk {
         if let Some(problem) = mismatch(connection, &capture)? {
             return Err(refusal(&capture.table, &problem, "run `sealpost capture add` with the columns that it has"));
         }
-        let key = row_order(connection, &capture.table)?;
-        let (order, name) = if key.is_empty() {
+        let order = row_order(connection, &capture.table)?;
+        let name = match &order[..] {
             // `VACUUM` or a rebuild may give the rows other rowids, and each raises the schema's version.
-            let version: i64 = connection.pragma_query_value(None, "schema_version", |row| row.get(0))?;
-            (vec![("_rowid_".to_owned(), "BINARY".to_owned())], format!("rowid in schema {version}"))
-        } else {
-            let name = format!("key {key:?}");
-            (key, name)
+            [(column, _)] if column == ROWID => format!("rowid in schema {}", schema_version(connection)?),
+            key => format!("key {key:?}"),
         };
         let triggers = Triggers { capture: &capture, columns: capture.columns.iter().collect(), fold: rules::fold };
         let rows = Rows::new(&triggers, &order);

@@ -53,19 +53,22 @@ impl Table {
     }
 }
 
-/// The primary key's columns, each with the collation that its index has. It is empty where the rowid serves better:
+pub(super) const ROWID: &str = "_rowid_";
+
+/// The primary key's columns, each with the collation that its index has, or the rowid where that serves better:
 /// SQLite lets most keys hold any number of nulls, and cannot seek in one whose columns run in both directions.
 pub(super) fn row_order(connection: &Connection, table: &str) -> Result<Vec<(String, String)>> {
     // A key with no index is the rowid under another name.
     let sql = "SELECT iif(
-                   count(x.name) = 0 OR (SELECT wr FROM pragma_table_list(?1))
+                   count(*) > 0 AND count(x.name) = 0 OR (SELECT wr FROM pragma_table_list(?1))
                        OR min(c.\"notnull\") AND min(x.\"desc\") = max(x.\"desc\"),
-                   json_group_array(json_array(c.name, coalesce(x.coll, 'BINARY')) ORDER BY c.pk), '[]')
+                   json_group_array(json_array(c.name, coalesce(x.coll, 'BINARY')) ORDER BY c.pk),
+                   json_array(json_array(?2, 'BINARY')))
                FROM pragma_table_xinfo(?1) AS c
                LEFT JOIN pragma_index_xinfo((SELECT name FROM pragma_index_list(?1) WHERE origin = 'pk')) AS x
                    ON x.key AND x.cid = c.cid
                WHERE c.pk > 0";
-    Ok(connection.query_row(sql, [table], |row| json_column(row, 0))?)
+    Ok(connection.query_row(sql, [table, ROWID], |row| json_column(row, 0))?)
 }
 
 /// What the capture needs that a migration of the application has dropped or renamed, in words.
@@ -105,7 +108,8 @@ pub(super) fn new_triggers(connection: &Connection, capture: &StoredCapture) -> 
             let columns = capture.columns.iter().filter(|column| table.column(column).is_some()).collect();
             let triggers = Triggers { capture, columns, fold: rules::fold };
             let constraints = unique::constraints(connection, &table, &capture.key)?;
-            [triggers.statements(), triggers.conflict_statements(&constraints)].concat()
+            [triggers.statements(), triggers.conflict_statements(&constraints, &row_order(connection, &table.name)?)]
+                .concat()
         }
         // The table or its key may have been renamed. SQLite then rewrites the triggers, and they go on working.
         Some(_) => return Ok(None),

@@ -8,6 +8,7 @@ use super::table::{has_lost_triggers, install_triggers, mismatch, new_triggers};
 use crate::clock::{self, Millis};
 use crate::ops::alerts::{self, Concern};
 use crate::ops::chore::Chore;
+use crate::store::drift::schema_version;
 use crate::tables::captures::{self, StoredCapture};
 use crate::{Result, Store, Tx, limits};
 
@@ -25,7 +26,7 @@ impl Chore for CaptureWatch {
     }
 
     fn step(&mut self, store: &Store) -> Result<Duration> {
-        let version = store.read(|file| Ok(file.pragma_query_value(None, "schema_version", |row| row.get(0))?))?;
+        let version = store.read(schema_version)?;
         if self.checked_version == Some(version) {
             return Ok(limits::CHORE_POLL);
         }
