@@ -181,7 +181,7 @@ pub(crate) fn needs_the_application(error: &rusqlite::Error) -> bool {
 }
 
 fn has_code(error: &rusqlite::Error, extended_code: i32) -> bool {
-    error.sqlite_error().is_some_and(|error| error.extended_code == extended_code)
+    error.sqlite_error() == Some(&rusqlite::ffi::Error::new(extended_code))
 }
 
 #[cfg(test)]

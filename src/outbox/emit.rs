@@ -1,7 +1,6 @@
 //! Appending an event to the log.
 
-use rusqlite::types::ValueRef;
-use rusqlite::{Connection, Transaction};
+use rusqlite::{Connection, ToSql, Transaction};
 
 use super::event::{Event, Payload};
 use super::rules;
@@ -108,10 +107,10 @@ fn append(connection: &Connection, event: &Event, now: Millis, random: &Random) 
 }
 
 fn insert(connection: &Connection, event: &Event, id: &str, now: Millis) -> Result<()> {
-    let (payload, forwarded) = match &event.payload {
-        Payload::Json(text) | Payload::Unwritable(text) => (ValueRef::Text(text.as_bytes()), None),
+    let (payload, forwarded): (&dyn ToSql, _) = match &event.payload {
+        Payload::Json(text) | Payload::Unwritable(text) => (text, None),
         Payload::Forwarded { body, content_type, headers } => {
-            (ValueRef::Blob(body), Some((content_type.as_str(), serde_json::json!(headers).to_string())))
+            (body, Some((content_type.as_str(), serde_json::json!(headers).to_string())))
         }
     };
     let new = NewEvent {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
+use r2d2_sqlite::SqliteConnectionManager;
 use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags};
 
 use super::drift::Drift;
 use super::file::File;
 use super::guard::Guarded;
 use super::migrate::{self, Migration};
-use super::readers::{self, Readers};
 use super::writer::Writer;
 use super::{Shared, Store, refusals, schema};
 use crate::clock::{Clock, ManualClock};
@@ -208,14 +208,19 @@ impl Options {
         self.setup.as_ref().map_or(Ok(()), |setup| setup(connection))
     }
 
-    fn pool(&self, path: &Path) -> r2d2::Pool<Readers> {
-        let (options, path) = (self.clone(), path.to_owned());
-        readers::pool(move || {
-            let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-            let mut connection = Connection::open_with_flags(&path, flags)?;
-            options.prepare(&mut connection)?;
-            Ok(connection)
-        })
+    fn pool(&self, path: &Path) -> r2d2::Pool<SqliteConnectionManager> {
+        let options = self.clone();
+        let manager = SqliteConnectionManager::file(path)
+            .with_flags(OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)
+            .with_init(move |connection| options.prepare(connection));
+        // A connection to a local file does not break as one to a server does, so none is tested or retired.
+        r2d2::Pool::builder()
+            .max_size(limits::READERS)
+            .min_idle(Some(0))
+            .idle_timeout(None)
+            .max_lifetime(None)
+            .test_on_check_out(false)
+            .build_unchecked(manager)
     }
 }
 

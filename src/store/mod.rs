@@ -9,7 +9,6 @@ mod file;
 mod guard;
 pub(crate) mod migrate;
 mod pace;
-mod readers;
 mod refusals;
 pub(crate) mod schema;
 pub(crate) mod scrub;
@@ -24,6 +23,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
+use r2d2_sqlite::SqliteConnectionManager;
 use rusqlite::Connection;
 
 pub use self::audit::Actor;
@@ -44,7 +44,7 @@ pub struct Store(Arc<Shared>);
 
 struct Shared {
     // Before the writer, so that it closes last and can fold the WAL into the file.
-    readers: r2d2::Pool<readers::Readers>,
+    readers: r2d2::Pool<SqliteConnectionManager>,
     writer: writer::Writer,
     file: file::File,
     options: builder::Options,
@@ -111,7 +111,7 @@ impl Store {
         work(snapshot.0)
     }
 
-    fn reader(&self) -> Result<r2d2::PooledConnection<readers::Readers>> {
+    fn reader(&self) -> Result<r2d2::PooledConnection<SqliteConnectionManager>> {
         self.0.readers.get().map_err(|error| {
             Error::timeout(
                 format!("no read connection to {} came free: {error}", self.path().display()),

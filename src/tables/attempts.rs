@@ -58,7 +58,7 @@ pub(crate) fn record(
     let values = named_params! {
         ":event": key.event, ":endpoint": key.endpoint, ":replay": key.replay,
         ":attempt": number, ":at": at, ":took": took,
-        ":outcome": blame, ":status": status, ":kind": kind, ":excerpt": excerpt,
+        ":outcome": blame.as_str(), ":status": status, ":kind": kind.as_str(), ":excerpt": excerpt,
     };
     // An erased event must not get a new excerpt, which may quote its payload.
     let mut merge = tx.prepare_cached(

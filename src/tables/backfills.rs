@@ -1,7 +1,7 @@
 //! How far each backfill has come, and the walk through its table.
 
-use rusqlite::types::{FromSql, FromSqlResult, ToSqlOutput, ValueRef};
-use rusqlite::{Connection, ToSql, params_from_iter};
+use rusqlite::types::{FromSql, FromSqlResult, Value, ValueRef};
+use rusqlite::{Connection, params_from_iter};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -46,16 +46,15 @@ impl FromSql for KeyPart {
     }
 }
 
-impl ToSql for KeyPart {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(ToSqlOutput::Borrowed(match self {
-            Self::Null => ValueRef::Null,
-            Self::Integer(number) => ValueRef::Integer(*number),
-            Self::Real(bits) => ValueRef::Real(f64::from_bits(*bits)),
-            Self::Text(bytes) => ValueRef::Text(bytes),
-            Self::Blob(bytes) => ValueRef::Blob(bytes),
-        }))
-    }
+/// Two parameters for each part, of which one is null. Text goes in the first, as bytes, since it need not be UTF-8.
+fn parameters(key: &[KeyPart]) -> impl Iterator<Item = Value> {
+    key.iter().flat_map(|part| match part {
+        KeyPart::Null => [Value::Null, Value::Null],
+        KeyPart::Integer(number) => [Value::Null, Value::Integer(*number)],
+        KeyPart::Real(bits) => [Value::Null, Value::Real(f64::from_bits(*bits))],
+        KeyPart::Text(bytes) => [Value::Blob(bytes.clone()), Value::Null],
+        KeyPart::Blob(bytes) => [Value::Null, Value::Blob(bytes.clone())],
+    })
 }
 
 pub(crate) fn load(connection: &Connection, key: BackfillKey<'_>) -> Result<Option<Cursor>> {
@@ -105,7 +104,7 @@ pub(crate) struct Rows {
     columns: String,
     /// The same, with their collations.
     order: String,
-    /// A parameter for each, numbered from 1.
+    /// The [`parameters`] for each, numbered from 1.
     marks: String,
     insert: String,
 }
@@ -114,7 +113,9 @@ impl Rows {
     /// `key` has each column's name and collation.
     pub(crate) fn new(triggers: &Triggers<'_>, key: &[(String, String)]) -> Self {
         let marks = |first: usize| {
-            join((first..).zip(key), |(number, (_, collation))| format!("?{number} COLLATE {}", identifier(collation)))
+            join((first..).step_by(2).zip(key), |(text, (_, collation))| {
+                format!("coalesce(?{text} || '', ?{}) COLLATE {}", text + 1, identifier(collation))
+            })
         };
         let columns = join(key, |(column, _)| format!("NEW.{}", identifier(column)));
         let order =
@@ -126,24 +127,22 @@ impl Rows {
 
     pub(crate) fn count_after(&self, connection: &Connection, key: &[KeyPart]) -> Result<u64> {
         let sql = format!("SELECT count(*) {}", self.after(key));
-        select::one(connection, &sql, params_from_iter(key), select::value)
+        select::one(connection, &sql, params_from_iter(parameters(key)), select::value)
     }
 
     /// The keys of the next slice.
     pub(crate) fn keys_after(&self, connection: &Connection, key: &[KeyPart]) -> Result<Vec<Vec<KeyPart>>> {
         let Self { columns, order, .. } = self;
         let sql = format!("SELECT {columns} {} ORDER BY {order} LIMIT {}", self.after(key), limits::BACKFILL_ROWS);
-        select::all(connection, &sql, params_from_iter(key), |row| {
+        select::all(connection, &sql, params_from_iter(parameters(key)), |row| {
             (0..row.as_ref().column_count()).map(|column| row.get(column)).collect()
         })
     }
 
     /// Appends the snapshot of the row with this key to the log.
     pub(crate) fn emit(&self, tx: &Tx<'_>, key: &[KeyPart], target: Option<&str>) -> Result<()> {
-        let now = tx.now();
-        let mut values: Vec<&dyn ToSql> = vec![&target, &now];
-        values.extend(key.iter().map(|part| part as &dyn ToSql));
-        tx.prepare_cached(&self.insert)?.execute(values.as_slice())?;
+        let values = [target.map(str::to_owned).into(), tx.now().into()].into_iter().chain(parameters(key));
+        tx.prepare_cached(&self.insert)?.execute(params_from_iter(values))?;
         tx.wake(Topic::Relay);
         Ok(())
     }

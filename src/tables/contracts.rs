@@ -79,7 +79,7 @@ pub(crate) fn personal(connection: &Connection, event_type: &str) -> Result<Opti
 
 pub(crate) fn save(tx: &Tx<'_>, contract: &ContractRow) -> Result<()> {
     let ContractRow { event_type, owner, on_breach, personal, schemas } = contract;
-    let values = (event_type, owner, on_breach, json!(personal).to_string(), json!(schemas).to_string());
+    let values = (event_type, owner, on_breach.as_str(), json!(personal).to_string(), json!(schemas).to_string());
     Ok(tx.execute("INSERT OR REPLACE INTO sealpost_contracts VALUES (?1, ?2, ?3, ?4, ?5)", values).map(drop)?)
 }
 

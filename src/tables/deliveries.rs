@@ -3,7 +3,7 @@
 //! A lane is the open deliveries of one aggregate at one endpoint, in order. Each change keeps the rule that only a
 //! lane's first has a due time.
 
-use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, named_params};
 use serde::{Deserialize, Serialize};
 
@@ -141,7 +141,7 @@ pub(crate) fn add(connection: &Connection, new: &NewDelivery) -> Result<()> {
             new.key.endpoint,
             new.key.replay,
             new.flow,
-            new.format,
+            new.format.as_sql(),
             new.place.map(|place| place.aggregate),
             new.place.map(|place| place.rank),
             since,
@@ -158,7 +158,15 @@ pub(crate) fn add_filtered(tx: &Tx<'_>, new: &NewDelivery) -> Result<()> {
         "INSERT INTO sealpost_deliveries (event, endpoint, replay, state, flow, format, since, finished_at)
          VALUES (?1, ?2, ?3, 'filtered', ?4, ?5, ?6, ?7)",
     )?
-    .execute((new.key.event, new.key.endpoint, new.key.replay, new.flow, new.format, new.created_at, tx.now()))?;
+    .execute((
+        new.key.event,
+        new.key.endpoint,
+        new.key.replay,
+        new.flow,
+        new.format.as_sql(),
+        new.created_at,
+        tx.now(),
+    ))?;
     Ok(())
 }
 
@@ -168,7 +176,7 @@ pub(crate) fn set_template(tx: &Tx<'_>, key: DeliveryKey, template: Option<i64>,
         "UPDATE sealpost_deliveries SET template = ?4, format = iif(template IS NULL, format, ?5)
          WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state = 'pending' AND template IS NOT ?4",
     )?
-    .execute((key.event, key.endpoint, key.replay, template, format))?;
+    .execute((key.event, key.endpoint, key.replay, template, format.as_sql()))?;
     Ok(())
 }
 
@@ -233,7 +241,7 @@ pub(crate) fn quarantine(tx: &Tx<'_>, key: DeliveryKey, reason: &Reason, holds_l
                  aggregate = iif(?7, aggregate, NULL)
              WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state = 'pending'",
         )?
-        .execute((key.event, key.endpoint, key.replay, tx.now(), reason.cause, &reason.text, holds_lane))?;
+        .execute((key.event, key.endpoint, key.replay, tx.now(), reason.cause.as_str(), &reason.text, holds_lane))?;
     advance(tx, key, aggregate)?;
     Ok(changed > 0)
 }
@@ -248,7 +256,7 @@ pub(crate) fn end(tx: &Tx<'_>, key: DeliveryKey, state: DeliveryState, reason: O
              WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state ",
             is_open!()
         ))?
-        .execute((key.event, key.endpoint, key.replay, state, tx.now(), reason))?;
+        .execute((key.event, key.endpoint, key.replay, state.as_str(), tx.now(), reason))?;
     advance(tx, key, aggregate)?;
     Ok(changed > 0)
 }
@@ -429,13 +437,13 @@ pub(crate) fn some_of_backlog(connection: &Connection, endpoint: i64, limit: usi
     Ok(connection.prepare_cached(&sql)?.query_map((endpoint, limit), key)?.collect::<Result<_, _>>()?)
 }
 
-impl ToSql for BodyFormat {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(ToSqlOutput::from(match self {
+impl BodyFormat {
+    fn as_sql(self) -> &'static str {
+        match self {
             Self::Envelope => "envelope",
             Self::Payload => "payload",
             Self::Form => "form",
-        }))
+        }
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use rusqlite::types::{ToSqlOutput, ValueRef};
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::{Connection, OptionalExtension, ToSql};
 
 use super::{attempts, lossy_text};
 use crate::Result;
@@ -25,7 +24,7 @@ pub(crate) struct NewEvent<'a> {
     pub(crate) corrects: Option<i64>,
     /// The content type and the headers of a forwarded message.
     pub(crate) forwarded: Option<(&'a str, String)>,
-    pub(crate) payload: ValueRef<'a>,
+    pub(crate) payload: &'a dyn ToSql,
 }
 
 /// What routing needs of an event.
@@ -90,7 +89,7 @@ pub(crate) fn append(connection: &Connection, event: NewEvent<'_>) -> Result<()>
     )?;
     insert.execute(rusqlite::params! {
         id, event_type, version, aggregate_type, aggregate_id, correlation_id, traceparent, key,
-        created_at, delay, event.target, event.corrects, content_type, headers, ToSqlOutput::Borrowed(event.payload),
+        created_at, delay, event.target, event.corrects, content_type, headers, event.payload,
         event.in_order,
     })?;
     Ok(())

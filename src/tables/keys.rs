@@ -1,7 +1,6 @@
 //! The keys by which a repeat is recognised.
 
-use rusqlite::types::{ToSqlOutput, ValueRef};
-use rusqlite::{Connection, Params, params_from_iter};
+use rusqlite::{Connection, params_from_iter};
 
 use super::select::{first, value};
 use super::text_enum::text_enum;
@@ -23,13 +22,14 @@ text_enum! {
 
 /// A key's kind, scope and text, as bytes: another program may have written some that are not UTF-8.
 pub(crate) type RawKey = [Vec<u8>; 3];
+const RAW_KEY: &str = "(CAST(?1 AS TEXT), CAST(?2 AS TEXT), CAST(?3 AS TEXT))";
 
 const INSERT: &str = "INSERT INTO sealpost_keys (kind, scope, key, event_id, created_at, mark)
                       VALUES (?1, ?2, ?3, ?4, ?5, (SELECT max(number) FROM sealpost_marks)) ON CONFLICT DO NOTHING";
 
 /// Stores a key. Returns whether it is new.
 pub(crate) fn take(tx: &Tx<'_>, kind: KeyKind, scope: &str, key: &str) -> Result<bool> {
-    Ok(tx.prepare_cached(INSERT)?.execute((kind, scope, key, None::<&str>, tx.now()))? == 1)
+    Ok(tx.prepare_cached(INSERT)?.execute((kind.as_str(), scope, key, None::<&str>, tx.now()))? == 1)
 }
 
 /// Gives an idempotency key to the event `id`, or returns the id of the event that has it.
@@ -37,7 +37,7 @@ pub(crate) fn take_for_event(connection: &Connection, key: &str, id: &str, now: 
     let sql = "SELECT event_id FROM sealpost_keys WHERE kind = 'emit' AND scope = '' AND key = ?1";
     let holder = first(connection, sql, [key], value)?;
     if holder.is_none() {
-        connection.prepare_cached(INSERT)?.execute((KeyKind::Emit, "", key, id, now))?;
+        connection.prepare_cached(INSERT)?.execute((KeyKind::Emit.as_str(), "", key, id, now))?;
     }
     Ok(holder)
 }
@@ -51,7 +51,7 @@ pub(crate) fn free_for_event(connection: &Connection, key: &str) -> Result<()> {
 /// When a key with no scope was stored, if it was.
 pub(crate) fn created_at(connection: &Connection, kind: KeyKind, key: &str) -> Result<Option<Millis>> {
     let sql = "SELECT created_at FROM sealpost_keys WHERE kind = ?1 AND scope = '' AND key = ?2";
-    first(connection, sql, (kind, key), value)
+    first(connection, sql, (kind.as_str(), key), value)
 }
 
 /// The next batch of keys that meet the SQL condition `is_old`. An event that still waits keeps its key, and
@@ -59,20 +59,18 @@ pub(crate) fn created_at(connection: &Connection, kind: KeyKind, key: &str) -> R
 pub(crate) fn old_after(connection: &Connection, after: &RawKey, is_old: &str) -> Result<Vec<RawKey>> {
     let mut query = connection.prepare(&format!(
         "SELECT CAST(kind AS BLOB), CAST(scope AS BLOB), CAST(key AS BLOB) FROM sealpost_keys
-         WHERE (kind, scope, key) > (?1, ?2, ?3) AND kind <> 'once' AND {is_old} AND NOT {KEY_IS_WAITING}
+         WHERE (kind, scope, key) > {RAW_KEY} AND kind <> 'once' AND {is_old} AND NOT {KEY_IS_WAITING}
          ORDER BY kind, scope, key LIMIT {}",
         limits::PRUNE_KEYS
     ))?;
-    Ok(query.query_map(as_text(after), |row| Ok([row.get(0)?, row.get(1)?, row.get(2)?]))?.collect::<Result<_, _>>()?)
+    Ok(query
+        .query_map(params_from_iter(after), |row| Ok([row.get(0)?, row.get(1)?, row.get(2)?]))?
+        .collect::<Result<_, _>>()?)
 }
 
 /// Deletes those of `keys` that still meet `is_old`, and returns how many.
 pub(crate) fn delete_old(tx: &Tx<'_>, keys: &[RawKey], is_old: &str) -> Result<usize> {
-    let sql = format!("DELETE FROM sealpost_keys WHERE (kind, scope, key) = (?1, ?2, ?3) AND {is_old}");
+    let sql = format!("DELETE FROM sealpost_keys WHERE (kind, scope, key) = {RAW_KEY} AND {is_old}");
     let mut delete = tx.prepare(&sql)?;
-    keys.iter().map(|key| Ok(delete.execute(as_text(key))?)).sum()
-}
-
-fn as_text(key: &RawKey) -> impl Params {
-    params_from_iter(key.iter().map(|part| ToSqlOutput::Borrowed(ValueRef::Text(part))))
+    keys.iter().map(|key| Ok(delete.execute(params_from_iter(key))?)).sum()
 }

@@ -1,7 +1,6 @@
 //! The inbox's messages and their bodies. What follows in a lane from a change of state is in `schema/1/order.sql`.
 
-use rusqlite::types::{ToSqlOutput, ValueRef};
-use rusqlite::{Connection, Row};
+use rusqlite::{Connection, Row, ToSql};
 use serde_json::json;
 
 use super::message_counts::{self, MessageCounts};
@@ -57,7 +56,8 @@ pub(crate) struct NewMessage<'a> {
     message: &'a Message,
     lane: Option<String>,
     headers: Option<String>,
-    body: ValueRef<'a>,
+    /// The body, if it can be stored as text.
+    text: Option<&'a str>,
     fingerprint: Option<&'a [u8]>,
 }
 
@@ -67,12 +67,11 @@ impl<'a> NewMessage<'a> {
         let Message { source, origin, headers, body, .. } = message;
         // No part has a control character, so the line breaks keep them apart.
         let lane = |(kind, id)| format!("{source}\n{}\n{kind}\n{id}", origin.as_deref().unwrap_or_default());
-        let is_text = str::from_utf8(body).is_ok() && !body.contains(&0);
         Self {
             message,
             lane: message.aggregate().filter(|_| ordered && message.flaw.is_none()).map(lane),
             headers: (!headers.is_empty()).then(|| json!(headers).to_string()),
-            body: if is_text { ValueRef::Text(body) } else { ValueRef::Blob(body) },
+            text: str::from_utf8(body).ok().filter(|text| !text.contains('\0')),
             fingerprint: None,
         }
     }
@@ -113,12 +112,13 @@ pub(crate) fn add(tx: &Tx<'_>, new: &NewMessage<'_>) -> Result<bool> {
         (source, id, event_type, version, origin, kind, about, sequence, &new.lane, flaw, received_at, new.fingerprint);
     let is_new = insert.execute(values)? == 1;
     if is_new {
-        let Message { content_type, http_status, .. } = new.message;
+        let Message { content_type, http_status, body, .. } = new.message;
+        let body: &dyn ToSql = if new.text.is_some() { &new.text } else { body };
         tx.prepare_cached(
             "INSERT INTO sealpost_bodies (position, content_type, headers, http_status, body)
              VALUES (last_insert_rowid(), ?1, ?2, ?3, ?4)",
         )?
-        .execute((content_type, &new.headers, http_status, ToSqlOutput::Borrowed(new.body)))?;
+        .execute((content_type, &new.headers, http_status, body))?;
     } else {
         tx.prepare_cached("UPDATE sealpost_messages SET duplicates = duplicates + 1 WHERE source = ?1 AND id = ?2")?
             .execute((source, id))?;

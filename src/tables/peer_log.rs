@@ -84,7 +84,7 @@ pub(crate) fn next_in_lane(connection: &Connection, key: DeliveryKey, lane: i64)
 /// How far a run has come. 0 if it is not known.
 pub(crate) fn reached(connection: &Connection, endpoint: i64, side: Side, run: i64) -> Result<i64> {
     let sql = "SELECT number FROM sealpost_peer_runs WHERE endpoint = ?1 AND side = ?2 AND run = ?3";
-    Ok(first(connection, sql, (endpoint, side, run), value)?.unwrap_or(0))
+    Ok(first(connection, sql, (endpoint, side.as_str(), run), value)?.unwrap_or(0))
 }
 
 /// The ends of the runs that moved last, the latest first.
@@ -92,7 +92,7 @@ pub(crate) fn latest(connection: &Connection, endpoint: i64, side: Side, most: u
     let sql = format!(
         "SELECT run, number FROM sealpost_peer_runs WHERE endpoint = +?1 AND side = +?2 ORDER BY recency DESC LIMIT {most}"
     );
-    all(connection, &sql, (endpoint, side), fields!(Cursor: run, number))
+    all(connection, &sql, (endpoint, side.as_str()), fields!(Cursor: run, number))
 }
 
 /// The last number given in this file's log to a peer.
@@ -107,6 +107,6 @@ pub(crate) fn advance(tx: &Tx<'_>, endpoint: i64, side: Side, to: Cursor) -> Res
          VALUES (?1, ?2, ?3, ?4, 1 + coalesce((SELECT max(recency) FROM sealpost_peer_runs WHERE endpoint = ?1 AND side = ?2), 0))
          ON CONFLICT (endpoint, side, run) DO UPDATE SET number = max(number, excluded.number), recency = excluded.recency",
     )?
-    .execute((endpoint, side, to.run, to.number))?;
+    .execute((endpoint, side.as_str(), to.run, to.number))?;
     Ok(())
 }

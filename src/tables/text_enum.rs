@@ -1,6 +1,7 @@
 //! Enums that are stored as text.
 
-/// Declares an enum whose variants are read from and bound to SQL as the given words.
+/// Declares an enum whose variants are read from SQL as the given words. Bind one with `as_str()`: see rusqlite in
+/// `Cargo.toml` for why it is no `ToSql`.
 macro_rules! text_enum {
     ($(#[$meta:meta])* $visibility:vis enum $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
         $(#[$meta])*
@@ -18,12 +19,6 @@ macro_rules! text_enum {
                 match self {
                     $(Self::$variant => $text,)+
                 }
-            }
-        }
-
-        impl rusqlite::ToSql for $name {
-            fn to_sql(&self) -> rusqlite::Result<rusqlite::types::ToSqlOutput<'_>> {
-                Ok(self.as_str().into())
             }
         }
 

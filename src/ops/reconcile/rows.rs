@@ -1,6 +1,6 @@
 //! Reading the rows of a check's queries.
 
-use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, Row, Statement};
 
 use super::timestamps;
@@ -21,9 +21,9 @@ pub(super) fn select<'c>(connection: &'c Connection, sql: &str) -> Result<Statem
 /// A row's first column, spelt as an emit or a capture would spell it.
 pub(super) fn id(connection: &Connection, row: &Row<'_>) -> rusqlite::Result<Option<String>> {
     match row.get_ref(0)? {
-        value @ (ValueRef::Real(_) | ValueRef::Blob(_)) => connection
+        ValueRef::Real(_) | ValueRef::Blob(_) => connection
             .prepare_cached(&format!("SELECT {}", canonical::id("?1")))?
-            .query_row([ToSqlOutput::Borrowed(value)], |row| row.get(0)),
+            .query_row([row.get::<_, Value>(0)?], |row| row.get(0)),
         _ => as_text(row, 0),
     }
 }

@@ -89,7 +89,7 @@ impl DeliveryFilter<'_> {
                 self.join_order(state)
             ))?;
             let values = named_params! {
-                ":state": state, ":flows": json!(self.flows).to_string(), ":ids": json!(self.ids).to_string(),
+                ":state": state.as_str(), ":flows": json!(self.flows).to_string(), ":ids": json!(self.ids).to_string(),
                 ":aggregate": self.aggregate, ":since": self.time.0, ":until": self.time.1,
                 ":cause": self.cause, ":part": self.cause_contains,
             };
