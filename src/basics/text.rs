@@ -1,5 +1,7 @@
 //! Rules for text that users supply, and for the words that we print.
 
+use http::{HeaderValue, Response, StatusCode, header};
+
 use crate::{Error, Result, limits};
 
 /// Endpoints and sources are named in URLs, commands and metrics, so their names stay plain.
@@ -20,6 +22,14 @@ pub(crate) fn check_name(kind: &str, name: &str) -> Result<()> {
 pub(crate) fn excerpt(bytes: &[u8]) -> String {
     let start = String::from_utf8_lossy(&bytes[..bytes.len().min(limits::EXCERPT_BYTES)]);
     start.trim().replace(char::is_control, " ")
+}
+
+/// An HTTP answer of one line.
+pub(crate) fn plain_response(status: StatusCode, line: &str) -> Response<Vec<u8>> {
+    let mut response = Response::new(format!("{line}\n").into_bytes());
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    response
 }
 
 /// The form of a word that agrees with `count`. Both are given as in `"is|are"`, unless the plural only adds an "s".

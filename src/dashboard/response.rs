@@ -7,6 +7,7 @@ use http::header::{CONTENT_TYPE, LOCATION};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 
 use super::words;
+pub(super) use crate::text::plain_response as plain;
 use crate::{Error, Result};
 
 pub(super) enum Output {
@@ -98,10 +99,6 @@ pub(super) fn typed(status: StatusCode, content_type: &'static str, body: impl I
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
-}
-
-pub(super) fn plain(status: StatusCode, line: &str) -> Response<Vec<u8>> {
-    typed(status, "text/plain; charset=utf-8", format!("{line}\n"))
 }
 
 /// `page` is relative, and is put under the prefix, so no redirect leaves the dashboard.

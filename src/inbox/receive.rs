@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
-use http::header::{ALLOW, CONTENT_TYPE};
+use http::header::ALLOW;
 use http::{HeaderName, HeaderValue, Request, Response, StatusCode, Uri};
 
 use super::rewind;
@@ -101,13 +101,13 @@ impl Receiver {
         };
         match receiver.verifier.verify_at(request, self.0.store.now()) {
             Ok(messages) => match self.save(receiver, &messages) {
-                Ok(outcomes) => answer(StatusCode::OK, &acceptance(&receiver.verifier.source, &outcomes)),
+                Ok(outcomes) => text::plain_response(StatusCode::OK, &acceptance(&receiver.verifier.source, &outcomes)),
                 Err(error) => {
                     let status = StatusCode::SERVICE_UNAVAILABLE;
                     if let Some(repeats) = self.0.errors.admit(status, self.0.store.clock()) {
                         tracing::error!(source, error = error.one_line(), repeats, "cannot store a message");
                     }
-                    answer(status, "not stored; send it again later")
+                    text::plain_response(status, "not stored; send it again later")
                 }
             },
             Err(rejection) => self.reject(source, receiver, &rejection),
@@ -167,7 +167,7 @@ impl Receiver {
             Some(repeats) => tracing::warn!(source, cause = %rejection, repeats, "request rejected"),
             None => {}
         }
-        let mut response = answer(rejection.status(), &rejection.to_string());
+        let mut response = text::plain_response(rejection.status(), &rejection.to_string());
         if *rejection == Rejection::Method {
             response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
         }
@@ -179,7 +179,7 @@ impl Receiver {
             let source = text::check_name("source", source).is_ok().then_some(source);
             tracing::warn!(source, cause = "no such source", repeats, "request rejected");
         }
-        answer(StatusCode::NOT_FOUND, "no such source; webhooks go to /hooks/<source>")
+        text::plain_response(StatusCode::NOT_FOUND, "no such source; webhooks go to /hooks/<source>")
     }
 }
 
@@ -214,13 +214,6 @@ fn is_wanted(source: &Source, message: &Message) -> bool {
 
 fn source_in(uri: &Uri) -> &str {
     uri.path().strip_prefix("/hooks/").unwrap_or_default().trim_end_matches('/')
-}
-
-fn answer(status: StatusCode, text: &str) -> Response<Vec<u8>> {
-    let mut response = Response::new(format!("{text}\n").into_bytes());
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
-    response
 }
 
 crate::secret::debug_fields!(Receiver, |it| sources = it.0.sources.keys());

@@ -2,10 +2,9 @@
 //!
 //! A refusal is not signed, so a box shows its own words for it, and never gives up an event or a key because of one.
 
-use http::header::CONTENT_TYPE;
-use http::{HeaderValue, Response, StatusCode};
+use http::{Response, StatusCode};
 
-use crate::Error;
+use crate::{Error, text};
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub(crate) enum Refusal {
@@ -19,6 +18,7 @@ pub(crate) enum Refusal {
     Unavailable,
 }
 
+/// In the order of the variants.
 const WORDS: [(Refusal, StatusCode, &str); 8] = [
     (Refusal::Damaged, StatusCode::BAD_REQUEST, "damaged"),
     (Refusal::TooLarge, StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
@@ -47,12 +47,8 @@ impl From<Error> for Refused {
 
 impl Refusal {
     pub(crate) fn response(self) -> Response<Vec<u8>> {
-        let mut response = Response::new(Vec::new());
-        for (_, status, word) in WORDS.iter().filter(|(refusal, ..)| *refusal == self) {
-            (*response.status_mut(), *response.body_mut()) = (*status, format!("{word}\n").into_bytes());
-        }
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
-        response
+        let (_, status, word) = WORDS[self as usize];
+        text::plain_response(status, word)
     }
 
     /// `None` for an answer from something else than a hub. A proxy's 413 means what the hub's own does.

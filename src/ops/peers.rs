@@ -86,15 +86,7 @@ pub enum PeerState {
 
 impl fmt::Display for PeerState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Failing => "failing",
-            Self::Silent => "silent",
-            Self::Cloned => "cloned",
-            Self::Rewound => "rewound",
-            Self::Invited => "invited",
-            Self::Paused => "paused",
-            Self::Ok => "ok",
-        })
+        self.serialize(f)
     }
 }
 

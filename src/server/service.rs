@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::SystemTime;
 
 use http::request::Parts;
-use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version, header};
+use http::{Method, Request, Response, StatusCode, Uri, Version, header};
 
 use super::framing::{Input, Phase, ReadError, Wire, read_request};
 use crate::clock::Clock;
@@ -40,7 +40,7 @@ impl Service {
     fn handle(&self, request: Request<Vec<u8>>) -> Response<Vec<u8>> {
         catch_unwind(AssertUnwindSafe(|| (self.handler)(request))).unwrap_or_else(|_| {
             tracing::error!("a request's handler panicked");
-            plain(StatusCode::INTERNAL_SERVER_ERROR, "the server failed")
+            text::plain_response(StatusCode::INTERNAL_SERVER_ERROR, "the server failed")
         })
     }
 }
@@ -83,7 +83,7 @@ pub(super) fn refuse(
     (status, reason): (StatusCode, &str),
 ) -> io::Result<()> {
     service.log_refusal(peer, uri, status, reason);
-    answer(wire, &plain(status, reason), &Method::POST, false)?;
+    answer(wire, &text::plain_response(status, reason), &Method::POST, false)?;
     linger(wire)
 }
 
@@ -101,14 +101,6 @@ fn wants_keep_alive(request: &Request<Vec<u8>>) -> bool {
 fn has_option(headers: &http::HeaderMap, option: &str) -> bool {
     let mut options = headers.get_all(header::CONNECTION).iter().flat_map(|line| line.as_bytes().split(|b| *b == b','));
     options.any(|given| given.trim_ascii().eq_ignore_ascii_case(option.as_bytes()))
-}
-
-/// A one-line answer of the server's own.
-fn plain(status: StatusCode, text: &str) -> Response<Vec<u8>> {
-    let mut response = Response::new(format!("{text}\n").into_bytes());
-    *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
-    response
 }
 
 /// Sends head and body in one write. The framing headers are ours, whatever the handler set.

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
 
 use r2d2_sqlite::SqliteConnectionManager;
 use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags};
@@ -224,11 +224,7 @@ impl Options {
     }
 }
 
-impl fmt::Debug for StoreBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("StoreBuilder").field("path", &self.path).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(StoreBuilder: path);
 
 fn read_only(path: &Path) -> Error {
     Error::file(path, "is read-only", "let this user write to the file, its -wal and -shm files, and their folder")

@@ -13,12 +13,10 @@ mod refusals;
 pub(crate) mod schema;
 pub(crate) mod scrub;
 mod standby;
-mod threads;
 mod tx;
 mod wake;
 mod writer;
 
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
@@ -28,12 +26,12 @@ use rusqlite::Connection;
 
 pub use self::audit::Actor;
 pub use self::builder::StoreBuilder;
-pub(crate) use self::threads::Threads;
 pub(crate) use self::tx::Isolated;
 pub use self::tx::Tx;
 pub(crate) use self::wake::{Topic, Waker, Watcher};
 use crate::clock::{Clock, Millis};
 use crate::random::Random;
+use crate::threads::{self, Threads};
 use crate::{Error, Result};
 
 /// A SQLite file that holds the application's tables, its outbox and its inbox.
@@ -201,11 +199,7 @@ impl Store {
     }
 }
 
-impl fmt::Debug for Store {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Store").field("path", &self.path()).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(Store, |it| path = it.path());
 
 /// Ends a read even after a panic, since a pooled connection left in a transaction would pin the WAL.
 struct Snapshot<'a>(&'a Connection);

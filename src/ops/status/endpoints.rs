@@ -53,15 +53,7 @@ pub enum EndpointState {
 
 impl fmt::Display for EndpointState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Ok => "ok",
-            Self::Failing => "failing",
-            Self::Away => "away",
-            Self::Paused => "paused",
-            Self::Shadow => "shadow",
-            Self::Missing => "missing",
-            Self::Unreadable => "unreadable",
-        })
+        self.serialize(f)
     }
 }
 
