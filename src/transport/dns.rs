@@ -17,8 +17,8 @@ type Lookup = fn(&str, u16) -> io::Result<Vec<SocketAddr>>;
 /// stop waiting for. They share one lookup at a time, so a dead name server costs one thread.
 #[derive(Debug)]
 pub(super) struct Host {
-    pub(super) name: String,
-    pub(super) port: u16,
+    name: String,
+    port: u16,
     guard: Guard,
     lookup: Lookup,
     latest: Mutex<Option<Arc<PendingLookup>>>,
@@ -40,6 +40,10 @@ impl Host {
     pub(super) fn new(name: &str, port: u16, guard: Guard) -> Self {
         let lookup = |name: &str, port| (name, port).to_socket_addrs().map(Iterator::collect);
         Self { name: name.to_owned(), port, guard, lookup, latest: Mutex::new(None) }
+    }
+
+    pub(super) fn label(&self) -> String {
+        format!("{}:{}", self.name, self.port)
     }
 
     /// Only addresses that the guard allows. Callers connect to exactly these, so a second lookup cannot evade it.

@@ -1,15 +1,16 @@
-//! Certificates from the settings, and TLS errors in an operator's words.
+//! The one set-up of a TLS client, certificates from the settings, and TLS errors in an operator's words.
 
-use std::io;
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::sign::CertifiedKey;
-use rustls::{AlertDescription as Alert, CertificateError, RootCertStore};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{AlertDescription as Alert, CertificateError, ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
+use super::pin::{self, Pin};
 use crate::outbox::credentials::Tls;
 use crate::{Error, Result, bounded, limits};
 
@@ -18,44 +19,63 @@ use crate::{Error, Result, bounded, limits};
 pub(crate) static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
 
-/// Empty in a container that ships no certificates.
-pub(crate) static SYSTEM_ROOTS: LazyLock<Vec<CertificateDer<'static>>> =
-    LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
+static DEFAULT_ROOTS: LazyLock<Arc<RootCertStore>> =
+    LazyLock::new(|| Arc::new(default_roots(rustls_native_certs::load_native_certs().certs)));
 
 /// What [`PROVIDER`] can sign with and verify.
 const KEYS: &str = "P-256, P-384, Ed25519, or RSA of 2048 to 4096 bits";
 
-/// What the `tls` settings name, read and found to work.
-pub(super) struct Certificates {
-    pub(super) ca: Option<Vec<CertificateDer<'static>>>,
-    pub(super) client: Option<CertificateAndKey>,
+/// Trusts the `pin` alone, or else `tls.ca` alone, or else the default roots. `ca_setting` is that file's name in errors.
+pub(crate) fn client_config(tls: &Tls, ca_setting: &str, pin: Option<Pin>) -> Result<Arc<ClientConfig>> {
+    let own = match (&tls.certificate, &tls.key) {
+        (Some(certificate), key) => Some(read_pair(certificate, key.as_ref().unwrap_or(certificate))?),
+        (None, Some(_)) => return Err(Error::invalid("tls.key has no certificate", "set tls.certificate too")),
+        (None, None) => None,
+    };
+    let ca = tls.ca.as_deref().map(|path| read_ca(ca_setting, path)).transpose()?;
+    let builder = match pin {
+        Some(_) => ClientConfig::builder_with_details(Arc::clone(&PROVIDER), Arc::new(pin::NoClock)),
+        None => ClientConfig::builder_with_provider(Arc::clone(&PROVIDER)),
+    };
+    let builder = builder.with_safe_default_protocol_versions().expect("ring supports the default versions");
+    let builder = match pin {
+        Some(pin) => builder.dangerous().with_custom_certificate_verifier(Arc::new(pin)),
+        None => builder.with_root_certificates(ca.map_or_else(|| Arc::clone(&DEFAULT_ROOTS), Arc::new)),
+    };
+    Ok(Arc::new(match own {
+        Some(own) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(own))),
+        None => builder.with_no_client_auth(),
+    }))
 }
 
-pub(crate) struct CertificateAndKey {
-    pub(crate) chain: Vec<CertificateDer<'static>>,
-    pub(crate) key_pem: Vec<u8>,
-}
-
-impl Certificates {
-    pub(super) fn read(tls: &Tls) -> Result<Self> {
-        let client = match (&tls.certificate, &tls.key) {
-            (Some(certificate), key) => Some(read_pair(certificate, key.as_ref().unwrap_or(certificate))?),
-            (None, Some(_)) => return Err(Error::invalid("tls.key has no certificate", "set tls.certificate too")),
-            (None, None) => None,
-        };
-        Ok(Self { ca: tls.ca.as_deref().map(|path| read_ca("tls.ca", path)).transpose()?, client })
+pub(super) fn handshake<S: Read + Write>(
+    config: &Arc<ClientConfig>,
+    name: ServerName<'static>,
+    mut socket: S,
+) -> io::Result<StreamOwned<ClientConnection, S>> {
+    let mut connection = ClientConnection::new(Arc::clone(config), name).map_err(io::Error::other)?;
+    while connection.is_handshaking() {
+        connection.complete_io(&mut socket)?;
     }
+    Ok(StreamOwned::new(connection, socket))
 }
 
-pub(crate) fn read_ca(setting: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let certificates = read_chain(setting, path)?;
-    match RootCertStore::empty().add_parsable_certificates(certificates.iter().cloned()) {
-        (0, _) => Err(invalid(setting, path, "holds a damaged certificate", "export it again as PEM")),
-        _ => Ok(certificates),
-    }
+/// Mozilla's list stands in where the system has none, as in a container that ships no certificates.
+fn default_roots(system: Vec<CertificateDer<'_>>) -> RootCertStore {
+    roots(system).unwrap_or_else(|| webpki_roots::TLS_SERVER_ROOTS.iter().cloned().collect())
 }
 
-pub(crate) fn read_pair(certificate: &Path, key: &Path) -> Result<CertificateAndKey> {
+fn roots(certificates: Vec<CertificateDer<'_>>) -> Option<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    (roots.add_parsable_certificates(certificates).0 > 0).then_some(roots)
+}
+
+fn read_ca(setting: &str, path: &Path) -> Result<RootCertStore> {
+    let roots = roots(read_chain(setting, path)?);
+    roots.ok_or_else(|| invalid(setting, path, "holds a damaged certificate", "export it again as PEM"))
+}
+
+pub(crate) fn read_pair(certificate: &Path, key: &Path) -> Result<CertifiedKey> {
     let (chain, key_pem) = (read_chain("tls.certificate", certificate)?, read_pem("tls.key", key)?);
     let private = PrivateKeyDer::from_pem_slice(&key_pem).map_err(|_| {
         invalid("tls.key", key, "holds no private key that can be read", "give it as PEM, with no passphrase")
@@ -78,7 +98,7 @@ pub(crate) fn read_pair(certificate: &Path, key: &Path) -> Result<CertificateAnd
             invalid("tls.certificate", certificate, problem, hint)
         }
     })?;
-    Ok(CertificateAndKey { chain, key_pem })
+    Ok(CertifiedKey::new(chain, private))
 }
 
 fn read_chain(setting: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>> {
@@ -154,6 +174,12 @@ pub(super) fn explain(error: &rustls::Error) -> String {
         return format!("the server's certificate {problem}; {way_out}");
     }
     let way_out = match error {
+        // Only a pin gives this.
+        rustls::Error::InvalidCertificate(CertificateError::ApplicationVerificationFailure) => {
+            return "the server's key is not the key of the pin; if the hub has a new key, run `sealpost peer rekey` \
+                    there and join again; if not, this is not the hub"
+                .to_owned();
+        }
         rustls::Error::InvalidCertificate(UnknownIssuer) => {
             "its issuer is not trusted: for a private CA, set tls.ca to the CA's certificate"
         }
@@ -171,4 +197,16 @@ pub(super) fn explain(error: &rustls::Error) -> String {
         _ => return error.to_string(),
     };
     format!("{error}; {way_out}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mozillas_roots_are_trusted_only_where_there_are_no_others() {
+        assert_eq!(default_roots(Vec::new()).roots, webpki_roots::TLS_SERVER_ROOTS);
+        let own = rcgen::generate_simple_self_signed(["broker".to_owned()]).unwrap();
+        assert_eq!(default_roots(vec![own.cert.der().clone()]).len(), 1);
+    }
 }

@@ -6,6 +6,8 @@ use http::uri::Authority;
 use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 
+use super::dns::Host;
+use crate::outbox::credentials::Auth;
 use crate::outbox::endpoint::address::Guard;
 use crate::outbox::endpoint::without_credentials;
 use crate::secret::StoredSecret;
@@ -24,6 +26,7 @@ pub(super) struct Url {
     label: String,
 }
 
+#[derive(Clone)]
 pub(super) struct Login {
     pub(super) user: SecretString,
     pub(super) password: SecretString,
@@ -75,9 +78,20 @@ impl Url {
     }
 
     /// Refuses an address that is written out. A name is judged each time it is looked up.
-    pub(super) fn check_address(&self, guard: Guard) -> Result<()> {
-        let checked = self.address().map_or(Ok(()), |address| guard.check(address));
-        checked.map_err(|why| self.invalid(&format!("is refused: {why}"), "use another address, or change the setting"))
+    pub(super) fn checked_host(&self, default_port: u16, guard: Guard) -> Result<Host> {
+        match self.address().map_or(Ok(()), |address| guard.check(address)) {
+            Ok(()) => Ok(Host::new(self.host(), self.authority.port_u16().unwrap_or(default_port), guard)),
+            Err(why) => Err(self.invalid(&format!("is refused: {why}"), "use another address, or change the setting")),
+        }
+    }
+
+    /// The user and password, from the URL or from `auth.basic`.
+    pub(super) fn login_with(&self, auth: Option<&Auth>) -> Result<Option<Login>> {
+        match (auth, &self.login) {
+            (Some(_), Some(_)) => Err(self.invalid("holds a user, and auth is set too", "keep one of them")),
+            (Some(Auth::Basic { user, password }), None) => Login::read(user, password.as_ref()).map(Some),
+            (_, login) => Ok(login.clone()),
+        }
     }
 
     pub(super) fn invalid(&self, problem: &str, hint: &str) -> Error {
@@ -98,7 +112,7 @@ impl Login {
         Self { user: decode(user), password: decode(password) }
     }
 
-    pub(super) fn read(user: &StoredSecret, password: Option<&StoredSecret>) -> Result<Self> {
+    fn read(user: &StoredSecret, password: Option<&StoredSecret>) -> Result<Self> {
         let password = match password.filter(|password| !password.0.as_written().is_empty()) {
             Some(password) => password.0.resolve().map_err(|error| error.within("auth.basic.password"))?,
             None => SecretString::default(),

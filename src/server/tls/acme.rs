@@ -11,14 +11,15 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future;
 use parking_lot::Mutex;
+use rustls::ClientConfig;
 use rustls::server::ClientHello;
 use rustls::sign::CertifiedKey;
-use rustls::{ClientConfig, RootCertStore};
 use rustls_acme::acme::{Account, LETS_ENCRYPT_PRODUCTION_DIRECTORY};
 
 use super::certificate::{Certificate, Current};
 use super::order;
 use crate::limits::tls as limits;
+use crate::outbox::credentials::Tls;
 use crate::tables::certificates;
 use crate::threads::Running;
 use crate::transport::tls;
@@ -46,15 +47,8 @@ impl Directory {
         if !url.parse().is_ok_and(|url: http::Uri| url.scheme_str() == Some("https")) {
             return Err(Error::invalid("tls.acme.directory is not an https:// URL", "copy it from your CA's manual"));
         }
-        let mut roots = RootCertStore::empty();
-        let ca = ca.map(|path| tls::read_ca("tls.acme.ca", path)).transpose()?;
-        roots.add_parsable_certificates(ca.unwrap_or_else(|| tls::SYSTEM_ROOTS.clone()));
-        if roots.is_empty() {
-            roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
-        }
-        let builder = ClientConfig::builder_with_provider(Arc::clone(&tls::PROVIDER));
-        let builder = builder.with_safe_default_protocol_versions().expect("ring supports the default versions");
-        Ok(Self { url: url.to_owned(), client: Arc::new(builder.with_root_certificates(roots).with_no_client_auth()) })
+        let files = Tls { ca: ca.map(Path::to_owned), ..Tls::default() };
+        Ok(Self { url: url.to_owned(), client: tls::client_config(&files, "tls.acme.ca", None)? })
     }
 }
 

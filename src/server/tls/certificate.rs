@@ -20,19 +20,19 @@ pub(super) struct Certificate {
 }
 
 impl Certificate {
-    pub(super) fn new(chain: Vec<CertificateDer<'static>>, key_pem: &[u8]) -> Result<Self> {
-        let own = chain.first().ok_or_else(|| unusable("it is missing"))?;
+    pub(super) fn new(key: CertifiedKey) -> Result<Self> {
+        let own = key.cert.first().ok_or_else(|| unusable("it is missing"))?;
         let validity = x509_parser::parse_x509_certificate(own).map_err(unusable)?.1.validity().clone();
         let [valid_from, expires_at] = [validity.not_before, validity.not_after].map(|at| Time(at.timestamp() * 1000));
-        let key = PrivateKeyDer::from_pem_slice(key_pem).map_err(|_| unusable("its key cannot be read"))?;
-        let key = CertifiedKey::from_der(chain, key, &PROVIDER).map_err(unusable)?;
         Ok(Self { key: Arc::new(key), valid_from, expires_at })
     }
 
     /// From a key and its chain in one text.
     pub(super) fn from_pem(pem: &[u8]) -> Result<Self> {
         let chain = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>();
-        Self::new(chain.map_err(|_| unusable("it is not PEM"))?, pem)
+        let chain = chain.map_err(|_| unusable("it is not PEM"))?;
+        let key = PrivateKeyDer::from_pem_slice(pem).map_err(|_| unusable("its key cannot be read"))?;
+        Self::new(CertifiedKey::from_der(chain, key, &PROVIDER).map_err(unusable)?)
     }
 }
 

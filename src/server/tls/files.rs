@@ -8,8 +8,7 @@ use crate::transport::tls;
 use crate::{Result, bounded, limits};
 
 pub(super) fn read(certificate: &Path, key: &Path) -> Result<Certificate> {
-    let pair = tls::read_pair(certificate, key)?;
-    Certificate::new(pair.chain, &pair.key_pem)
+    Certificate::new(tls::read_pair(certificate, key)?)
 }
 
 pub(super) struct Files {

@@ -24,29 +24,28 @@ pub(super) fn certificate(store: &Store, host: Option<&str>) -> Result<Certifica
     let names: Vec<_> = host.into_iter().chain(["localhost", "127.0.0.1", "::1"]).map(str::to_owned).collect();
     let mut params = CertificateParams::new(names).map_err(failed)?;
     params.distinguished_name.push(DnType::CommonName, "sealpost");
-    Certificate::new(vec![params.self_signed(&key).map_err(failed)?.into()], &key_pem)
+    Certificate::from_pem(&[params.self_signed(&key).map_err(failed)?.pem().into_bytes(), key_pem].concat())
 }
 
 fn failed(cause: impl Display) -> Error {
     Error::invalid(format!("cannot make a self-signed certificate: {cause}"), "write the server's name in ASCII")
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "link"))]
 mod tests {
+    use std::time::Duration;
+
     use http::Response;
-    use ureq::unversioned::resolver::DefaultResolver;
-    use ureq::unversioned::transport::{Connector, TcpConnector};
 
     use super::*;
-    use crate::transport::pin::Pinned;
-    use crate::{Server, Tls};
+    use crate::transport::HubConnection;
+    use crate::{Endpoint, Server, Tls};
 
-    fn post(server: &Server, pin: Pin, body: &str) -> Result<String, ureq::Error> {
-        let connector = TcpConnector::default();
-        let connector = Connector::<()>::chain(connector, Pinned::new(pin));
-        let config = ureq::Agent::config_builder().proxy(None).build();
-        let agent = ureq::Agent::with_parts(config, connector, DefaultResolver::default());
-        agent.post(format!("https://{}/", server.address())).send(body)?.body_mut().read_to_string()
+    fn post(server: &Server, pin: Pin, body: &str) -> Result<String, String> {
+        let (url, hub) = (format!("https://{}", server.address()), Endpoint::peer("hub"));
+        let connection = HubConnection::new(&url, Some(pin.0), &hub.settings).unwrap();
+        let answer = connection.post(body.as_bytes(), Duration::from_secs(60)).map_err(|error| error.to_string())?;
+        Ok(String::from_utf8(answer.into_body()).unwrap())
     }
 
     /// The client's clock stands at 1970, which is before the certificate's first day.
@@ -61,7 +60,7 @@ mod tests {
         let server = port.start(|request| Response::new(request.into_body())).unwrap();
         let body = "sale ".repeat(100_000);
         assert!(post(&server, early, &body).unwrap() == body);
-        let refusal = post(&server, pin(&other).unwrap(), "").unwrap_err().to_string();
+        let refusal = post(&server, pin(&other).unwrap(), "").unwrap_err();
         assert!(refusal.contains("not the key of the pin"), "{refusal}");
     }
 }

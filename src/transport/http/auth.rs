@@ -7,7 +7,7 @@ use super::oauth::TokenCache;
 use crate::clock::Clock;
 use crate::outbox::credentials::Auth;
 use crate::transport::headers::{basic_auth, secret_value};
-use crate::transport::url::{Login, Url};
+use crate::transport::url::Url;
 use crate::{Error, Result};
 
 pub(super) enum Authorization {
@@ -23,13 +23,9 @@ impl Authorization {
         client_for: impl Fn(&Url) -> Result<Client>,
         clock: &Clock,
     ) -> Result<Self> {
-        Ok(match (auth, &url.login) {
-            (None, None) => Self::None,
-            (None, Some(login)) => Self::Fixed(basic_auth(login)?),
-            (Some(_), Some(_)) => return Err(url.invalid("holds a user, and auth is set too", "keep one of them")),
-            (Some(Auth::Basic { user, password }), _) => {
-                Self::Fixed(basic_auth(&Login::read(user, password.as_ref())?)?)
-            }
+        Ok(match (auth, url.login_with(auth)?) {
+            (_, Some(login)) => Self::Fixed(basic_auth(&login)?),
+            (None | Some(Auth::Basic { .. }), None) => Self::None,
             (Some(Auth::Bearer(token)), _) => Self::Fixed(secret_value("auth.bearer", "Bearer ", token)?),
             (Some(Auth::Oauth2(grant)), _) => Self::TokenCache(Box::new(TokenCache::new(grant, client_for, clock)?)),
             (Some(Auth::NatsCredentials(_)), _) => {

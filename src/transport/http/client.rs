@@ -2,41 +2,34 @@
 
 use std::env;
 use std::io::{ErrorKind, Read};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::{Method, Request, Response};
-use rustls::pki_types::CertificateDer;
 use ureq::config::Config;
-use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
-use ureq::{Agent, Body, Proxy, SendBody};
+use ureq::{Agent, Body, ProxyProtocol, SendBody};
 
-use super::connector::{self, Dialer, ResolveWhenDialing};
+use super::connector::{self, HttpConnector, ResolveWhenDialing};
 use super::proxy;
 use super::socket::OUTPUT_BYTES;
 use crate::duration::Period;
 use crate::outbox::endpoint::{Route, Settings};
+use crate::transport::dial::Dialer;
 use crate::transport::dns::Host;
 use crate::transport::idle::IdleConnections;
-use crate::transport::tls::{self, Certificates};
+use crate::transport::pin::Pin;
 use crate::transport::url::Url;
-use crate::transport::{Deferral, Stage, StageError};
-use crate::{Error, Result, limits};
+use crate::transport::{Deferral, Stage, StageError, tls};
+use crate::{Result, limits};
 
 /// A request that starts this soon after its attempt did uses the agent's time-out, which saves copying its config.
 const SLACK: Duration = Duration::from_millis(5);
-
-/// Mozilla's list stands in where the system has none.
-static DEFAULT_ROOTS: LazyLock<RootCerts> = LazyLock::new(|| match tls::SYSTEM_ROOTS.as_slice() {
-    [] => RootCerts::WebPki,
-    roots => roots.iter().map(|root| Certificate::from_der(root)).into(),
-});
 
 pub(super) type HttpResponse = Response<Vec<u8>>;
 
 pub(super) struct Client {
     config: Config,
-    dialer: Dialer,
+    connector: HttpConnector,
     idle: IdleConnections,
     /// Set if it keeps one connection for itself, and none among the process's idle ones.
     own: Option<Agent>,
@@ -71,19 +64,18 @@ impl Client {
             keeps_connections: !settings.never_repeats(),
             is_rate_limited: settings.rate_limit.is_some(),
             body_limit: if is_read { limits::REPLY_BYTES } else { limits::RESPONSE_BYTES },
-            ..Self::open(url, route, settings.timeout(), limits::SOCKET_IDLE)?
+            ..Self::open(url, route, None, settings.timeout(), limits::SOCKET_IDLE)?
         })
     }
 
     #[cfg(feature = "link")]
-    pub(super) fn for_hub(url: &Url, pin: Option<crate::transport::pin::Pin>, route: &Route) -> Result<Self> {
-        let mut client = Self::open(url, route, limits::REQUEST_TIME, limits::link::CONNECTION_IDLE)?;
-        client.dialer.pinned = pin.map(crate::transport::pin::Pinned::new);
+    pub(super) fn for_hub(url: &Url, pin: Option<Pin>, route: &Route) -> Result<Self> {
+        let mut client = Self::open(url, route, pin, limits::REQUEST_TIME, limits::link::CONNECTION_IDLE)?;
         (client.own, client.body_limit) = (Some(client.new_agent()), limits::link::EXCHANGE_BYTES);
         Ok(client)
     }
 
-    fn open(url: &Url, route: &Route, timeout: Duration, idle: Duration) -> Result<Self> {
+    fn open(url: &Url, route: &Route, pin: Option<Pin>, timeout: Duration, idle: Duration) -> Result<Self> {
         let default_port = match url.scheme.as_str() {
             "http" => 80,
             "https" => 443,
@@ -91,16 +83,15 @@ impl Client {
                 return Err(url.invalid("has an unknown scheme", "start it with https://, http://, smtp:// or nats://"));
             }
         };
-        let guard = route.guard;
-        url.check_address(guard)?;
+        let host = url.checked_host(default_port, route.guard)?;
         let proxy = proxy::choose(url, route, |name| env::var(name).ok())?;
         let host = match &proxy {
-            Some(proxy) => Host::new(proxy.host().trim_matches(['[', ']']), proxy.port(), guard),
-            None => Host::new(url.host(), url.authority.port_u16().unwrap_or(default_port), guard),
+            Some(proxy) => Host::new(proxy.host().trim_matches(['[', ']']), proxy.port(), route.guard),
+            None => host,
         };
-        let uses_tls = url.scheme == "https" || proxy.as_ref().is_some_and(is_https);
+        let uses_tls = url.scheme == "https" || proxy.as_ref().is_some_and(|it| it.protocol() == ProxyProtocol::Https);
+        let tls = uses_tls.then(|| tls::client_config(&route.tls, "tls.ca", pin)).transpose()?;
         let config = Agent::config_builder()
-            .tls_config(if uses_tls { tls_config(route)? } else { TlsConfig::default() })
             .proxy(proxy)
             .timeout_global(Some(timeout))
             .http_status_as_error(false)
@@ -116,7 +107,7 @@ impl Client {
             .build();
         Ok(Self {
             config,
-            dialer: Dialer::new(host),
+            connector: HttpConnector { dialer: Arc::new(Dialer::new(host)), tls },
             idle: IdleConnections::new(),
             own: None,
             timeout,
@@ -146,7 +137,7 @@ impl Client {
 
     pub(super) fn close(&self) {
         self.idle.close();
-        self.dialer.close();
+        self.connector.dialer.close();
     }
 
     fn count_request(&self, attempt: &mut AttemptState) -> Result<(), StageError> {
@@ -160,7 +151,7 @@ impl Client {
     fn new_agent(&self) -> Agent {
         self.own
             .clone()
-            .unwrap_or_else(|| Agent::with_parts(self.config.clone(), self.dialer.clone(), ResolveWhenDialing))
+            .unwrap_or_else(|| Agent::with_parts(self.config.clone(), self.connector.clone(), ResolveWhenDialing))
     }
 
     fn run(
@@ -215,30 +206,8 @@ impl Client {
     }
 }
 
-fn is_https(proxy: &Proxy) -> bool {
-    proxy.protocol() == ureq::ProxyProtocol::Https
-}
-
 fn is_closed_by_peer(error: &ureq::Error) -> bool {
     use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
     matches!(error, ureq::Error::Io(error)
         if matches!(error.kind(), UnexpectedEof | ConnectionReset | ConnectionAborted | BrokenPipe))
-}
-
-fn tls_config(route: &Route) -> Result<TlsConfig> {
-    let Certificates { ca, client } = Certificates::read(&route.tls)?;
-    let owned = |chain: &[CertificateDer]| -> Vec<_> {
-        chain.iter().map(|der| Certificate::from_der(der).to_owned()).collect()
-    };
-    let client = client
-        .map(|client| {
-            PrivateKey::from_pem(&client.key_pem).map(|key| ClientCert::new_with_certs(&owned(&client.chain), key))
-        })
-        .transpose()
-        .map_err(|_| Error::invalid("tls.key cannot be read", "give it as PEM, with no passphrase"))?;
-    Ok(TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::clone(&tls::PROVIDER))
-        .root_certs(ca.map_or_else(|| DEFAULT_ROOTS.clone(), |ca| owned(&ca).into()))
-        .client_cert(client)
-        .build())
 }

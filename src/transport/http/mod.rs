@@ -11,6 +11,7 @@ mod proxy;
 mod request;
 mod signer;
 mod socket;
+mod tls;
 
 use std::time::Instant;
 

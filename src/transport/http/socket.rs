@@ -3,15 +3,14 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{fmt, mem};
 
 use ureq::Error;
 use ureq::unversioned::transport::{Buffers, LazyBuffers, NextTimeout, Transport};
 
 use crate::limits;
-use crate::transport::dial::time_left;
+use crate::transport::dial::Socket;
 
 /// ureq writes each line of the head whole, so the longest must fit, with its name.
 pub(super) const OUTPUT_BYTES: usize = limits::HEADER_BYTES + 2 * limits::LABEL_BYTES;
@@ -19,11 +18,8 @@ pub(super) const OUTPUT_BYTES: usize = limits::HEADER_BYTES + 2 * limits::LABEL_
 /// ureq needs this much to send a body. Nearly every answer's head fits too, so a larger buffer is made only on demand.
 const FIRST_INPUT_BYTES: usize = 10 << 10;
 
-/// The socket's own time-out. It only has to change in the last second before a deadline.
-const TICK: Duration = Duration::from_secs(1);
-
 pub(super) struct ClientSocket {
-    stream: Stream,
+    socket: Socket,
     buffers: LazyBuffers,
     input_bytes: usize,
     /// Held back until there is a buffer's worth, or until we wait for the other side.
@@ -32,22 +28,16 @@ pub(super) struct ClientSocket {
     just_read: bool,
 }
 
-struct Stream {
-    tcp: Arc<TcpStream>,
-    timeout: Duration,
-}
-
 impl ClientSocket {
-    pub(super) fn new(tcp: Arc<TcpStream>, input_bytes: usize) -> io::Result<Self> {
-        tcp.set_nodelay(true)?;
-        Ok(Self {
-            stream: Stream { tcp, timeout: Duration::ZERO },
+    pub(super) fn new(socket: Socket, input_bytes: usize) -> Self {
+        Self {
+            socket,
             buffers: LazyBuffers::new(input_bytes.min(FIRST_INPUT_BYTES), OUTPUT_BYTES),
             input_bytes,
             unsent: Vec::new(),
             peer_stopped_reading: false,
             just_read: false,
-        })
+        }
     }
 
     fn make_room_for_input(&mut self) {
@@ -60,10 +50,11 @@ impl ClientSocket {
         }
     }
 
-    fn flush(&mut self, deadline: Instant) -> io::Result<()> {
+    fn flush(&mut self, timeout: NextTimeout) -> io::Result<()> {
+        self.socket.deadline = deadline(timeout);
         let mut rest = self.unsent.as_slice();
         while !rest.is_empty() && !self.peer_stopped_reading {
-            match self.stream.until(deadline, |mut tcp| tcp.write(rest)) {
+            match self.socket.write(rest) {
                 Ok(written) => rest = &rest[written..],
                 // It may have said why, as with a 413. The next read finds that, or the closed connection.
                 Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
@@ -77,24 +68,6 @@ impl ClientSocket {
     }
 }
 
-impl Stream {
-    fn until(&mut self, deadline: Instant, mut call: impl FnMut(&TcpStream) -> io::Result<usize>) -> io::Result<usize> {
-        loop {
-            let timeout = time_left(deadline)?.min(TICK);
-            // Apple's systems refuse this once the peer has closed; the call then returns at once anyway.
-            if timeout != self.timeout
-                && self.tcp.set_read_timeout(Some(timeout)).and(self.tcp.set_write_timeout(Some(timeout))).is_ok()
-            {
-                self.timeout = timeout;
-            }
-            match call(&self.tcp) {
-                Err(error) if is_wait_over(&error) => {}
-                result => return result,
-            }
-        }
-    }
-}
-
 impl Transport for ClientSocket {
     fn buffers(&mut self) -> &mut dyn Buffers {
         &mut self.buffers
@@ -105,15 +78,13 @@ impl Transport for ClientSocket {
         if self.unsent.len() < OUTPUT_BYTES {
             return Ok(());
         }
-        self.flush(deadline(timeout)).map_err(|error| for_ureq(error, timeout))
+        self.flush(timeout).map_err(|error| for_ureq(error, timeout))
     }
 
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
-        let deadline = deadline(timeout);
-        let read = self.flush(deadline).and_then(|()| {
+        let read = self.flush(timeout).and_then(|()| {
             self.make_room_for_input();
-            let space = self.buffers.input_append_buf();
-            self.stream.until(deadline, |mut tcp| tcp.read(space))
+            self.socket.read(self.buffers.input_append_buf())
         });
         let amount = read.map_err(|error| for_ureq(error, timeout))?;
         self.buffers.input_appended(amount);
@@ -123,13 +94,13 @@ impl Transport for ClientSocket {
 
     /// ureq asks on the way into the pool and on the way out. Only the second can tell anything new.
     fn is_open(&mut self) -> bool {
-        !self.peer_stopped_reading && (mem::take(&mut self.just_read) || is_silent(&self.stream.tcp))
+        !self.peer_stopped_reading && (mem::take(&mut self.just_read) || is_silent(&self.socket.tcp))
     }
 }
 
 impl fmt::Debug for ClientSocket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.stream.tcp.fmt(f)
+        self.socket.tcp.fmt(f)
     }
 }
 
@@ -148,10 +119,6 @@ fn is_silent(tcp: &TcpStream) -> bool {
 
 pub(super) fn deadline(timeout: NextTimeout) -> Instant {
     Instant::now() + (*timeout.after).min(limits::REQUEST_TIME)
-}
-
-fn is_wait_over(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted)
 }
 
 fn for_ureq(error: io::Error, timeout: NextTimeout) -> Error {

@@ -5,40 +5,34 @@ mod message;
 mod session;
 
 use std::io;
-use std::net::{IpAddr, Shutdown, TcpStream};
-use std::sync::{Arc, Weak};
+use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lettre::transport::smtp::authentication::Credentials;
-use parking_lot::Mutex;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{PrivateKeyDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::ClientConfig;
+use rustls::pki_types::ServerName;
 use secrecy::ExposeSecret;
 
 use self::connection::Connection;
 pub(super) use self::message::compose;
 use self::session::{Encryption, Session};
 use super::built_in::BuiltInTransport;
-use super::dial::connect_to_any;
-use super::dns::Host;
-use super::tls::{self, Certificates};
-use super::url::{Login, Url};
-use super::{Delivery, Outcome, Stage, StageError};
-use crate::outbox::credentials::{Auth, Tls};
+use super::dial::Dialer;
+use super::url::Url;
+use super::{Delivery, Outcome, Stage, StageError, tls};
+use crate::outbox::credentials::Auth;
 use crate::outbox::endpoint::{Endpoint, Mail, MailSettings};
 use crate::{Error, Result};
 
 pub(super) struct Mailer {
     endpoint: String,
-    host: Host,
+    dialer: Dialer,
     is_smtps: bool,
     has_tls_settings: bool,
     tls: TlsClient,
     credentials: Option<Credentials>,
     timeout: Duration,
-    /// Those of the attempts in flight. `None` once closed.
-    sockets: Mutex<Option<Vec<Weak<TcpStream>>>>,
 }
 
 struct TlsClient {
@@ -59,36 +53,27 @@ impl Mailer {
         if !url.rest.trim_start_matches('/').is_empty() {
             return Err(url.invalid("has a path or a query", "give only the host and the port"));
         }
-        url.check_address(server.guard())?;
         let is_smtps = url.scheme == "smtps";
-        let port = url.authority.port_u16().unwrap_or(if is_smtps { 465 } else { 587 });
+        let dialer = Dialer::new(url.checked_host(if is_smtps { 465 } else { 587 }, server.guard())?);
+        let name = ServerName::try_from(url.host().to_owned())
+            .map_err(|_| url.invalid("has a host that no certificate can name", "check its spelling"))?;
         Ok(Self {
             endpoint: endpoint.name.clone(),
-            host: Host::new(url.host(), port, server.guard()),
+            dialer,
             is_smtps,
             has_tls_settings: server.tls.is_set(),
-            tls: TlsClient::new(url, &server.tls)?,
+            tls: TlsClient { config: tls::client_config(&server.tls, "tls.ca", None)?, name },
             credentials: credentials(url, server.auth.as_ref())?,
             timeout: settings.timeout(),
-            sockets: Mutex::new(Some(Vec::new())),
         })
     }
 
     fn connect(&self, deadline: Instant) -> Result<Session, StageError> {
-        let failed =
-            |error: io::Error| Stage::Connection.failed_in(&format!("{}:{}", self.host.name, self.host.port), &error);
-        let tcp = Arc::new(connect_to_any(&self.host.addresses(deadline)?, deadline).map_err(failed)?);
-        match &mut *self.sockets.lock() {
-            Some(sockets) => {
-                sockets.retain(|socket| socket.strong_count() > 0);
-                sockets.push(Arc::downgrade(&tcp));
-            }
-            None => return Err(Stage::Connection.failed("the relay is stopping")),
-        }
-        tcp.set_nodelay(true).map_err(failed)?;
-        let (own, server) = (tcp.local_addr().map_err(failed)?, tcp.peer_addr().map_err(failed)?);
+        let socket = self.dialer.connect(deadline)?;
+        let failed = |error: io::Error| Stage::Connection.failed(error.to_string());
+        let (own, server) = (socket.tcp.local_addr().map_err(failed)?, socket.tcp.peer_addr().map_err(failed)?);
         let encryption = encryption(self.is_smtps, self.has_tls_settings, server.ip());
-        Session::greet(Connection::new(tcp, deadline), own.ip(), encryption, &self.tls)
+        Session::greet(Connection::new(socket), own.ip(), encryption, &self.tls)
     }
 }
 
@@ -105,10 +90,7 @@ impl BuiltInTransport for Mailer {
     }
 
     fn close(&self) {
-        for socket in self.sockets.lock().take().iter().flatten().filter_map(Weak::upgrade) {
-            // It fails if the server has closed it already.
-            let _ = socket.shutdown(Shutdown::Both);
-        }
+        self.dialer.close();
     }
 }
 
@@ -122,37 +104,10 @@ fn encryption(is_smtps: bool, has_tls_settings: bool, server: IpAddr) -> Encrypt
 }
 
 fn credentials(url: &Url, auth: Option<&Auth>) -> Result<Option<Credentials>> {
-    let of = |login: &Login| Credentials::new(login.user.expose_secret().into(), login.password.expose_secret().into());
-    match (auth, &url.login) {
-        (None, login) => Ok(login.as_ref().map(of)),
-        (Some(_), Some(_)) => Err(url.invalid("holds a user, and auth is set too", "keep one of them")),
-        (Some(Auth::Basic { user, password }), None) => Ok(Some(of(&Login::read(user, password.as_ref())?))),
-        (Some(_), None) => Err(Error::invalid("a mail server takes a user and a password", "use auth.basic")),
-    }
-}
-
-impl TlsClient {
-    fn new(url: &Url, settings: &Tls) -> Result<Self> {
-        let name = ServerName::try_from(url.host().to_owned())
-            .map_err(|_| url.invalid("has a host that no certificate can name", "check its spelling"))?;
-        let Certificates { ca, client } = Certificates::read(settings)?;
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(ca.unwrap_or_else(|| tls::SYSTEM_ROOTS.clone()));
-        if roots.is_empty() {
-            roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
-        }
-        let unusable = |error: &dyn std::error::Error| Error::invalid(format!("tls: {error}"), "check its files");
-        let builder = ClientConfig::builder_with_provider(Arc::clone(&tls::PROVIDER));
-        let builder = builder.with_safe_default_protocol_versions().map_err(|error| unusable(&error))?;
-        let builder = builder.with_root_certificates(roots);
-        let config = match client {
-            Some(client) => {
-                let key = PrivateKeyDer::from_pem_slice(&client.key_pem).map_err(|error| unusable(&error))?;
-                builder.with_client_auth_cert(client.chain, key).map_err(|error| unusable(&error))?
-            }
-            None => builder.with_no_client_auth(),
-        };
-        Ok(Self { config: Arc::new(config), name })
+    match url.login_with(auth)? {
+        Some(it) => Ok(Some(Credentials::new(it.user.expose_secret().into(), it.password.expose_secret().into()))),
+        None if auth.is_some() => Err(Error::invalid("a mail server takes a user and a password", "use auth.basic")),
+        None => Ok(None),
     }
 }
 

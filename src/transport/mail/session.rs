@@ -111,7 +111,7 @@ impl Session {
     }
 
     fn start_tls(&mut self, tls: &TlsClient) -> Result<(), StageError> {
-        self.connection.start_tls(&tls.config, &tls.name).map_err(|error| broken(Stage::Tls, &error))
+        self.connection.start_tls(tls).map_err(|error| broken(Stage::Tls, &error))
     }
 
     fn hello(&mut self, own_address: IpAddr) -> Result<(), StageError> {

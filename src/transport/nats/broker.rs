@@ -8,9 +8,6 @@ use std::time::Instant;
 use async_nats::jetstream::{Context, ContextBuilder};
 use async_nats::{ConnectError, ConnectErrorKind, ConnectOptions};
 use parking_lot::Mutex;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, RootCertStore};
 use secrecy::ExposeSecret;
 
 use super::client_thread::ClientThread;
@@ -18,9 +15,8 @@ use crate::outbox::credentials::{Auth, Tls};
 use crate::outbox::endpoint::address::Guard;
 use crate::text::excerpt;
 use crate::transport::dns::Host;
-use crate::transport::tls::{self, Certificates};
-use crate::transport::url::{Login, Url};
-use crate::transport::{Stage, StageError};
+use crate::transport::url::Url;
+use crate::transport::{Stage, StageError, tls};
 use crate::{Error, Result, limits};
 
 const DEFAULT_PORT: u16 = 4222;
@@ -51,15 +47,15 @@ impl Broker {
         if !matches!(url.scheme.as_str(), "nats" | "tls") || !matches!(url.rest.as_str(), "" | "/") {
             return Err(url.invalid("is not a NATS server", "write nats://HOST:PORT or tls://HOST:PORT, with no path"));
         }
-        url.check_address(guard)?;
+        let host = url.checked_host(DEFAULT_PORT, guard)?;
         let options = sign_in(url, auth)?
             .name("sealpost")
             // Only addresses that the guard has seen are dialled.
             .ignore_discovered_servers()
             .tls_server_name(url.host())
-            .tls_client_config(tls_config(tls)?);
+            .tls_client_config(Arc::unwrap_or_clone(tls::client_config(tls, "tls.ca", None)?));
         Ok(Self {
-            host: Host::new(url.host(), url.authority.port_u16().unwrap_or(DEFAULT_PORT), guard),
+            host,
             options: if url.scheme == "tls" || tls.is_set() {
                 options.require_tls(true)
             } else {
@@ -129,23 +125,20 @@ impl Broker {
             (None, ConnectErrorKind::Tls) => (Stage::Tls, excerpt(error.to_string().as_bytes())),
             (None, _) => (Stage::Connection, excerpt(error.to_string().as_bytes())),
         };
-        stage.failed(format!("{}:{}: {cause}", self.host.name, self.host.port))
+        stage.failed(format!("{}: {cause}", self.host.label()))
     }
 }
 
 fn sign_in(url: &Url, auth: Option<&Auth>) -> Result<ConnectOptions> {
-    let with_login = |login: &Login| {
-        ConnectOptions::with_user_and_password(login.user.expose_secret().into(), login.password.expose_secret().into())
-    };
-    Ok(match (auth, &url.login) {
-        (None, None) => ConnectOptions::new(),
+    Ok(match (auth, url.login_with(auth)?) {
         // As in every NATS client, a lone name in the URL is a token.
         (None, Some(login)) if login.password.expose_secret().is_empty() => {
             ConnectOptions::with_token(login.user.expose_secret().into())
         }
-        (None, Some(login)) => with_login(login),
-        (Some(_), Some(_)) => return Err(url.invalid("holds a user, and auth is set too", "keep one of them")),
-        (Some(Auth::Basic { user, password }), _) => with_login(&Login::read(user, password.as_ref())?),
+        (_, Some(it)) => {
+            ConnectOptions::with_user_and_password(it.user.expose_secret().into(), it.password.expose_secret().into())
+        }
+        (None | Some(Auth::Basic { .. }), None) => ConnectOptions::new(),
         (Some(Auth::Bearer(token)), _) => ConnectOptions::with_token(token.0.resolve()?.expose_secret().into()),
         (Some(Auth::NatsCredentials(text)), _) => with_credentials(text.0.resolve()?.expose_secret())?,
         (Some(Auth::Oauth2(_)), _) => {
@@ -165,38 +158,4 @@ fn with_credentials(text: &str) -> Result<ConnectOptions> {
             "give it as \"file:PATH\"",
         )
     })
-}
-
-/// The client would otherwise use the process's default provider, and panic if that is ambiguous.
-fn tls_config(settings: &Tls) -> Result<ClientConfig> {
-    let unusable = |cause: String| Error::invalid(format!("tls cannot be used: {cause}"), "check its files");
-    let Certificates { ca, client } = Certificates::read(settings)?;
-    let roots = root_store(ca.unwrap_or_else(|| tls::SYSTEM_ROOTS.clone()));
-    let builder = ClientConfig::builder_with_provider(Arc::clone(&tls::PROVIDER)).with_safe_default_protocol_versions();
-    let builder = builder.map_err(|error| unusable(error.to_string()))?.with_root_certificates(roots);
-    let Some(client) = client else { return Ok(builder.with_no_client_auth()) };
-    let key = PrivateKeyDer::from_pem_slice(&client.key_pem).map_err(|error| unusable(error.to_string()))?;
-    builder.with_client_auth_cert(client.chain, key).map_err(|error| unusable(error.to_string()))
-}
-
-/// Mozilla's list stands in where the system has none, as it does for HTTP.
-fn root_store(certificates: Vec<CertificateDer<'static>>) -> RootCertStore {
-    if certificates.is_empty() {
-        return webpki_roots::TLS_SERVER_ROOTS.iter().cloned().collect();
-    }
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    roots
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn mozillas_roots_are_trusted_only_where_there_are_no_others() {
-        assert_eq!(root_store(Vec::new()).roots, webpki_roots::TLS_SERVER_ROOTS);
-        let own = rcgen::generate_simple_self_signed(["broker".to_owned()]).unwrap();
-        assert_eq!(root_store(vec![own.cert.der().clone()]).len(), 1);
-    }
 }
