@@ -7,6 +7,7 @@ use rusqlite::Connection;
 use super::deliveries::{self, DeliveryKey, DeliveryState};
 use crate::Result;
 use crate::clock::Millis;
+use crate::probe::planted_bug;
 use crate::store::Tx;
 
 /// As the schema words it.
@@ -35,6 +36,7 @@ pub(crate) fn cancel(connection: &Connection, key: &str, now: Millis) -> Result<
     // An insert into a view reports no changed rows, but the total counts those of its triggers.
     let before = connection.total_changes();
     connection.prepare_cached("INSERT INTO sealpost_cancel_at VALUES (?1, ?2)")?.execute((key, now))?;
+    planted_bug!(CancelSaysLost => return Ok(false));
     Ok(connection.total_changes() > before)
 }
 
@@ -51,6 +53,7 @@ pub(crate) fn needs_release(connection: &Connection, position: i64) -> Result<bo
 
 /// Puts the event beyond the reach of a cancel, unless one came first.
 pub(crate) fn release(tx: &Tx<'_>, position: i64) -> Result<()> {
+    planted_bug!(NoRelease => return Ok(()));
     let sql = concat!(
         "INSERT OR IGNORE INTO sealpost_timers (position, key)
          SELECT position, key FROM sealpost_events WHERE position = ",
