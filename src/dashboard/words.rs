@@ -4,7 +4,8 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::time::Duration;
 
-use crate::ops::{MessageReport, Time, in_words, plural};
+use crate::ops::{EndpointState, EventState, MessageReport, PeerState, ReplayState, Time, in_words, plural};
+use crate::tables::messages::MessageState;
 
 /// How something stands. Each is a class of the style sheet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,15 +23,36 @@ impl fmt::Display for Tone {
     }
 }
 
-/// The tone of a delivery's, a message's, an endpoint's or a replay's state.
-pub(super) fn tone(state: impl fmt::Display) -> Tone {
-    match state.to_string().as_str() {
-        "delivered" | "done" | "ok" => Tone::Good,
-        "pending" | "waiting" | "queueing" | "sending" => Tone::Busy,
-        "retrying" | "held" | "paused" | "unhandled" | "failing" | "unreadable" | "silent" | "behind" => Tone::Warn,
-        "cloned" | "rewound" => Tone::Warn,
-        "quarantined" | "away" | "missing" | "stuck" => Tone::Bad,
-        _ => Tone::Neutral,
+/// What a badge shows: a word, in a tone.
+pub(super) trait State: fmt::Display {
+    fn tone(&self) -> Tone;
+}
+
+/// Gives each state its tone. Those that are not named are neutral.
+macro_rules! tones {
+    ($($state:ident { $($($variant:ident)|+ => $tone:ident),+ })+) => {$(
+        impl State for $state {
+            fn tone(&self) -> Tone {
+                match self {
+                    $($(Self::$variant)|+ => Tone::$tone,)+
+                    _ => Tone::Neutral,
+                }
+            }
+        }
+    )+};
+}
+
+tones! {
+    EventState { Delivered => Good, Pending => Busy, Quarantined => Bad }
+    MessageState { Done => Good, Pending | Waiting => Busy, Retrying | Held | Unhandled => Warn, Quarantined => Bad }
+    EndpointState { Ok => Good, Paused | Failing | Unreadable => Warn, Away | Missing => Bad }
+    PeerState { Ok => Good, Paused | Failing | Silent | Cloned | Rewound => Warn }
+    ReplayState { Done => Good, Queueing | Sending => Busy, Stuck => Bad }
+}
+
+impl<T: State> State for &T {
+    fn tone(&self) -> Tone {
+        T::tone(self)
     }
 }
 

@@ -32,6 +32,30 @@ pub struct Explanation {
     pub has_more: bool,
 }
 
+/// A step in an [`Explanation`]'s timeline.
+#[derive(Clone, Copy, Debug)]
+pub enum TimelineEntry<'a> {
+    /// An event.
+    Sent(&'a EventReport),
+    /// A message.
+    Received(&'a MessageReport),
+}
+
+impl Explanation {
+    /// What was sent and received, oldest first. Events stay in commit order, whatever the clock did.
+    pub fn timeline(&self) -> Vec<TimelineEntry<'_>> {
+        let (mut messages, mut timeline) = (self.messages.iter().peekable(), Vec::new());
+        for event in &self.events {
+            while let Some(message) = messages.next_if(|message| message.received_at <= event.created_at) {
+                timeline.push(TimelineEntry::Received(message));
+            }
+            timeline.push(TimelineEntry::Sent(event));
+        }
+        timeline.extend(messages.map(TimelineEntry::Received));
+        timeline
+    }
+}
+
 impl Store {
     /// Explains an event's id, a message's id or `source/id`, or an aggregate written as `order/42`.
     ///
@@ -40,11 +64,8 @@ impl Store {
     pub fn explain(&self, subject: &str, reveal: Reveal) -> Result<Explanation> {
         let subject = subject.trim().trim_matches(['"', '\'']);
         self.explaining(subject, reveal, |reporter| {
-            let by_id = explained(
-                reporter,
-                find_event(reporter, subject)?,
-                message::find(reporter.connection, None, subject)?,
-            )?;
+            let messages = message::find(reporter.connection, None, subject)?;
+            let by_id = explained(reporter, find_event(reporter, subject)?, messages)?;
             if by_id.is_some() {
                 return Ok(by_id);
             }
@@ -56,11 +77,8 @@ impl Store {
                     return Ok(Some(found));
                 }
             }
-            explained(
-                reporter,
-                event::find_between(reporter.connection, subject, reporter.routing.routed, i64::MAX)?,
-                None,
-            )
+            let unrouted = event::find_between(reporter.connection, subject, reporter.routing.routed, i64::MAX)?;
+            explained(reporter, unrouted, None)
         })
     }
 

@@ -38,7 +38,7 @@ pub use backlog::Backlog;
 pub use capture::{Backfill, BackfillProgress, Capture, Captured};
 pub use contracts::{CatalogueEntry, CatalogueField, Recipient, SchemaChange};
 pub use erase::{Erased, Erasure};
-pub use explain::Explanation;
+pub use explain::{Explanation, TimelineEntry};
 pub use file::backup::Backup;
 pub use file::doctor::{Checkup, Severity};
 pub use file::restore::Restored;

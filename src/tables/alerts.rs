@@ -6,6 +6,7 @@ use rusqlite::Connection;
 use serde::Serialize;
 
 use super::select::{self, Read, fields};
+use super::text_enum::text_enum;
 use crate::clock::Millis;
 use crate::store::Tx;
 use crate::time::Time;
@@ -17,6 +18,39 @@ const ALERT: Read<Alert> = fields!(Alert: kind, subject, message, next, fired_at
 const NEXT_UNCALLED: &str = "SELECT number FROM sealpost_alerts
      WHERE called = 0 AND coalesce(resolved_at >= ?1, 1) OR called = 1 AND resolved_at IS NOT NULL
      ORDER BY number LIMIT 1";
+
+text_enum! {
+    /// The rules that can fire.
+    pub(crate) enum AlertKind {
+        OldestAge = "oldest_age",
+        Backlog = "backlog",
+        Quarantine = "quarantine",
+        EndpointAway = "endpoint_away",
+        EndpointLeft = "endpoint_left",
+        ContractBreach = "contract_breach",
+        SourceSilent = "source_silent",
+        SenderRewound = "sender_rewound",
+        PeerSilent = "peer_silent",
+        PeerRewound = "peer_rewound",
+        PeerCloned = "peer_cloned",
+        CertificateExpiry = "certificate_expiry",
+        CertificateFailed = "certificate_failed",
+        Wal = "wal",
+        Disk = "disk",
+        ChoreFailed = "chore_failed",
+        Capture = "capture",
+        Reconciliation = "reconciliation",
+    }
+}
+
+/// What an alert is about, with its name.
+#[derive(PartialEq)]
+pub(crate) enum Subject<'a> {
+    Endpoint(&'a str),
+    Source(&'a str),
+    Peer(&'a str),
+    Other,
+}
 
 /// Something that needs a person.
 #[derive(Clone, Debug, Serialize)]
@@ -36,6 +70,22 @@ pub struct Alert {
     pub resolved_at: Option<Time>,
 }
 
+impl Alert {
+    pub(crate) fn kind(&self) -> Option<AlertKind> {
+        AlertKind::parse(&self.kind)
+    }
+
+    /// Decodes `subject`, which is a key and no sentence: a noun, a space and a name.
+    pub(crate) fn about(&self) -> Subject<'_> {
+        match self.subject.split_once(' ') {
+            Some(("endpoint", name)) => Subject::Endpoint(name),
+            Some(("source", name)) => Subject::Source(name),
+            Some(("peer", name)) => Subject::Peer(name),
+            _ => Subject::Other,
+        }
+    }
+}
+
 impl fmt::Display for Alert {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.resolved_at {
@@ -49,7 +99,7 @@ impl fmt::Display for Alert {
 /// they hold no payload.
 #[derive(Clone, Debug)]
 pub(crate) struct Concern {
-    pub(crate) kind: &'static str,
+    pub(crate) kind: AlertKind,
     pub(crate) subject: String,
     pub(crate) message: String,
     pub(crate) next: String,
@@ -57,7 +107,7 @@ pub(crate) struct Concern {
 
 impl Concern {
     pub(crate) fn new(
-        kind: &'static str,
+        kind: AlertKind,
         subject: impl Into<String>,
         message: impl Into<String>,
         next: impl Into<String>,
@@ -66,7 +116,7 @@ impl Concern {
     }
 
     pub(crate) fn is(&self, alert: &Alert) -> bool {
-        self.kind == alert.kind && self.subject == alert.subject
+        Some(self.kind) == alert.kind() && self.subject == alert.subject
     }
 }
 
@@ -97,7 +147,7 @@ pub(crate) fn fire(tx: &Tx<'_>, concern: &Concern) -> Result<Option<Alert>> {
         "INSERT INTO sealpost_alerts (kind, subject, message, next, fired_at) VALUES (?1, ?2, ?3, ?4, ?5)
          ON CONFLICT DO NOTHING RETURNING {COLUMNS}"
     );
-    let values = (concern.kind, &concern.subject, &concern.message, &concern.next, tx.now());
+    let values = (concern.kind.as_str(), &concern.subject, &concern.message, &concern.next, tx.now());
     select::first(tx, &sql, values, ALERT)
 }
 

@@ -12,22 +12,31 @@ macro_rules! text_enum {
 
         #[allow(dead_code, reason = "not every enum needs all of these")]
         impl $name {
-            pub(crate) const ALL: &[Self] = &[$(Self::$variant),+];
+            /// Every variant.
+            $visibility const ALL: &[Self] = &[$(Self::$variant),+];
             pub(crate) const NAMES: &[&str] = &[$($text),+];
 
-            pub(crate) const fn as_str(self) -> &'static str {
+            /// Its name in lower case, as it is stored and as commands take it.
+            $visibility const fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $text,)+
                 }
+            }
+
+            pub(crate) fn parse(text: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|variant| variant.as_str() == text)
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
             }
         }
 
         impl rusqlite::types::FromSql for $name {
             fn column_result(value: rusqlite::types::ValueRef<'_>) -> rusqlite::types::FromSqlResult<Self> {
-                match value.as_str()? {
-                    $($text => Ok(Self::$variant),)+
-                    _ => Err(rusqlite::types::FromSqlError::InvalidType),
-                }
+                Self::parse(value.as_str()?).ok_or(rusqlite::types::FromSqlError::InvalidType)
             }
         }
     };

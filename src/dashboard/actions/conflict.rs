@@ -6,7 +6,7 @@ use http::StatusCode;
 use super::scope::RepairScope;
 use crate::dashboard::context::PageContext;
 use crate::dashboard::response::{Output, PageBody};
-use crate::dashboard::words;
+use crate::dashboard::words::{self, State, Tone};
 use crate::ops::{AuditEntry, AuditFilter};
 use crate::{Error, Result};
 
@@ -15,7 +15,7 @@ use crate::{Error, Result};
 struct Conflict<'a> {
     ctx: &'a PageContext<'a>,
     /// Each state that it is in now, with its summary.
-    states: Vec<(String, String)>,
+    states: Vec<(Tone, &'static str, String)>,
     last_change: Option<AuditEntry>,
     back: String,
 }
@@ -31,15 +31,16 @@ pub(super) fn find(ctx: &PageContext<'_>, scope: &RepairScope, refusal: Option<&
             let events = ctx.store.explain(id, ctx.reveal_in_list())?.events;
             let deliveries = events.into_iter().flat_map(|event| event.deliveries);
             let chosen = deliveries.filter(|one| selection.endpoint.as_ref().is_none_or(|name| *name == one.endpoint));
-            (chosen.map(|one| (one.state.to_string(), one.summary)).collect(), format!("event {id} "))
+            (chosen.map(|one| (one.state.tone(), one.state.as_str(), one.summary)).collect(), format!("event {id} "))
         }
         RepairScope::Messages(_) => {
             let source = ctx.fields.text("source");
             let messages = ctx.store.explain_message(source, id, ctx.reveal_in_list())?.messages;
-            (messages.into_iter().map(|one| (one.status, one.summary)).collect(), format!("message {id} from {source}"))
+            let states = messages.into_iter().map(|one| (one.state.tone(), one.state.as_str(), one.summary));
+            (states.collect(), format!("message {id} from {source}"))
         }
     };
-    if !is_refused && states.iter().any(|(state, _)| was == Some(state)) {
+    if !is_refused && states.iter().any(|(_, state, _)| was == Some(state)) {
         return Ok(None);
     }
     let last_change = ctx.store.audit_log(&AuditFilter { text: Some(name), limit: 1, ..AuditFilter::default() })?.pop();

@@ -37,8 +37,11 @@ pub(crate) fn show(ctx: &PageContext<'_>) -> Result<Output> {
 }
 
 fn matches(ctx: &PageContext<'_>, typed: &str) -> Result<Vec<(String, String)>> {
-    let mut found = pages(ctx.store.explain(typed, Reveal::Nothing))?;
-    if matches!(&found[..], [(_, page)] if !page.starts_with("message")) {
+    let explained = ctx.store.explain(typed, Reveal::Nothing);
+    // A provider may use an order's number as its message's id, so a message does not end the search.
+    let is_ours = explained.as_ref().is_ok_and(|it| it.aggregate.is_some() || it.messages.is_empty());
+    let mut found = pages(explained)?;
+    if is_ours && found.len() == 1 {
         return Ok(found);
     }
     for (kind, id) in aggregates(ctx, typed)? {

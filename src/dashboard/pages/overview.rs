@@ -13,7 +13,8 @@ use crate::dashboard::context::PageContext;
 use crate::dashboard::response::{Output, PageBody};
 use crate::dashboard::words::{self, Tone};
 use crate::limits::dashboard::EXAMPLES;
-use crate::ops::{EndpointState, EventState, SourceStatus, Status, Stuck};
+use crate::ops::{Alert, EndpointState, EventState, SourceStatus, Status, Stuck};
+use crate::tables::alerts::{AlertKind, Subject};
 
 #[derive(Template)]
 #[template(path = "overview.html")]
@@ -47,16 +48,14 @@ impl Overview<'_> {
         self.status.stuck.iter().filter(is_news).take(EXAMPLES)
     }
 
-    fn source_state(&self, source: &SourceStatus) -> &'static str {
-        let subject = format!("source {}", source.name);
-        let alert = self.status.alerts.iter().find(|alert| alert.subject == subject);
-        match alert.map(|alert| alert.kind.as_str()) {
-            None if has_no_handler(source) => "unhandled",
-            None if is_behind(source) => "behind",
-            None => "ok",
-            Some("source_silent") => "silent",
-            Some("quarantine") => "stuck",
-            Some(_) => "behind",
+    fn source_state(&self, source: &SourceStatus) -> (Tone, &'static str) {
+        let alert = self.status.alerts.iter().find(|alert| alert.about() == Subject::Source(&source.name));
+        match alert.and_then(Alert::kind) {
+            None if has_no_handler(source) => (Tone::Warn, "unhandled"),
+            None if !is_behind(source) => (Tone::Good, "ok"),
+            Some(AlertKind::SourceSilent) => (Tone::Warn, "silent"),
+            Some(AlertKind::Quarantine) => (Tone::Bad, "stuck"),
+            _ => (Tone::Warn, "behind"),
         }
     }
 }

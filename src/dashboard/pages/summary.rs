@@ -4,6 +4,7 @@ use super::untaken::{UntakenEvents, has_no_handler, is_behind};
 use crate::dashboard::fields::link;
 use crate::dashboard::words::{self, Tone};
 use crate::ops::{Alert, EndpointState, Status};
+use crate::tables::alerts::{AlertKind, Subject};
 
 /// More endpoints than this in one state are counted, not named.
 const NAMED: usize = 2;
@@ -42,7 +43,7 @@ impl StatusSummary {
 
 fn sentence(status: &Status, untaken: &UntakenEvents) -> (Tone, String) {
     let (events, messages) = (status.outbox.backlog.quarantined, status.inbox.quarantined);
-    let has_alert = |kinds: &[&str]| status.alerts.iter().any(|alert| kinds.contains(&alert.kind.as_str()));
+    let has_alert = |kind| status.alerts.iter().any(|alert| alert.kind() == Some(kind));
     let stuck = match (events, messages) {
         (0, 0) => None,
         (_, 0) => Some(format!("{} stuck", words::count_is(events, "event"))),
@@ -53,21 +54,23 @@ fn sentence(status: &Status, untaken: &UntakenEvents) -> (Tone, String) {
         (Tone::Bad, status.paused.as_ref().map(|_| "all sending is paused".into())),
         (Tone::Bad, status.needs_relay.then(|| "nothing is being sent".into())),
         (Tone::Bad, stuck),
-        (Tone::Bad, endpoints(status, EndpointState::Away, "away")),
-        (Tone::Bad, has_alert(&["reconciliation"]).then(|| "a check has failed".into())),
-        (Tone::Warn, endpoints(status, EndpointState::Failing, "failing")),
-        (Tone::Warn, endpoints(status, EndpointState::Unreadable, "unreadable")),
-        (Tone::Warn, endpoints(status, EndpointState::Paused, "paused")),
+        (Tone::Bad, endpoints(status, EndpointState::Away)),
+        (Tone::Bad, has_alert(AlertKind::Reconciliation).then(|| "a check has failed".into())),
+        (Tone::Warn, endpoints(status, EndpointState::Failing)),
+        (Tone::Warn, endpoints(status, EndpointState::Unreadable)),
+        (Tone::Warn, endpoints(status, EndpointState::Paused)),
         (Tone::Warn, Todo::for_events(status, untaken).map(|_| "some events go to no endpoint".into())),
         (Tone::Warn, untaken_messages(status).next().map(|_| "received messages are not being handled".into())),
-        (Tone::Warn, has_alert(&["peer_silent"]).then(|| "a box has gone silent".into())),
-        (Tone::Warn, has_alert(&["source_silent"]).then(|| "a source has gone quiet".into())),
+        (Tone::Warn, has_alert(AlertKind::PeerSilent).then(|| "a box has gone silent".into())),
+        (Tone::Warn, has_alert(AlertKind::SourceSilent).then(|| "a source has gone quiet".into())),
     ];
     let (tones, clauses): (Vec<_>, Vec<_>) =
         troubles.into_iter().filter_map(|(tone, clause)| Some((tone, clause?))).take(3).unzip();
     let (tone, text) = match tones.first() {
         Some(tone) => (*tone, words::list(&clauses)),
-        None if has_alert(&["oldest_age", "backlog"]) => (Tone::Warn, "work is piling up".into()),
+        None if [AlertKind::OldestAge, AlertKind::Backlog].into_iter().any(has_alert) => {
+            (Tone::Warn, "work is piling up".into())
+        }
         None if !status.alerts.is_empty() => (Tone::Warn, "something needs your attention".into()),
         None if !status.stuck.is_empty() => (Tone::Warn, "some events are late".into()),
         None => (Tone::Good, "all is well".into()),
@@ -75,14 +78,14 @@ fn sentence(status: &Status, untaken: &UntakenEvents) -> (Tone, String) {
     (tone, words::sentence(&text))
 }
 
-fn endpoints(status: &Status, state: EndpointState, adjective: &str) -> Option<String> {
+fn endpoints(status: &Status, state: EndpointState) -> Option<String> {
     let affected = status.endpoints.iter().filter(|endpoint| endpoint.state == state);
     let names: Vec<_> = affected.map(|endpoint| format!("“{}”", endpoint.name)).collect();
     match names.len() {
         0 => None,
-        1 => Some(format!("{} is {adjective}", names[0])),
-        count if count <= NAMED => Some(format!("{} are {adjective}", words::list(&names))),
-        count => Some(format!("{count} endpoints are {adjective}")),
+        1 => Some(format!("{} is {state}", names[0])),
+        count if count <= NAMED => Some(format!("{} are {state}", words::list(&names))),
+        count => Some(format!("{count} endpoints are {state}")),
     }
 }
 
@@ -116,7 +119,7 @@ fn unalerted(status: &Status) -> impl Iterator<Item = Todo> {
 fn untaken_messages(status: &Status) -> impl Iterator<Item = Todo> {
     status.sources.iter().filter_map(|source| {
         let (name, figures) = (&source.name, &source.figures);
-        let is_alerted = status.alerts.iter().any(|alert| alert.subject == format!("source {name}"));
+        let is_alerted = status.alerts.iter().any(|alert| alert.about() == Subject::Source(name));
         let text = if has_no_handler(source) {
             format!("{name} has sent {} of types that no handler takes", words::count(figures.unhandled, "message"))
         } else if is_behind(source) && !is_alerted {
@@ -152,12 +155,14 @@ impl Todo {
     }
 
     fn for_alert(alert: &Alert) -> Self {
-        let help = match (alert.kind.as_str(), alert.subject.split_once(' ')) {
-            ("quarantine", _) => Help::Button("Review and fix", "quarantine".into()),
-            ("reconciliation", _) => Help::Button("See what was found", "reconciliation".into()),
-            (_, Some(("endpoint", name))) => see_endpoint(name),
-            ("peer_silent", Some((_, name))) => Help::Button("See the peers", format!("peers#peer-{name}")),
-            (_, Some(("source", name))) => see_source(name),
+        let help = match (alert.kind(), alert.about()) {
+            (Some(AlertKind::Quarantine), _) => Help::Button("Review and fix", "quarantine".into()),
+            (Some(AlertKind::Reconciliation), _) => Help::Button("See what was found", "reconciliation".into()),
+            (_, Subject::Endpoint(name)) => see_endpoint(name),
+            (Some(AlertKind::PeerSilent), Subject::Peer(name)) => {
+                Help::Button("See the peers", format!("peers#peer-{name}"))
+            }
+            (_, Subject::Source(name)) => see_source(name),
             _ => Help::Command(alert.next.clone()),
         };
         Self { text: alert.message.clone(), help }

@@ -5,7 +5,7 @@ use askama::Template;
 use crate::dashboard::context::PageContext;
 use crate::dashboard::response::{Output, PageBody};
 use crate::dashboard::{masking, payload, words};
-use crate::ops::{Aggregate, EventReport, EventState, MessageReport, Time};
+use crate::ops::{Aggregate, EventReport, EventState, MessageReport, TimelineEntry};
 use crate::{Error, Result};
 
 #[derive(Template)]
@@ -34,21 +34,6 @@ struct AggregatePage<'a> {
     has_more: bool,
 }
 
-enum TimelineEntry<'a> {
-    Sent(&'a EventReport),
-    Received(&'a MessageReport),
-}
-
-impl TimelineEntry<'_> {
-    /// A message comes before the event that its handler emits in the same millisecond.
-    fn place(&self) -> (Time, bool) {
-        match self {
-            Self::Sent(event) => (event.created_at, true),
-            Self::Received(message) => (message.received_at, false),
-        }
-    }
-}
-
 pub(crate) fn event(ctx: &PageContext<'_>) -> Result<Output> {
     let id = ctx.fields.text("id");
     let found = masking::apply(ctx, ctx.store.explain(id, ctx.reveal()).map_err(or_missing("event"))?)?;
@@ -71,14 +56,7 @@ pub(crate) fn aggregate(ctx: &PageContext<'_>) -> Result<Output> {
         Error::NotFound { .. } => Error::not_found(format!("nothing was sent or received about {about}"), PRUNED),
         error => error,
     })?;
-    let mut entries: Vec<_> = found
-        .events
-        .iter()
-        .map(TimelineEntry::Sent)
-        .chain(found.messages.iter().map(TimelineEntry::Received))
-        .collect();
-    entries.sort_by_key(TimelineEntry::place);
-    let page = AggregatePage { ctx, about: &about, entries, has_more: found.has_more };
+    let page = AggregatePage { ctx, about: &about, entries: found.timeline(), has_more: found.has_more };
     Ok(PageBody::new(about.to_string(), &page)?.into())
 }
 

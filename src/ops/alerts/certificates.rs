@@ -3,11 +3,8 @@
 use crate::clock::{self, Millis};
 use crate::limits::tls as limits;
 use crate::ops::words::span;
-use crate::tables::alerts::Concern;
+use crate::tables::alerts::{AlertKind, Concern};
 use crate::tables::certificates::CertificateStatus;
-
-pub(super) const EXPIRY: &str = "certificate_expiry";
-pub(super) const FAILED: &str = "certificate_failed";
 
 pub(super) fn concerns(certificate: &CertificateStatus, now: Millis) -> Vec<Concern> {
     let CertificateStatus { listen, kind, valid_from, expires_at, problem, failing_since, .. } = certificate;
@@ -22,13 +19,17 @@ pub(super) fn concerns(certificate: &CertificateStatus, now: Millis) -> Vec<Conc
             format!("ran out {} ago", span(until.0, now))
         };
         let advice = if kind == "acme" { "it has not been renewed" } else { "put a new one in its files" };
-        concerns.push(concern(EXPIRY, format!("the certificate of {listen} {when}: {advice}")));
+        concerns.push(concern(AlertKind::CertificateExpiry, format!("the certificate of {listen} {when}: {advice}")));
     }
     if let Some((problem, since)) = problem.as_ref().zip(*failing_since) {
         if expires_at.is_none() {
-            concerns.push(concern(FAILED, format!("{listen} has no certificate, so nobody can connect: {problem}")));
+            concerns.push(concern(
+                AlertKind::CertificateFailed,
+                format!("{listen} has no certificate, so nobody can connect: {problem}"),
+            ));
         } else if now - since.0 >= clock::millis(limits::FAILING_ALERT) {
-            concerns.push(concern(FAILED, format!("{listen} keeps its old certificate: {problem}")));
+            concerns
+                .push(concern(AlertKind::CertificateFailed, format!("{listen} keeps its old certificate: {problem}")));
         }
     }
     concerns

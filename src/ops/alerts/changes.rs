@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::rules::AlertRules;
 use crate::store::Isolated;
-use crate::tables::alerts::{self, Alert, Concern};
+use crate::tables::alerts::{self, Alert, AlertKind, Concern, Subject};
 use crate::tables::pause::ALERT_TYPES;
 use crate::tables::sources::{self, LOCAL_PROVIDER, REPLY_PROVIDER};
 use crate::{Event, Result, Store, Tx};
@@ -28,11 +28,11 @@ pub(crate) fn raise(store: &Store, concern: &Concern) -> Result<()> {
 }
 
 /// Resolves an alert, if it is open: otherwise nothing is written. Not for use inside a write.
-pub(crate) fn resolve(store: &Store, kind: &str, subject: &str) -> Result<()> {
-    if !store.read(alerts::open)?.iter().any(|alert| alert.kind == kind && alert.subject == subject) {
+pub(crate) fn resolve(store: &Store, kind: AlertKind, subject: &str) -> Result<()> {
+    if !store.read(alerts::open)?.iter().any(|alert| alert.kind() == Some(kind) && alert.subject == subject) {
         return Ok(());
     }
-    change(store, |tx| Ok(Vec::from_iter(alerts::close(tx, kind, subject)?)))
+    change(store, |tx| Ok(Vec::from_iter(alerts::close(tx, kind.as_str(), subject)?)))
 }
 
 /// Runs `work`, which returns the alerts that it fired or closed. Their events are part of the same commit.
@@ -57,9 +57,7 @@ fn send(tx: &Tx<'_>, alert: &Alert, endpoint: &str) -> Result<()> {
     // An alert about this very endpoint would join the backlog or quarantine that it reports, and so never resolve.
     let feeds_inbox =
         || sources::provider(tx, endpoint).map(|name| matches!(name.as_deref(), Some(REPLY_PROVIDER | LOCAL_PROVIDER)));
-    if alert.subject.strip_prefix("endpoint ") == Some(endpoint)
-        || alert.subject.strip_prefix("source ") == Some(endpoint) && feeds_inbox()?
-    {
+    if alert.about() == Subject::Endpoint(endpoint) || alert.about() == Subject::Source(endpoint) && feeds_inbox()? {
         return Ok(());
     }
     let [fired, resolved] = ALERT_TYPES;

@@ -3,9 +3,8 @@
 
 use std::time::Duration;
 
-use super::certificates;
-use super::peers::{self, PEER_CLONED, PEER_REWOUND, PEER_SILENT};
 use super::rules::AlertRules;
+use super::{certificates, peers};
 use crate::Result;
 use crate::clock;
 use crate::limits;
@@ -13,20 +12,11 @@ use crate::ops::backlog::Backlogs;
 use crate::ops::report::{EndpointInfo, Reporter};
 use crate::ops::words::{count, in_words, span};
 use crate::outbox::endpoint::impact;
-use crate::tables::alerts::{self, Alert, Concern};
+use crate::tables::alerts::{self, Alert, AlertKind, Concern};
 use crate::tables::contracts::{self, BreachTotal};
 use crate::tables::reports::sources::SourceStatus;
 use crate::tables::reports::status::{self, Backlog};
 use crate::tables::{endpoints, senders};
-
-const OLDEST_AGE: &str = "oldest_age";
-const BACKLOG: &str = "backlog";
-const QUARANTINE: &str = "quarantine";
-const AWAY: &str = "endpoint_away";
-const LEFT: &str = "endpoint_left";
-const BREACH: &str = "contract_breach";
-const SILENT: &str = "source_silent";
-const REWOUND: &str = "sender_rewound";
 
 /// Which alerts are open, and which of this module's kinds ought to be.
 pub(crate) struct Evaluation {
@@ -41,29 +31,15 @@ pub(crate) fn present(reporter: &Reporter<'_>, outbox: &Backlogs, sources: &[Sou
     let evaluated = concerns.into_iter().map(|concern| {
         let fired_at = open.iter().find(|alert| concern.is(alert)).and_then(|alert| alert.fired_at);
         let Concern { kind, subject, message, next } = concern;
-        Alert { kind: kind.to_owned(), subject, message, next, fired_at, resolved_at: None }
+        Alert { kind: kind.as_str().to_owned(), subject, message, next, fired_at, resolved_at: None }
     });
     Ok(evaluated.chain(open.iter().filter(|alert| !is_evaluated(alert)).cloned()).collect())
 }
 
 /// The other kinds are raised and resolved by their own chores.
 fn is_evaluated(alert: &Alert) -> bool {
-    [
-        OLDEST_AGE,
-        BACKLOG,
-        QUARANTINE,
-        AWAY,
-        LEFT,
-        BREACH,
-        SILENT,
-        PEER_CLONED,
-        PEER_REWOUND,
-        PEER_SILENT,
-        REWOUND,
-        certificates::EXPIRY,
-        certificates::FAILED,
-    ]
-    .contains(&alert.kind.as_str())
+    use AlertKind::{Capture, ChoreFailed, Disk, Reconciliation, Wal};
+    !matches!(alert.kind(), None | Some(Wal | Disk | ChoreFailed | Capture | Reconciliation))
 }
 
 impl Evaluation {
@@ -86,7 +62,7 @@ impl Evaluation {
                 "a sender of {source} (origin {origin}) gives sequences again, so its file was put back from a disk \
                  image or copied; its events are handled here, and it needs a new origin: run the command on that sender"
             );
-            evaluation.concerns.push(Concern::new(REWOUND, format!("source {source}"), message, "sealpost new-origin"));
+            evaluation.add(AlertKind::SenderRewound, &format!("source {source}"), message, "sealpost new-origin");
         }
         for certificate in crate::tables::certificates::served(connection, now)? {
             evaluation.concerns.extend(certificates::concerns(&certificate, now));
@@ -108,6 +84,10 @@ impl Evaluation {
         self.open.iter().filter(|alert| is_evaluated(alert) && !self.concerns.iter().any(|concern| concern.is(alert)))
     }
 
+    fn add(&mut self, kind: AlertKind, subject: &str, message: String, next: &str) {
+        self.concerns.push(Concern::new(kind, subject, message, next));
+    }
+
     fn endpoint(&mut self, info: &EndpointInfo, backlog: &Backlog, has_left: bool, reporter: &Reporter<'_>) {
         let (name, now) = (&info.row.name, reporter.now);
         let subject = format!("endpoint {name}");
@@ -119,11 +99,11 @@ impl Evaluation {
         if let Some(since) = info.row.away_since.filter(|_| info.row.paused_at.is_none()) {
             let cause = info.row.last_error.as_deref().unwrap_or("it does not answer");
             let message = format!("{lead}{name} has been away for {} ({cause})", span(since, now));
-            self.concerns.push(Concern::new(AWAY, &subject, message, format!("sealpost endpoint test {name}")));
+            self.add(AlertKind::EndpointAway, &subject, message, &format!("sealpost endpoint test {name}"));
         }
         if backlog.quarantined > 0 {
             let message = format!("{lead}{name} has {} in quarantine", count(backlog.quarantined, "event"));
-            self.concerns.push(Concern::new(QUARANTINE, &subject, message, "sealpost quarantine list"));
+            self.add(AlertKind::Quarantine, &subject, message, "sealpost quarantine list");
         }
         let mut waiting = impact.unwrap_or_else(|| format!("{name} has {} waiting", count(backlog.due(), "event")));
         waiting.extend(reporter.paused.as_ref().map(|_| " while all sending is paused"));
@@ -136,7 +116,7 @@ impl Evaluation {
         if has_left {
             let message =
                 format!("{name} has left the config, so it is paused and collects events; put it back, or remove it");
-            self.concerns.push(Concern::new(LEFT, &subject, message, &next));
+            self.add(AlertKind::EndpointLeft, &subject, message, &next);
         }
         self.queue(&subject, (backlog.due(), backlog.oldest_pending_seconds), &waiting, &next);
     }
@@ -149,7 +129,7 @@ impl Evaluation {
             && !self.concerns.iter().any(|concern| concern.subject == subject)
         {
             let message = format!("{event_type} version {version} broke the contract that {owner} owns: {last_rule}");
-            self.concerns.push(Concern::new(BREACH, subject, message, "sealpost contract list"));
+            self.add(AlertKind::ContractBreach, &subject, message, "sealpost contract list");
         }
     }
 
@@ -160,11 +140,11 @@ impl Evaluation {
         let heard_at = figures.last_received_at.map_or(installed_at, |at| at.0);
         if self.rules.silence.get(name).is_some_and(|longest| clock::duration(now - heard_at) >= longest.0) {
             let message = format!("{name} has sent nothing for {}", span(heard_at, now));
-            self.concerns.push(Concern::new(SILENT, &subject, message, &list));
+            self.add(AlertKind::SourceSilent, &subject, message, &list);
         }
         if figures.quarantined > 0 {
             let message = format!("{name} has {} in quarantine", count(figures.quarantined, "message"));
-            self.concerns.push(Concern::new(QUARANTINE, &subject, message, format!("{list} --status quarantined")));
+            self.add(AlertKind::Quarantine, &subject, message, &format!("{list} --status quarantined"));
         }
         let waiting = format!("{name} has {} waiting for a handler", count(figures.pending, "message"));
         self.queue(&subject, (figures.pending, figures.oldest_pending_seconds), &waiting, &list);
@@ -173,8 +153,8 @@ impl Evaluation {
     fn queue(&mut self, subject: &str, (depth, seconds): (u64, f64), waiting: &str, next: &str) {
         let message = format!("{waiting}, the oldest for {}", in_words(Duration::from_secs_f64(seconds)));
         let measures = [
-            (OLDEST_AGE, seconds, self.rules.oldest_age.0.as_secs_f64()),
-            (BACKLOG, depth as f64, self.rules.backlog as f64),
+            (AlertKind::OldestAge, seconds, self.rules.oldest_age.0.as_secs_f64()),
+            (AlertKind::Backlog, depth as f64, self.rules.backlog as f64),
         ];
         for (kind, value, limit) in measures {
             let concern = Concern::new(kind, subject, &message, next);

@@ -9,7 +9,7 @@ mod rules;
 pub(crate) use self::changes::{raise, resolve};
 pub use self::rules::AlertRules;
 pub use crate::tables::alerts::Alert;
-pub(crate) use crate::tables::alerts::Concern;
+pub(crate) use crate::tables::alerts::{AlertKind, Concern};
 use crate::{Result, Store};
 
 impl Store {

@@ -7,12 +7,8 @@ use crate::Result;
 use crate::clock::{self, Millis};
 use crate::ops::peers::{is_cloned, is_rewound};
 use crate::ops::words::span;
-use crate::tables::alerts::Concern;
+use crate::tables::alerts::{AlertKind, Concern};
 use crate::tables::peers;
-
-pub(super) const PEER_SILENT: &str = "peer_silent";
-pub(super) const PEER_REWOUND: &str = "peer_rewound";
-pub(super) const PEER_CLONED: &str = "peer_cloned";
 
 pub(super) fn concerns(connection: &Connection, rules: &AlertRules, now: Millis) -> Result<Vec<Concern>> {
     let mut concerns = Vec::new();
@@ -24,7 +20,7 @@ pub(super) fn concerns(connection: &Connection, rules: &AlertRules, now: Millis)
         if is_watched && clock::duration(now - heard_at) >= rules.peer_silence.0 {
             let message =
                 format!("{name} has not called for {}; it may be off, or have no network", span(heard_at, now));
-            concerns.push(Concern::new(PEER_SILENT, &subject, message, "sealpost peer list"));
+            concerns.push(Concern::new(AlertKind::PeerSilent, &subject, message, "sealpost peer list"));
         }
         if is_cloned(&peer, now) {
             let message = format!(
@@ -32,13 +28,13 @@ pub(super) fn concerns(connection: &Connection, rules: &AlertRules, now: Millis)
                  everything. To part them, invite a new name here, and on one of them run `sealpost peer join` with \
                  its code and the same --as as before"
             );
-            concerns.push(Concern::new(PEER_CLONED, subject, message, "sealpost peer invite NEW-NAME"));
+            concerns.push(Concern::new(AlertKind::PeerCloned, subject, message, "sealpost peer invite NEW-NAME"));
         } else if is_rewound(&peer, now) {
             let message = format!(
                 "{name} has gone back in time, as from a backup or a disk image; it is sent again what it lost, as far \
                  as retention has kept it. Events that it had not yet sent by then may be gone"
             );
-            concerns.push(Concern::new(PEER_REWOUND, subject, message, "sealpost peer list"));
+            concerns.push(Concern::new(AlertKind::PeerRewound, subject, message, "sealpost peer list"));
         }
     }
     Ok(concerns)

@@ -6,13 +6,11 @@ use rusqlite::Connection;
 
 use super::table::{has_lost_triggers, install_triggers, mismatch, new_triggers};
 use crate::clock::{self, Millis};
-use crate::ops::alerts::{self, Concern};
+use crate::ops::alerts::{self, AlertKind, Concern};
 use crate::ops::chore::Chore;
 use crate::store::drift::schema_version;
 use crate::tables::captures::{self, StoredCapture};
 use crate::{Result, Store, Tx, limits};
-
-const KIND: &str = "capture";
 
 #[derive(Default)]
 pub(crate) struct CaptureWatch {
@@ -36,8 +34,8 @@ impl Chore for CaptureWatch {
         let concerns = store.read(|connection| concerns(connection, store.now()))?;
         concerns.iter().try_for_each(|concern| alerts::raise(store, concern))?;
         for alert in store.read(crate::tables::alerts::open)? {
-            if alert.kind == KIND && !concerns.iter().any(|concern| concern.is(&alert)) {
-                alerts::resolve(store, KIND, &alert.subject)?;
+            if alert.kind() == Some(AlertKind::Capture) && !concerns.iter().any(|concern| concern.is(&alert)) {
+                alerts::resolve(store, AlertKind::Capture, &alert.subject)?;
             }
         }
         self.checked_version = concerns.is_empty().then_some(version);
@@ -65,7 +63,12 @@ fn concerns(connection: &Connection, now: Millis) -> Result<Vec<Concern>> {
         let table = &capture.table;
         if let Some(cause) = mismatch(connection, &capture)? {
             let message = format!("the capture of table {table:?} no longer fits: {cause}");
-            concerns.push(Concern::new(KIND, format!("capture {table}"), message, "sealpost capture list"));
+            concerns.push(Concern::new(
+                AlertKind::Capture,
+                format!("capture {table}"),
+                message,
+                "sealpost capture list",
+            ));
         }
         if let Some(at) = capture.restored_at.filter(|at| clock::duration((now - at).abs()) < limits::CAPTURE_ALERT) {
             let message = format!(
@@ -73,7 +76,7 @@ fn concerns(connection: &Connection, now: Millis) -> Result<Vec<Concern>> {
                  and changes made in between may have no events",
                 clock::rfc3339(at)
             );
-            concerns.push(Concern::new(KIND, format!("triggers {table}"), message, "sealpost reconcile"));
+            concerns.push(Concern::new(AlertKind::Capture, format!("triggers {table}"), message, "sealpost reconcile"));
         }
     }
     Ok(concerns)

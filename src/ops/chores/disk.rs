@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use crate::ops::alerts::{self, AlertRules, Concern};
+use crate::ops::alerts::{self, AlertKind, AlertRules, Concern};
 use crate::ops::chore::Chore;
 use crate::ops::file::doctor::free_bytes;
 use crate::{Result, Store, limits};
 
-const KIND: &str = "disk";
 const SUBJECT: &str = "file";
 
 pub(super) struct Disk;
@@ -22,10 +21,10 @@ impl Chore for Disk {
         let wanted = store.read(AlertRules::load)?.free_bytes;
         if free < wanted {
             let message = format!("only {} MiB of disk are left; when it is full, every write fails", free >> 20);
-            alerts::raise(store, &Concern::new(KIND, SUBJECT, message, "sealpost doctor"))?;
+            alerts::raise(store, &Concern::new(AlertKind::Disk, SUBJECT, message, "sealpost doctor"))?;
         } else if free >= wanted.saturating_add(wanted / 4) {
             // Not at the limit itself, so that a figure that hovers there fires once.
-            alerts::resolve(store, KIND, SUBJECT)?;
+            alerts::resolve(store, AlertKind::Disk, SUBJECT)?;
         }
         Ok(limits::WAL_POLL)
     }

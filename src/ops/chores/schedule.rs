@@ -3,11 +3,9 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
-use crate::ops::alerts::{self, Concern};
+use crate::ops::alerts::{self, AlertKind, Concern};
 use crate::ops::chore::Chore;
 use crate::{Store, limits};
-
-const FAILED: &str = "chore_failed";
 
 pub(crate) struct ChoreSchedule {
     store: Store,
@@ -53,10 +51,13 @@ impl Slot {
         };
         let reported = match &outcome {
             Ok(_) if self.is_healthy => Ok(()),
-            Ok(_) => alerts::resolve(store, FAILED, &format!("chore {name}")),
+            Ok(_) => alerts::resolve(store, AlertKind::ChoreFailed, &format!("chore {name}")),
             Err(cause) => {
                 let message = format!("the {name} chore fails: {cause}");
-                alerts::raise(store, &Concern::new(FAILED, format!("chore {name}"), message, "sealpost doctor"))
+                alerts::raise(
+                    store,
+                    &Concern::new(AlertKind::ChoreFailed, format!("chore {name}"), message, "sealpost doctor"),
+                )
             }
         };
         self.is_healthy = outcome.is_ok() && reported.is_ok();

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use crate::ops::alerts::{self, AlertRules, Concern};
+use crate::ops::alerts::{self, AlertKind, AlertRules, Concern};
 use crate::ops::chore::Chore;
 use crate::{Result, Store, limits};
 
-const KIND: &str = "wal";
 const SUBJECT: &str = "file";
 
 #[derive(Default)]
@@ -24,14 +23,14 @@ impl Chore for Wal {
         let bytes = store.wal_bytes();
         let is_refused = bytes > store.read(AlertRules::load)?.wal_bytes && !cut_back(store)?;
         match (std::mem::replace(&mut self.was_refused, is_refused), is_refused) {
-            (_, false) => alerts::resolve(store, KIND, SUBJECT)?,
+            (_, false) => alerts::resolve(store, AlertKind::Wal, SUBJECT)?,
             (false, true) => {}
             (true, true) => {
                 let message = format!(
                     "the write-ahead log has grown to {:.1} MiB and cannot shrink: some program keeps a transaction open",
                     bytes as f64 / f64::from(1 << 20)
                 );
-                alerts::raise(store, &Concern::new(KIND, SUBJECT, message, "sealpost doctor"))?;
+                alerts::raise(store, &Concern::new(AlertKind::Wal, SUBJECT, message, "sealpost doctor"))?;
             }
         }
         Ok(limits::WAL_POLL)

@@ -6,12 +6,11 @@ use super::check::Check;
 use crate::clock::{self, Millis};
 use crate::ops::Time;
 use crate::ops::alerts::changes;
-use crate::tables::alerts::{self, Concern};
+use crate::tables::alerts::{self, AlertKind, Concern};
 use crate::tables::audit;
 use crate::tables::checks::{self, CheckReport};
 use crate::{Actor, Error, Result, Store};
 
-const ALERT: &str = "reconciliation";
 /// How often a scheduled check is saved while it keeps finding nothing.
 const REFRESH: Duration = Duration::from_secs(86_400);
 
@@ -29,7 +28,12 @@ impl CheckReport {
             None if *found > 0 => format!("check {name} finds {looks_for}: {found}"),
             None => return None,
         };
-        Some(Concern::new(ALERT, format!("check {name}"), message, format!("sealpost reconcile {name}")))
+        Some(Concern::new(
+            AlertKind::Reconciliation,
+            format!("check {name}"),
+            message,
+            format!("sealpost reconcile {name}"),
+        ))
     }
 }
 
@@ -54,7 +58,7 @@ impl Store {
             }
             let subject = format!("check {name}");
             audit::record(tx, actor, "forget", &subject)?;
-            Ok(Vec::from_iter(alerts::close(tx, ALERT, &subject)?))
+            Ok(Vec::from_iter(alerts::close(tx, AlertKind::Reconciliation.as_str(), &subject)?))
         })
     }
 }
@@ -75,7 +79,7 @@ pub(super) fn keep(store: &Store, report: &mut CheckReport) -> Result<()> {
         report.failing_since = checks::save(tx, report, concern.is_some())?;
         Ok(Vec::from_iter(match &concern {
             Some(concern) => alerts::fire(tx, concern)?,
-            None => alerts::close(tx, ALERT, &format!("check {}", report.name))?,
+            None => alerts::close(tx, AlertKind::Reconciliation.as_str(), &format!("check {}", report.name))?,
         }))
     })
 }

@@ -12,8 +12,8 @@ impl Reporter<'_> {
     }
 
     fn message(&self, position: i64) -> Result<MessageReport> {
-        let (state, mut message) = message::read(self.connection, position, self.reveal)?;
-        (message.summary, message.next) = advice(state, &message, self.now);
+        let mut message = message::read(self.connection, position, self.reveal)?;
+        (message.summary, message.next) = advice(&message, self.now);
         if let Some(holder) = message::holder(self.connection, position)? {
             let earlier = self.message(holder)?;
             message.summary = format!("waiting for {} {}, {}", earlier.event_type, earlier.id, earlier.summary);
@@ -24,13 +24,13 @@ impl Reporter<'_> {
 }
 
 /// The summary, and the command that helps.
-fn advice(state: MessageState, message: &MessageReport, now: i64) -> (String, Option<String>) {
+fn advice(message: &MessageReport, now: i64) -> (String, Option<String>) {
     let why = message.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
     let ago = span(message.handled_at.unwrap_or(message.received_at).0, now);
     let due_at = message.due_at.unwrap_or(message.received_at).0;
     let retry = format!("sealpost inbox retry --source {} {}", shell_word(&message.source), operand(&message.id));
     let retry = Some(retry).filter(|_| !message.body_is_gone);
-    match state {
+    match message.state {
         MessageState::Done => (format!("handled {ago} ago"), None),
         MessageState::Pending | MessageState::Retrying if is_long_past(due_at, now) => {
             let wait = span(due_at, now);

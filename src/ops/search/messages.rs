@@ -73,12 +73,8 @@ fn known_source(connection: &Connection, name: &str) -> Result<String> {
 }
 
 fn known_status(status: &str) -> Result<MessageState> {
-    MessageState::ALL.iter().copied().find(|state| state.as_str().eq_ignore_ascii_case(status.trim())).ok_or_else(
-        || {
-            Error::invalid(
-                format!("{:?} is not a status of a message", text::excerpt(status.as_bytes())),
-                format!("the statuses are: {}", MessageReport::STATUSES.join(", ")),
-            )
-        },
-    )
+    MessageState::parse(&status.trim().to_ascii_lowercase()).ok_or_else(|| {
+        let problem = format!("{:?} is not a status of a message", text::excerpt(status.as_bytes()));
+        Error::invalid(problem, format!("the statuses are: {}", MessageReport::STATUSES.join(", ")))
+    })
 }

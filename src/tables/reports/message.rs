@@ -51,6 +51,8 @@ pub struct MessageReport {
     /// Only with [`Reveal::Payloads`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<Body>,
+    #[serde(skip)]
+    pub(crate) state: MessageState,
 }
 
 impl MessageReport {
@@ -58,16 +60,15 @@ impl MessageReport {
     pub const STATUSES: &[&str] = MessageState::NAMES;
 }
 
-pub(crate) fn read(connection: &Connection, position: i64, reveal: Reveal) -> Result<(MessageState, MessageReport)> {
-    let sql = "SELECT source, id, type, sequence, status, attempts, duplicates, received_at,
+pub(crate) fn read(connection: &Connection, position: i64, reveal: Reveal) -> Result<MessageReport> {
+    let sql = "SELECT source, id, type, sequence, status, status, attempts, duplicates, received_at,
                       iif(status IN ('retrying', 'held'), due_at, NULL), handled_at, b.position IS NULL,
                       CASE WHEN ?3 THEN body END, iif(?2 OR attempts = 0, reason, NULL), aggregate_type, aggregate_id
                FROM sealpost_messages AS m LEFT JOIN sealpost_bodies AS b USING (position) WHERE m.position = ?1";
-    const READ: Read<MessageReport> = fields!(MessageReport: source, id, event_type, sequence, status, attempts,
+    const READ: Read<MessageReport> = fields!(MessageReport: source, id, event_type, sequence, status, state, attempts,
         duplicates, received_at, due_at, handled_at, body_is_gone, body; reason, aggregate, summary, next, held_by);
     select::one(connection, sql, (position, reveal >= Reveal::Answers, reveal == Reveal::Payloads), |row| {
-        let (reason, aggregate) = (lossy_text(row, 12)?, Aggregate::at(row, 13)?);
-        Ok((row.get(4)?, MessageReport { reason, aggregate, ..READ(row)? }))
+        Ok(MessageReport { reason: lossy_text(row, 13)?, aggregate: Aggregate::at(row, 14)?, ..READ(row)? })
     })
 }
 

@@ -1,5 +1,6 @@
 use sealpost::ops::{
-    Aggregate, Body, DeliveryReport, EventReport, Explanation, FailedAttempts, MessageReport, Time, in_words,
+    Aggregate, Body, DeliveryReport, EventReport, Explanation, FailedAttempts, MessageReport, Time, TimelineEntry,
+    in_words,
 };
 
 use crate::context::Context;
@@ -22,31 +23,17 @@ pub fn run(args: Args, context: &Context) -> Result {
     Ok(())
 }
 
-enum Entry<'a> {
-    Sent(&'a EventReport),
-    Received(&'a MessageReport),
-}
-
-/// One timeline of what was sent and received. Events stay in commit order, whatever the clock did.
 pub fn print(explanation: &Explanation) {
     if explanation.has_more {
         say!("older ones are left out: `sealpost events` and `sealpost inbox list` take --aggregate");
     }
-    let mut messages = explanation.messages.iter().peekable();
-    let mut timeline = Vec::new();
-    for event in &explanation.events {
-        while let Some(message) = messages.next_if(|message| message.received_at <= event.created_at) {
-            timeline.push(Entry::Received(message));
-        }
-        timeline.push(Entry::Sent(event));
-    }
-    for (index, entry) in timeline.into_iter().chain(messages.map(Entry::Received)).enumerate() {
+    for (index, entry) in explanation.timeline().into_iter().enumerate() {
         if index > 0 {
             say!();
         }
         match entry {
-            Entry::Sent(event) => sent(event, explanation.at),
-            Entry::Received(message) => received(message, explanation.at),
+            TimelineEntry::Sent(event) => sent(event, explanation.at),
+            TimelineEntry::Received(message) => received(message, explanation.at),
         }
     }
 }
