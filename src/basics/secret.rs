@@ -1,4 +1,4 @@
-//! Secrets, and references to them.
+//! Texts, and references to them.
 
 use std::path::Path;
 use std::{env, fmt, io};
@@ -143,17 +143,17 @@ impl Serialize for StoredSecret {
     }
 }
 
-/// Reads the config's `secret` key, which holds one secret or, during a rotation, a list.
+/// Reads a key that holds one text or a list, such as `secret` during a rotation. Its error quotes neither.
 pub(crate) fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
     #[derive(Deserialize)]
-    #[serde(untagged, expecting = "a secret is text in quotes, or a list of them")]
-    enum Secrets<T> {
+    #[serde(untagged, expecting = "expected text in quotes, or a list of such texts")]
+    enum Texts<T> {
         One(T),
         Many(Vec<T>),
     }
-    Ok(match Secrets::deserialize(deserializer)? {
-        Secrets::One(secret) => vec![secret],
-        Secrets::Many(secrets) => secrets,
+    Ok(match Texts::deserialize(deserializer)? {
+        Texts::One(text) => vec![text],
+        Texts::Many(texts) => texts,
     })
 }
 

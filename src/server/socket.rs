@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::connections::{Activity, Permit};
 use super::framing::{Phase, Wire};
 use crate::limits::server as limits;
+use crate::transport::dial;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Timeouts {
@@ -43,24 +44,9 @@ impl TimedSocket {
         Self { permit, timeouts, since: Instant::now(), allowed: timeouts.head, socket_timeout: Duration::ZERO }
     }
 
-    fn before_deadline(&mut self, mut step: impl FnMut(&TcpStream) -> io::Result<usize>) -> io::Result<usize> {
-        let stream = self.permit.stream();
-        loop {
-            let left = self.allowed.saturating_sub(self.since.elapsed());
-            if left.is_zero() {
-                return Err(ErrorKind::TimedOut.into());
-            }
-            let wait = left.min(self.timeouts.shortest() / 2);
-            if wait != self.socket_timeout {
-                stream.set_read_timeout(Some(wait))?;
-                stream.set_write_timeout(Some(wait))?;
-                self.socket_timeout = wait;
-            }
-            match step(stream) {
-                Err(e) if matches!(e.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) => {}
-                done => return done,
-            }
-        }
+    fn before_deadline(&mut self, step: impl FnMut(&TcpStream) -> io::Result<usize>) -> io::Result<usize> {
+        let wait = || self.allowed.saturating_sub(self.since.elapsed()).min(self.timeouts.shortest() / 2);
+        dial::in_time(self.permit.stream(), &mut self.socket_timeout, wait, step)
     }
 }
 

@@ -56,34 +56,36 @@ impl Dialer {
     }
 }
 
-impl Socket {
-    fn in_time(&mut self, mut call: impl FnMut(&TcpStream) -> io::Result<usize>) -> io::Result<usize> {
-        use ErrorKind::{Interrupted, TimedOut, WouldBlock};
-        loop {
-            let timeout = time_left(self.deadline)?.min(TICK);
-            // Apple's systems refuse this once the peer has closed; the call then returns at once anyway.
-            if timeout != self.timeout
-                && self.tcp.set_read_timeout(Some(timeout)).and(self.tcp.set_write_timeout(Some(timeout))).is_ok()
-            {
-                self.timeout = timeout;
-            }
-            match call(&self.tcp) {
-                Err(error) if matches!(error.kind(), WouldBlock | TimedOut | Interrupted) => {}
-                result => return result,
-            }
+/// Repeats a read or a write until it is done, or until there is no `wait` left. `timeout` is what the socket is set to.
+pub(crate) fn in_time(
+    tcp: &TcpStream,
+    timeout: &mut Duration,
+    wait: impl Fn() -> Duration,
+    mut call: impl FnMut(&TcpStream) -> io::Result<usize>,
+) -> io::Result<usize> {
+    use ErrorKind::{Interrupted, TimedOut, WouldBlock};
+    loop {
+        let wait = Some(wait()).filter(|wait| !wait.is_zero()).ok_or(TimedOut)?;
+        // Apple's systems refuse this once the peer has closed; the call then returns at once anyway.
+        if wait != *timeout && tcp.set_read_timeout(Some(wait)).and(tcp.set_write_timeout(Some(wait))).is_ok() {
+            *timeout = wait;
+        }
+        match call(tcp) {
+            Err(error) if matches!(error.kind(), WouldBlock | TimedOut | Interrupted) => {}
+            result => return result,
         }
     }
 }
 
 impl Read for Socket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.in_time(|mut tcp| tcp.read(buffer))
+        in_time(&self.tcp, &mut self.timeout, || time_left(self.deadline).min(TICK), |mut tcp| tcp.read(buffer))
     }
 }
 
 impl Write for Socket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.in_time(|mut tcp| tcp.write(bytes))
+        in_time(&self.tcp, &mut self.timeout, || time_left(self.deadline).min(TICK), |mut tcp| tcp.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -95,7 +97,8 @@ impl Write for Socket {
 fn connect_to_any(addresses: &[SocketAddr], deadline: Instant) -> io::Result<TcpStream> {
     let mut result = Err(ErrorKind::AddrNotAvailable.into());
     for (address, untried) in addresses.iter().zip((1..=addresses.len() as u32).rev()) {
-        result = TcpStream::connect_timeout(address, time_left(deadline)? / untried);
+        let share = Some(time_left(deadline) / untried).filter(|share| !share.is_zero()).ok_or(ErrorKind::TimedOut)?;
+        result = TcpStream::connect_timeout(address, share);
         if result.is_ok() {
             break;
         }
@@ -103,7 +106,6 @@ fn connect_to_any(addresses: &[SocketAddr], deadline: Instant) -> io::Result<Tcp
     result
 }
 
-fn time_left(deadline: Instant) -> io::Result<Duration> {
-    let left = deadline.saturating_duration_since(Instant::now());
-    if left.is_zero() { Err(ErrorKind::TimedOut.into()) } else { Ok(left) }
+fn time_left(deadline: Instant) -> Duration {
+    deadline.saturating_duration_since(Instant::now())
 }

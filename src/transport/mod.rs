@@ -7,7 +7,7 @@ mod built_in;
 mod command;
 pub(crate) mod descriptors;
 mod diagnosis;
-mod dial;
+pub(crate) mod dial;
 mod dns;
 mod headers;
 mod http;

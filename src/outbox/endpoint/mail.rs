@@ -1,6 +1,8 @@
 //! The fields of a mail: as templates in an endpoint's settings, and as text in a delivery's body.
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
+
+use crate::secret::one_or_many;
 
 /// What a [mail endpoint](crate::Endpoint::mail) sends. Each field is a template.
 ///
@@ -106,19 +108,6 @@ impl Mail {
 /// Whether a field's text depends on the event.
 pub(crate) fn is_template(field: &str) -> bool {
     field.contains('{')
-}
-
-fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected an address, or a list of addresses")]
-    enum Addresses {
-        One(String),
-        Many(Vec<String>),
-    }
-    Ok(match Addresses::deserialize(deserializer)? {
-        Addresses::One(address) => vec![address],
-        Addresses::Many(addresses) => addresses,
-    })
 }
 
 #[cfg(test)]
