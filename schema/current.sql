@@ -94,7 +94,11 @@ CREATE TABLE sealpost_events (
     -- Set for an event with a target that takes a place in its aggregate's order there, though it gets no sequence. So a
     -- delivery's `sequence` now holds its rank in its lane: its event's position, or for a correction its original's rank.
     -- Format 1 wrote the event's sequence, which is never above its position, so those rows stay ahead of new ones.
-    in_order INTEGER NOT NULL DEFAULT 0
+    in_order INTEGER NOT NULL DEFAULT 0,
+    -- The source of the message that it passes on. That message's id is its correlation id.
+    source TEXT,
+    -- Where in a forwarded payload its data lies: 'body', 'envelope' or 'form'.
+    data_in TEXT
 );
 
 -- Where the next event goes. No position is used twice, even after the whole log was pruned.
@@ -1239,4 +1243,4 @@ CREATE TABLE sealpost_breach_totals (
     PRIMARY KEY (type, version)
 ) WITHOUT ROWID;
 
--- The digest of a new file's schema (src/store/drift.rs): 1295adec4cbd14605fb60ad7c2051425b18bbed60125980f040d6fbfab6e016d
+-- The digest of a new file's schema (src/store/drift.rs): ae940441febb85447d7e4fd96cb00a51138de913727a3a2737f5fa3c5ad43b46

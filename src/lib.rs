@@ -158,7 +158,10 @@ pub mod testing;
 mod transport;
 
 // The basics are used everywhere, so they have short paths.
-use basics::{bounded, clock, document, duration, error, handler_error, json, limits, message, pattern, probe};
+use basics::{
+    bounded, cache, clock, document, duration, envelope, error, handler_error, json, limits, message, path, pattern,
+    probe,
+};
 use basics::{random, secret, text, threads, time};
 pub use {http, rusqlite};
 

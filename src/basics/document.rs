@@ -1,61 +1,38 @@
 //! A message's body, parsed just far enough to pick a few values out of it.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
+use super::path::{self, Fields};
 use crate::{json, limits};
 
-/// The JSON that a body carries. A form carries it in `payload`, as GitHub's do, or else stands for an object.
+/// The JSON that a body carries.
 pub(crate) fn json_of<'a>(content_type: Option<&str>, body: &'a [u8]) -> Cow<'a, [u8]> {
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    let is_form = content_type.is_some_and(|name| name.starts_with("application/x-www-form-urlencoded"));
+    if is_form(content_type, body) { json_of_form(body).into() } else { without_bom(body).into() }
+}
+
+fn without_bom(body: &[u8]) -> &[u8] {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
+}
+
+pub(crate) fn is_form(content_type: Option<&str>, body: &[u8]) -> bool {
     // `curl -d` calls everything a form.
-    if !is_form || matches!(body.trim_ascii_start().first(), Some(b'{' | b'[')) {
-        return body.into();
-    }
+    content_type.is_some_and(|name| name.starts_with("application/x-www-form-urlencoded"))
+        && !matches!(without_bom(body).trim_ascii_start().first(), Some(b'{' | b'['))
+}
+
+/// A form carries its JSON in `payload`, as GitHub's do, or else stands for an object.
+pub(crate) fn json_of_form(body: &[u8]) -> Vec<u8> {
     let mut fields: serde_json::Map<_, _> =
-        form_urlencoded::parse(body).map(|(name, value)| (name.into_owned(), value.into())).collect();
+        form_urlencoded::parse(without_bom(body)).map(|(name, value)| (name.into_owned(), value.into())).collect();
     match fields.remove("payload") {
-        Some(serde_json::Value::String(payload)) => payload.into_bytes().into(),
-        _ => serde_json::Value::Object(fields).to_string().into_bytes().into(),
+        Some(serde_json::Value::String(payload)) => payload.into_bytes(),
+        _ => serde_json::Value::Object(fields).to_string().into_bytes(),
     }
 }
 
-/// The version and the JSON that an event's contract is about. `forwarded_as` is the content type of an event that
-/// passes a message on.
-pub(crate) fn data_of<'a>(version: u32, forwarded_as: Option<&str>, payload: &'a [u8]) -> (u32, Cow<'a, [u8]>) {
-    match forwarded_as.and_then(|_| Envelope::parse(payload)) {
-        Some(inside) => (inside.version, inside.data.get().as_bytes().into()),
-        None => (version, json_of(forwarded_as, payload)),
-    }
-}
-
-/// What tells sealpost's own envelope from other bodies, and what is inside it.
-#[derive(Deserialize)]
-pub(crate) struct Envelope<'a> {
-    #[serde(rename = "origin")]
-    _origin: IgnoredAny,
-    #[serde(rename = "timestamp")]
-    _timestamp: IgnoredAny,
-    pub(crate) version: u32,
-    #[serde(borrow)]
-    pub(crate) data: &'a RawValue,
-}
-
-impl<'a> Envelope<'a> {
-    pub(crate) fn parse(body: &'a [u8]) -> Option<Self> {
-        // serde would also read a list as a struct.
-        serde_json::from_slice(body).ok().filter(|_| body.trim_ascii_start().starts_with(b"{"))
-    }
-}
-
-type Fields<'a> = BTreeMap<String, &'a RawValue>;
-
-/// The top-level fields of a body. Values stay as text, so that no tree is built and long numbers keep their digits.
+/// The top-level fields of a body.
 #[derive(Default)]
 pub(crate) struct Document<'a>(Fields<'a>);
 
@@ -73,32 +50,17 @@ impl<'a> Document<'a> {
         parsed.map_err(|error| format!("the body is not JSON: {error}"))
     }
 
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
     pub(crate) fn field(&self, name: &str) -> Option<&'a str> {
-        self.0.get(name).map(|value| value.get())
+        path::field(&self.0, name)
     }
 
-    /// The string or number at `path`.
-    pub(crate) fn text_at(&self, path: &[impl AsRef<str>]) -> Option<String> {
-        let (first, rest) = path.split_first()?;
-        let value = descend(self.field(first.as_ref())?, rest)?;
-        if value.starts_with(|c: char| c == '-' || c.is_ascii_digit()) {
-            Some(value.to_owned())
-        } else {
-            serde_json::from_str(value).ok()
-        }
+    /// The string or number at a path.
+    pub(crate) fn text_at(&self, steps: &[impl AsRef<str>]) -> Option<String> {
+        let (first, rest) = steps.split_first()?;
+        path::text(path::find(self.field(first.as_ref())?, rest)?)
     }
-}
-
-/// The JSON at `path` within the JSON `value`.
-pub(crate) fn descend<'a>(value: &'a str, path: &[impl AsRef<str>]) -> Option<&'a str> {
-    path.iter().try_fold(value, |value, step| child(value, step.as_ref()))
-}
-
-fn child<'a>(parent: &'a str, step: &str) -> Option<&'a str> {
-    let child = if parent.starts_with('[') {
-        *serde_json::from_str::<Vec<&RawValue>>(parent).ok()?.get(step.parse::<usize>().ok()?)?
-    } else {
-        serde_json::from_str::<Fields<'_>>(parent).ok()?.remove(step)?
-    };
-    Some(child.get())
 }

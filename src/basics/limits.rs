@@ -132,8 +132,8 @@ pub(crate) const TEMPLATE_FUEL: u64 = 500_000;
 pub(crate) const WHEN_FUEL: u64 = 100_000;
 /// One transaction routes no more events once it has spent this long on filters and templates.
 pub(crate) const ROUTE_FILTER_TIME: Duration = Duration::from_millis(20);
-/// Templates that a process keeps compiled, and as many filters.
-pub(crate) const COMPILED_TEMPLATES: usize = 1024;
+/// The compiled templates, filters or contracts that a process keeps, and the judgements of each contract.
+pub(crate) const CACHE_ENTRIES: usize = 1024;
 
 // Transport
 
@@ -294,7 +294,7 @@ pub(crate) const CLONE_ALERT: Duration = Duration::from_secs(3600);
 pub(crate) mod link {
     use std::time::Duration;
 
-    /// One event's body, and its labels and headers.
+    /// One event's body, and its headers.
     pub(crate) const EVENT_BYTES: usize = 8 << 20;
     pub(crate) const EVENT_FIELD_BYTES: usize = 64 << 10;
     /// A batch before compression, unless it is a single event; and what it shrinks to on a bad link.
@@ -420,6 +420,9 @@ pub(crate) const SCHEMA_PATTERN_BYTES: usize = 1 << 20;
 /// The steps back in one match of a pattern that looks around or refers back.
 #[cfg(feature = "contracts")]
 pub(crate) const SCHEMA_BACKTRACKS: usize = 1000;
+/// The places of a pattern that cost nothing of the bound on work. Those for ids, dates and addresses have fewer.
+#[cfg(feature = "contracts")]
+pub(crate) const SCHEMA_FREE_WIDTH: usize = 64;
 /// A payload's bytes, times the subschemas that can apply to one of them.
 #[cfg(feature = "contracts")]
 pub(crate) const SCHEMA_WORK: usize = 32 << 20;

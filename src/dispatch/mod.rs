@@ -1,8 +1,15 @@
-//! All that happens to an event between the log and the wire.
+//! All that happens to an event between the log and the wire, whether a relay or a link carries it.
+//!
+//! `route` gives it its deliveries, `prepare` says whether one may go and as what bytes, and `settle` writes down what
+//! came of it.
 
-pub(crate) mod contract;
-pub(crate) mod filter;
-mod render;
+pub(crate) mod event;
+pub(crate) mod local;
+pub(crate) mod prepare;
+pub(crate) mod release;
+pub(crate) mod render;
+pub(crate) mod renew;
+mod reply;
 pub(crate) mod route;
-pub(crate) mod shape;
-pub(crate) mod tally;
+pub(crate) mod settle;
+mod tally;

@@ -6,20 +6,19 @@ use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::contract;
-use super::filter::{self, Judge, Verdict};
-use super::shape::Shape;
+use super::event::{Loader, OutgoingEvent};
+use super::prepare::{self, Occasion, Unsent, prepare};
+use super::renew;
 use super::tally::Tally;
 use crate::clock::Millis;
+use crate::outbox::endpoint::BodyFormat;
 use crate::outbox::endpoint::stored::{self, StoredEndpoints};
-use crate::outbox::endpoint::{BodyFormat, Endpoint};
 use crate::store::{Store, Topic, Tx};
-use crate::tables::cause::Cause;
 use crate::tables::deliveries::{self, DeliveryKey, DeliveryState, LanePosition, NewDelivery};
 use crate::tables::events::{self, Numbering, Unrouted};
 use crate::tables::flows::{self, NO_ENDPOINT};
 use crate::tables::{endpoints, state, timers};
-use crate::{Result, limits, pattern, transport};
+use crate::{Result, limits, pattern};
 
 /// What one batch did.
 #[derive(Default)]
@@ -43,6 +42,7 @@ struct Router<'a> {
     templates: HashMap<i64, Option<i64>>,
     /// Spent on filters, and on the templates of shadows.
     filter_time: Duration,
+    loader: Loader,
     tally: Tally,
     deliveries: usize,
     routed: RoutedBatch,
@@ -62,6 +62,7 @@ pub(crate) fn batch(tx: &Tx<'_>, endpoints: &StoredEndpoints) -> Result<RoutedBa
         subscribers: HashMap::new(),
         templates: HashMap::new(),
         filter_time: Duration::ZERO,
+        loader: Loader::default(),
         tally: Tally::default(),
         deliveries: 0,
         routed: RoutedBatch::default(),
@@ -113,7 +114,8 @@ impl Router<'_> {
         events::mark_routed(self.tx, event, numbering, self.now)?;
         let lane = aggregate.filter(|_| sequence.is_some() || event.in_order);
         let place = lane.map(|aggregate| LanePosition { aggregate, rank: event.position });
-        let mut judge = Judge::of(event.position);
+        // It is read only if an endpoint has a filter or is a shadow, and then once for all.
+        let mut loaded = None;
         for &(endpoint, flow) in self.subscribers(event)?.iter() {
             self.tally.flow(flow).routed += 1;
             if endpoint != NO_ENDPOINT {
@@ -122,7 +124,7 @@ impl Router<'_> {
                     DeliveryKey { event: event.position, endpoint, replay: 0 },
                     flow,
                     place,
-                    &mut judge,
+                    &mut loaded,
                 )?;
             }
         }
@@ -171,7 +173,7 @@ impl Router<'_> {
         key: DeliveryKey,
         flow: i64,
         place: Option<LanePosition>,
-        judge: &mut Judge,
+        loaded: &mut Option<OutgoingEvent>,
     ) -> Result<()> {
         let endpoint = self.endpoints.get(&key.endpoint);
         let settings = endpoint.map(|endpoint| &endpoint.settings);
@@ -184,12 +186,26 @@ impl Router<'_> {
         let format = settings.map_or(BodyFormat::Envelope, |settings| settings.body);
         let template = self.template(key.endpoint)?;
         let new = NewDelivery { key, flow, format, template, place, created_at: event.created_at, delay: event.delay };
-        let verdict = match settings.filter(|settings| settings.when.is_some()) {
-            Some(settings) => self.timed(|router| judge.verdict(router.tx, settings))?,
-            None => Verdict::Passes,
+        let unsent = match endpoint.filter(|it| it.settings.when.is_some() || shadowed.is_some()) {
+            Some(endpoint) if event.flaw.is_none() => {
+                let started = Instant::now();
+                let outgoing = match loaded {
+                    Some(known) => known,
+                    None => loaded.insert(self.loader.event(self.tx, key.event)?),
+                };
+                let unsent = match shadowed {
+                    Some(_) => prepare(outgoing, endpoint, Occasion::Shadow).err(),
+                    None => prepare::filter(outgoing, &endpoint.settings).err(),
+                };
+                if endpoint.settings.when.is_some() || template.is_some() {
+                    self.filter_time += started.elapsed();
+                }
+                unsent
+            }
+            _ => None,
         };
         self.deliveries += 1;
-        if verdict == Verdict::Filtered && event.flaw.is_none() {
+        if unsent == Some(Unsent::Filtered) {
             self.tally.flow(flow).filtered += 1;
             return deliveries::add_filtered(self.tx, &new);
         }
@@ -198,38 +214,22 @@ impl Router<'_> {
         if event.delay.is_some() && timers::end_if_cancelled(self.tx, key)? {
             return Ok(());
         }
-
-        let flaw = match (verdict, shadowed) {
-            _ if event.flaw.is_some() => event.flaw.clone(),
-            _ if settings.and_then(|it| it.unreadable.as_ref()).is_some_and(|it| it.affects_routing) => Some(
-                "the build that routed it could not read which events the endpoint gets, or in what shape".to_owned(),
-            ),
-            (Verdict::Fails(reason), _) => Some(reason),
-            (_, Some(endpoint)) if template.is_some() => self.timed(|router| router.dry_run(endpoint, key))?,
-            (_, Some(endpoint)) => self.dry_run(endpoint, key)?,
-            (_, None) if endpoint.is_none() => {
-                Some("its only target is not an endpoint; add it, then retry".to_owned())
+        let flaw = event.flaw.as_deref().or(match settings {
+            None => Some("its only target is not an endpoint; add it, then retry"),
+            Some(it) if it.unreadable.as_ref().is_some_and(|it| it.affects_routing) => {
+                Some("the build that routed it could not read which events the endpoint gets, or in what shape")
             }
-            (_, None) => None,
-        };
-        if let Some(reason) = flaw {
-            tracing::warn!(event = event.id, reason, "quarantined");
-            self.tally.flow(flow).quarantines += 1;
-            deliveries::quarantine(
-                self.tx,
-                key,
-                &Cause::Unsendable.because(reason),
-                settings.is_none_or(|settings| settings.holds_lanes()),
-            )?;
+            Some(_) => None,
+        });
+        match flaw.map(|flaw| Unsent::from(flaw.to_owned())).or(unsent) {
+            Some(Unsent::Quarantined(reason)) => {
+                tracing::warn!(event = event.id, reason = reason.text, "quarantined");
+                self.tally.flow(flow).quarantines += 1;
+                deliveries::quarantine(self.tx, key, &reason, settings.is_none_or(|it| it.holds_lanes())).map(drop)
+            }
+            _ if shadowed.is_some() => deliveries::end(self.tx, key, DeliveryState::Shadowed, None).map(drop),
+            _ => Ok(()),
         }
-        Ok(())
-    }
-
-    fn timed<T>(&mut self, work: impl FnOnce(&Self) -> T) -> T {
-        let started = Instant::now();
-        let result = work(self);
-        self.filter_time += started.elapsed();
-        result
     }
 
     fn template(&mut self, endpoint: i64) -> Result<Option<i64>> {
@@ -237,18 +237,7 @@ impl Router<'_> {
             return Ok(*known);
         }
         let settings = self.endpoints.get(&endpoint).map(|endpoint| &endpoint.settings);
-        let number = settings.map_or(Ok(None), |settings| filter::template_number(self.tx, settings))?;
+        let number = settings.map_or(Ok(None), |settings| renew::template_number(self.tx, settings))?;
         Ok(*self.templates.entry(endpoint).or_insert(number))
-    }
-
-    /// Renders a delivery without sending it. Returns why it could not have been sent.
-    fn dry_run(&self, endpoint: &Endpoint, key: DeliveryKey) -> Result<Option<String>> {
-        let event = contract::load_for(self.tx, key.event, &endpoint.settings)?;
-        let rendered = event.and_then(|mut event| event.render(&Shape::current(&endpoint.settings)));
-        let flaw = rendered.and_then(|delivery| transport::check_url_fields(endpoint, &delivery)).err();
-        if flaw.is_none() {
-            deliveries::end(self.tx, key, DeliveryState::Shadowed, None)?;
-        }
-        Ok(flaw)
     }
 }

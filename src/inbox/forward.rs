@@ -4,6 +4,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::handlers::Handler;
 use crate::outbox::event::Payload;
+use crate::tables::forwarded::{DataIn, Forwarded};
 use crate::{Event, Message, Source};
 
 const NOT_IN_A_HEADER: &AsciiSet = &CONTROLS.add(b'%');
@@ -40,13 +41,16 @@ fn event(message: &Message, keeps_labels: bool) -> Event {
     let is_extension =
         |name: &str| ["x-", "shopify-", "square-", "traceparent"].iter().any(|start| name.starts_with(start));
     let kept = message.headers.clone().into_iter().filter(|(name, value)| is_extension(name) && value.is_ascii());
-    let payload = Payload::Forwarded {
-        body: message.body.clone(),
+    let mut forwarded = Forwarded {
+        source: source.clone(),
         content_type: message.content_type.clone().filter(|name| name.is_ascii()).unwrap_or("application/json".into()),
-        headers: kept.chain(labels).collect(),
+        headers: serde_json::json!(kept.chain(labels).collect::<Vec<_>>()).to_string(),
+        data_in: DataIn::Body,
     };
+    let version = forwarded.locate_data(&message.body, message.version);
+    let payload = Payload::Forwarded(message.body.clone(), forwarded);
     let event_type = if event_type.trim().is_empty() { source } else { event_type };
-    let event = Event::with(event_type.clone(), payload).correlation_id(id);
+    let event = Event::with(event_type.clone(), payload).version(version).correlation_id(id);
     match message.aggregate() {
         Some((kind, id)) => event.aggregate(if kind.trim().is_empty() { source } else { kind }, id),
         None => event,

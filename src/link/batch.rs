@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::clock::{self, Millis};
-use crate::limits;
+use crate::clock::Millis;
+use crate::envelope::Envelope;
 use crate::tables::peers::Cursor;
+use crate::{Delivery, limits};
 
 const JSON: &str = "application/json";
 
@@ -21,14 +22,8 @@ pub(crate) struct Batch {
 
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct SentEvent {
-    pub(crate) id: String,
-    pub(crate) event_type: String,
-    pub(crate) version: u32,
-    pub(crate) time: Millis,
-    pub(crate) origin: String,
-    pub(crate) aggregate: Option<(String, String)>,
-    pub(crate) sequence: Option<i64>,
-    pub(crate) correlation_id: Option<String>,
+    /// Never that of a correction, for which a batch has no column. Such a body travels whole.
+    pub(crate) envelope: Envelope,
     /// Whether it takes a place in its aggregate's order.
     pub(crate) is_ordered: bool,
     pub(crate) content_type: String,
@@ -57,61 +52,29 @@ struct Columns {
     size: Vec<usize>,
 }
 
-/// Fixed by the exchange's version. A body that is laid out in any other way travels whole.
-#[derive(Serialize)]
-struct EnvelopeFields<'a> {
-    id: &'a str,
-    r#type: &'a str,
-    version: u32,
-    timestamp: String,
-    origin: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    aggregate: Option<Aggregate<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    sequence: Option<i64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    correlation_id: Option<&'a str>,
-}
-
-#[derive(Serialize)]
-struct Aggregate<'a> {
-    r#type: &'a str,
-    id: &'a str,
-}
-
 impl SentEvent {
-    pub(super) fn labels(&self) -> impl Iterator<Item = &String> {
-        let aggregate = self.aggregate.iter().flat_map(|(kind, id)| [kind, id]);
-        [&self.id, &self.event_type, &self.origin, &self.content_type]
-            .into_iter()
-            .chain(aggregate)
-            .chain(&self.correlation_id)
+    pub(super) fn new(envelope: &Envelope, request: Delivery, is_ordered: bool) -> Self {
+        let Delivery { content_type, headers, traceparent, body, .. } = request;
+        let headers = headers.into_iter().chain(traceparent.map(|trace| ("traceparent".to_owned(), trace))).collect();
+        Self {
+            envelope: Envelope { is_correction: false, ..envelope.clone() },
+            is_ordered,
+            content_type,
+            headers,
+            body,
+        }
     }
 
-    pub(super) fn field_bytes(&self) -> usize {
-        self.labels().chain(self.headers.iter().flat_map(|(name, value)| [name, value])).map(String::len).sum()
+    pub(super) fn labels(&self) -> impl Iterator<Item = &String> {
+        let Envelope { id, event_type, origin, aggregate, correlation_id, .. } = &self.envelope;
+        let aggregate = aggregate.iter().flat_map(|(kind, id)| [kind, id]);
+        [id, event_type, origin, &self.content_type].into_iter().chain(aggregate).chain(correlation_id)
     }
 
     /// What it counts for in a batch's size.
     pub(super) fn bytes(&self) -> usize {
-        self.field_bytes() + self.body.len()
-    }
-
-    /// Its envelope, up to where the `data` begins.
-    fn envelope_start(&self) -> serde_json::Result<Vec<u8>> {
-        let mut start = serde_json::to_vec(&EnvelopeFields {
-            id: &self.id,
-            r#type: &self.event_type,
-            version: self.version,
-            timestamp: clock::rfc3339(self.time),
-            origin: &self.origin,
-            aggregate: self.aggregate.as_ref().map(|(kind, id)| Aggregate { r#type: kind, id }),
-            sequence: self.sequence,
-            correlation_id: self.correlation_id.as_deref(),
-        })?;
-        start.pop();
-        start.extend(b",\"data\":");
-        Ok(start)
+        let fields = self.labels().chain(self.headers.iter().flat_map(|(name, value)| [name, value]));
+        fields.map(String::len).sum::<usize>() + self.body.len()
     }
 }
 
@@ -125,18 +88,19 @@ impl Batch {
         let mut columns = Columns { after: self.after, through: self.through, ..Columns::default() };
         let (mut bodies, mut last_time) = (Vec::new(), 0);
         for event in &self.events {
-            let data = event.body.strip_prefix(&event.envelope_start()?[..]).and_then(|rest| rest.strip_suffix(b"}"));
+            let envelope = event.envelope.clone();
+            let data = event.body.strip_prefix(&envelope.start()?[..]).and_then(|rest| rest.strip_suffix(b"}"));
             let data = data.filter(|_| event.content_type == JSON);
-            let (kind, about) = event.aggregate.clone().unzip();
-            columns.id.push(event.id.clone());
-            columns.r#type.push(event.event_type.clone());
-            columns.version.push(event.version);
-            columns.time.push(event.time.wrapping_sub(std::mem::replace(&mut last_time, event.time)));
-            columns.origin.push(event.origin.clone());
+            let (kind, about) = envelope.aggregate.unzip();
+            columns.id.push(envelope.id);
+            columns.r#type.push(envelope.event_type);
+            columns.version.push(envelope.version);
+            columns.time.push(envelope.created_at.wrapping_sub(std::mem::replace(&mut last_time, envelope.created_at)));
+            columns.origin.push(envelope.origin);
             columns.aggregate_type.push(kind);
             columns.aggregate_id.push(about);
-            columns.sequence.push(event.sequence);
-            columns.correlation_id.push(event.correlation_id.clone());
+            columns.sequence.push(envelope.sequence);
+            columns.correlation_id.push(envelope.correlation_id);
             columns.ordered.push(event.is_ordered);
             columns.content_type.push(data.is_none().then(|| event.content_type.clone()));
             columns.headers.push(event.headers.clone());
@@ -166,7 +130,7 @@ impl Batch {
                     event.content_type = content_type;
                     body.to_vec()
                 }
-                None => [&event.envelope_start().ok()?[..], body, b"}"].concat(),
+                None => event.envelope.around(body).ok()?,
             };
             events.push(event);
         }
@@ -196,14 +160,17 @@ impl Columns {
     fn take(&mut self, at: usize, time: Millis) -> SentEvent {
         use std::mem::take;
         SentEvent {
-            id: take(&mut self.id[at]),
-            event_type: take(&mut self.r#type[at]),
-            version: self.version[at],
-            time,
-            origin: take(&mut self.origin[at]),
-            aggregate: self.aggregate_type[at].take().zip(self.aggregate_id[at].take()),
-            sequence: self.sequence[at],
-            correlation_id: self.correlation_id[at].take(),
+            envelope: Envelope {
+                id: take(&mut self.id[at]),
+                event_type: take(&mut self.r#type[at]),
+                version: self.version[at],
+                created_at: time,
+                origin: take(&mut self.origin[at]),
+                aggregate: self.aggregate_type[at].take().zip(self.aggregate_id[at].take()),
+                sequence: self.sequence[at],
+                is_correction: false,
+                correlation_id: self.correlation_id[at].take(),
+            },
             is_ordered: self.ordered[at],
             content_type: JSON.to_owned(),
             headers: take(&mut self.headers[at]),

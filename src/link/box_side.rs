@@ -13,9 +13,11 @@ use super::frame::{Key, Signature};
 use super::outgoing::{self, Outgoing};
 use super::refusal::{self, Refusal};
 use crate::clock::Millis;
+use crate::dispatch::settle::{NextState, Settlement};
 use crate::limits::link::{
     BATCH_BYTES, CHALLENGES, FIRST_REST, HOLD, LONGEST_REST, SHORT_HOLD, SHORTEST_HOLD, SMALLEST_BATCH_BYTES,
 };
+use crate::tables::cause::Cause;
 use crate::tables::peers::{self, Cursor, Peer, Report};
 use crate::tables::reports::status;
 use crate::tables::{leases, messages};
@@ -113,7 +115,7 @@ impl Caller {
         // No batch goes before the first answer, which may show that this file has gone back in time.
         if self.direction == Direction::Send && !self.challenges.is_empty() {
             let after = self.resend_after.unwrap_or(peer.acked);
-            outgoing = outgoing::next(&store, self.endpoint, self.run, after, self.batch_bytes)?;
+            outgoing = outgoing::next(&store, (self.endpoint, self.run), after, self.batch_bytes, true)?.ready();
             if outgoing.is_none() && !self.is_unsure {
                 return Ok(None);
             }
@@ -219,7 +221,9 @@ impl Caller {
             && refusal == Some(Refusal::TooLarge)
         {
             let reason = format!("{problem}: {} bytes; {hint}", call.bytes.len());
-            outgoing::withdraw(&self.store, self.endpoint, &[(*entry, Some(reason))])?;
+            let next = NextState::Quarantined(Cause::Unsendable.because(reason));
+            let settlement = Settlement { delivery: entry.delivery, attempt: None, next, judgement: None };
+            outgoing::withdraw(&self.store, self.endpoint, &[*entry], &[settlement])?;
             return Ok(Next::default());
         }
         let may_be_size = matches!(refusal, None | Some(Refusal::TooLarge | Refusal::Damaged));
@@ -258,14 +262,12 @@ impl Caller {
 
 /// The box's figures, as they will be once the `leaving` events have arrived.
 fn report(connection: &Connection, hub: &Peer, leaving: usize, now: Millis) -> Result<Report> {
-    let (mut backlog, mut oldest, mut quarantined) = (0, 0.0_f64, messages::count_quarantined(connection)?);
-    for flow in status::open_flows(connection, now)? {
-        quarantined += flow.backlog.quarantined;
-        if flow.endpoints.contains(&hub.name) {
-            backlog += flow.backlog.due() + flow.backlog.replaying;
-            oldest = oldest.max(flow.backlog.oldest_pending_seconds);
-        }
+    let (mut backlog, mut oldest) = (0, 0.0_f64);
+    for flow in status::open_flows(connection, Some(&hub.name), now)? {
+        backlog += flow.backlog.due() + flow.backlog.replaying;
+        oldest = oldest.max(flow.backlog.oldest_pending_seconds);
     }
+    let quarantined = messages::count_quarantined(connection)? + status::quarantined(connection)?;
     let [backlog, quarantined] =
         [backlog.saturating_sub(leaving as u64), quarantined].map(|count| count.try_into().unwrap_or(u32::MAX));
     Ok(Report { backlog, oldest_seconds: if backlog > 0 { oldest as u32 } else { 0 }, quarantined })

@@ -81,7 +81,7 @@ pub(super) fn take_in(store: &Store, key_id: KeyId, mut heard: Heard<'_>) -> Res
         peers::set_contact(tx, peer.endpoint, &contact)?;
         peer.contact = contact;
         if let Some(through) = heard.acknowledges(&peer, &comparison) {
-            outgoing::settle(tx, &peer, through)?;
+            outgoing::acknowledge(tx, &peer, through)?;
         }
         let is_stored = incoming.map_or(Ok(false), |incoming| incoming.store(tx, &peer))?;
         Ok(Some((comparison, is_stored)))

@@ -12,7 +12,7 @@ use http::{HeaderValue, Method, Request, Response, StatusCode};
 use parking_lot::Mutex;
 
 use super::frame::KeyId;
-use super::hub_side::{self, Accepted, Opened, Session};
+use super::hub_side::{self, Accepted, Answered, May, Opened, Session};
 use super::refusal::{Refusal, Refused};
 use crate::inbox::throttle::Throttle;
 use crate::limits::link::{CONNECTIONS_PER_BOX, EXCHANGE_BYTES, HELD_PER_BOX, OPEN_PER_BOX, WORKING};
@@ -25,13 +25,17 @@ use crate::{Error, Store, threads};
 #[derive(Clone)]
 pub struct Hub(Arc<Shared>);
 
+type Turns = (Sender<()>, Receiver<()>);
+
 struct Shared {
     store: Store,
     /// By endpoint. Each request under way holds a reference, which is how they are counted.
     sessions: Mutex<HashMap<i64, Arc<Mutex<Session>>>>,
     /// Has a message for each request that is at work on the file. So memory is bounded, and a webhook's write never
     /// queues behind more than a few batches.
-    working: (Sender<()>, Receiver<()>),
+    working: Turns,
+    /// The same for requests whose answer must first be judged, so that a costly schema holds up no other box.
+    judging: Turns,
     /// `None` once the link has stopped.
     polls: Mutex<Option<Vec<HeldPoll>>>,
     watcher: Waker,
@@ -69,6 +73,7 @@ impl Hub {
             store: store.clone(),
             sessions: Mutex::default(),
             working: crossbeam_channel::bounded(WORKING),
+            judging: crossbeam_channel::bounded(WORKING),
             polls: Mutex::new(Some(Vec::new())),
             watcher,
             connections: Arc::default(),
@@ -114,25 +119,27 @@ impl Hub {
         if open > OPEN_PER_BOX {
             return Err(Refusal::Busy.into());
         }
-        let accepted = self.in_turn(&session, |session| session.accept(store, request))?;
+        let accepted = self.in_turn(&self.0.working, &session, |session| session.accept(store, request))?;
         let until = Instant::now() + accepted.wait;
-        let mut may_wait = open <= HELD_PER_BOX && !accepted.wait.is_zero();
+        let mut may = May { wait: open <= HELD_PER_BOX && !accepted.wait.is_zero(), judge: false };
         loop {
-            if let Some(answer) = self.in_turn(&session, |session| session.answer(store, &accepted, may_wait))? {
-                return Ok(answer);
-            }
-            may_wait = self.hold(&accepted, until);
+            let turns = if may.judge { &self.0.judging } else { &self.0.working };
+            may = match self.in_turn(turns, &session, |session| session.answer(store, &accepted, may))? {
+                Answered::With(answer) => return Ok(answer),
+                Answered::NotYet => May { wait: self.hold(&accepted, until), judge: false },
+                Answered::Unjudged => May { judge: true, ..may },
+            };
         }
     }
 
     /// The box's own lock comes first, so that it has only one request in the queue that all boxes share.
     fn in_turn<T: Send>(
         &self,
+        (begin, end): &Turns,
         session: &Mutex<Session>,
         work: impl FnOnce(&mut Session) -> Result<T, Refused> + Send,
     ) -> Result<T, Refused> {
         let session = &mut *session.lock();
-        let (begin, end) = &self.0.working;
         let _turn = begin.send(()).map(|()| Turn(end));
         // Compressing takes over 100 KB of stack, which each connection's thread would keep for as long as it lives.
         thread::scope(|scope| {

@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::contact::{self, Heard, Speaker};
 use super::exchange::{self, Answer, Request, random_number};
 use super::frame::{Key, KeyId, Signature, SignedRequest};
+use super::joining;
+use super::outgoing::{self, NextBatch};
 use super::refusal::{Refusal, Refused};
-use super::{joining, outgoing};
 use crate::Store;
 use crate::limits::link::{BATCH_BYTES, CALLERS, HOLD};
 use crate::tables::peers::{self, Cursor};
@@ -38,6 +39,21 @@ pub(crate) struct Accepted {
     want: usize,
     /// How long it may be held.
     pub(super) wait: Duration,
+}
+
+/// What may be done before a request is answered.
+#[derive(Clone, Copy)]
+pub(crate) struct May {
+    /// Hold it until there is a batch for the box.
+    pub(crate) wait: bool,
+    /// Run a contract's schema, which can take long.
+    pub(crate) judge: bool,
+}
+
+pub(crate) enum Answered {
+    With(Vec<u8>),
+    NotYet,
+    Unjudged,
 }
 
 /// What a process remembers of one box. Losing it costs a round trip.
@@ -97,21 +113,25 @@ impl Session {
         Ok(accepted)
     }
 
-    /// `None` if there is no batch for the box and the request `may_wait` for one.
-    pub(crate) fn answer(&self, store: &Store, request: &Accepted, may_wait: bool) -> Result<Option<Vec<u8>>, Refused> {
+    pub(crate) fn answer(&self, store: &Store, request: &Accepted, may: May) -> Result<Answered, Refused> {
         let Accepted { endpoint, after, want, .. } = *request;
-        let outgoing = if want > 0 { outgoing::next(store, endpoint, self.run, after, want)? } else { None };
+        let next =
+            (want > 0).then(|| outgoing::next(store, (endpoint, self.run), after, want, may.judge)).transpose()?;
+        if let Some(NextBatch::Unjudged) = next {
+            return Ok(Answered::Unjudged);
+        }
+        let outgoing = next.and_then(NextBatch::ready);
         // This comes after the batch is read, so that a box whose key was taken away in the meantime gets none of it.
         let state = store.read(|connection| {
             let peer = peers::with_key(connection, request.key_id())?;
             peer.map(|peer| contact::state(connection, &peer, request.their_acked, store.now())).transpose()
         })?;
         let answer = Answer { state: state.ok_or(Refusal::UnknownKey)?, ..request.answer.clone() };
-        if outgoing.is_none() && may_wait {
-            return Ok(None);
+        if outgoing.is_none() && may.wait {
+            return Ok(Answered::NotYet);
         }
         let content = exchange::encode(&answer, outgoing.as_ref().map(|outgoing| &outgoing.batch))?;
-        Ok(Some(request.key.sign_answer(&request.signature, content)))
+        Ok(Answered::With(request.key.sign_answer(&request.signature, content)))
     }
 
     fn is_fresh(&mut self, store: &Store, request: &Request) -> bool {

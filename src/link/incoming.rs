@@ -71,26 +71,28 @@ impl Incoming {
 impl Arrival {
     fn new(event: SentEvent, peer: &Peer) -> Self {
         let is_plain = |label: &String| label.len() <= limits::LABEL_BYTES && !label.contains(char::is_control);
-        let flaw = if event.id.is_empty() || !event.labels().all(is_plain) {
+        let flaw = if event.envelope.id.is_empty() || !event.labels().all(is_plain) {
             Some("it has no id, or a label that is too long or has a control character".to_owned())
         } else if event.content_type.contains("json") {
             Document::parse(&event.body).err()
         } else {
             None
         };
-        let identity = Sha256::digest(json!([event.time, event.event_type, event.aggregate]).to_string());
+        let identity = Sha256::digest(
+            json!([event.envelope.created_at, event.envelope.event_type, event.envelope.aggregate]).to_string(),
+        );
         let body = Sha256::digest(&event.body);
         let plain = |label: String| if is_plain(&label) { label } else { text::excerpt(label.as_bytes()) };
         // These say which source a hub had a message from. A box must not name another source than itself.
         let is_kept = |(name, _): &(String, String)| peer.hub.is_some() || !name.starts_with("sealpost-");
         let message = Message {
             source: peer.name.clone(),
-            id: plain(event.id),
-            event_type: plain(event.event_type),
-            version: event.version.max(1),
-            origin: Some(plain(event.origin)),
-            aggregate: event.aggregate.map(|(kind, id)| (plain(kind), plain(id))),
-            sequence: event.sequence,
+            id: plain(event.envelope.id),
+            event_type: plain(event.envelope.event_type),
+            version: event.envelope.version.max(1),
+            origin: Some(plain(event.envelope.origin)),
+            aggregate: event.envelope.aggregate.map(|(kind, id)| (plain(kind), plain(id))),
+            sequence: event.envelope.sequence,
             content_type: Some(plain(event.content_type)),
             headers: event.headers.into_iter().filter(is_kept).collect(),
             body: event.body,
@@ -98,7 +100,7 @@ impl Arrival {
             ..Message::default()
         };
         let fingerprint = std::array::from_fn(|at| if at < IDENTITY_BYTES { identity[at] } else { body[at] });
-        Self { message, is_ordered: event.is_ordered, time: event.time, fingerprint }
+        Self { message, is_ordered: event.is_ordered, time: event.envelope.created_at, fingerprint }
     }
 
     /// A program that chooses ids uses them again after it has gone back in time. Such an event gets a suffix that

@@ -8,7 +8,6 @@ mod batch;
 mod box_side;
 mod code;
 mod contact;
-mod contracts;
 mod diagnosis;
 mod dialer;
 mod exchange;

@@ -10,18 +10,19 @@ use std::collections::{BinaryHeap, HashSet};
 use rusqlite::Connection;
 
 use super::batch::{Batch, SentEvent};
-use super::contracts::BatchContracts;
-use crate::dispatch::shape::Shapes;
-use crate::dispatch::tally::Tally;
-use crate::limits::link::{BATCH_EVENTS, EVENT_BYTES, EVENT_FIELD_BYTES};
-use crate::tables::attempts::{self, Blame};
-use crate::tables::cause::Cause;
-use crate::tables::deliveries::{self, DeliveryKey, DeliveryState};
+use crate::clock::Millis;
+use crate::dispatch::event::{Loader, OutgoingEvent};
+use crate::dispatch::prepare::{Occasion, Unsent, prepare};
+use crate::dispatch::release;
+use crate::dispatch::render::Shape;
+use crate::dispatch::settle::{self, NextState, Settlement};
+use crate::limits::link::BATCH_EVENTS;
+use crate::tables::deliveries::DeliveryState;
 use crate::tables::due::{self, Search};
-use crate::tables::events::RoutedEvent;
 use crate::tables::peer_log::{self, Entry, Side};
 use crate::tables::peers::{self, Cursor, Peer};
-use crate::tables::{endpoints, events, history, leases, pause, timers};
+use crate::tables::{endpoints, leases, pause};
+use crate::transport::attempt::Attempt;
 use crate::{Endpoint, Result, Store, Tx};
 
 pub(super) struct Outgoing {
@@ -30,152 +31,161 @@ pub(super) struct Outgoing {
     pub(super) last: Option<Entry>,
 }
 
-/// An entry that must not be sent, and why it is to be quarantined, if it is.
-pub(super) type Unsendable = (Entry, Option<String>);
+pub(super) enum NextBatch {
+    Nothing,
+    /// It has an event whose contract has yet to be judged, and the caller cannot wait for that now.
+    Unjudged,
+    Ready(Box<Outgoing>),
+}
+
+impl NextBatch {
+    pub(super) fn ready(self) -> Option<Outgoing> {
+        if let Self::Ready(outgoing) = self { Some(*outgoing) } else { None }
+    }
+}
 
 enum Found {
     Nothing,
     /// The peer has the whole log, and deliveries are due.
     Due,
-    Unsendable(Vec<Unsendable>),
-    Batch(Outgoing),
+    Entries(Box<Page>),
+}
+
+/// A stretch of a peer's log, read and not yet prepared.
+struct Page {
+    endpoint: Endpoint,
+    /// The entries up to this one were acknowledged once, so the peer has lost those of them that it asks for.
+    acked: i64,
+    end: Cursor,
+    /// With no event where the delivery must not be sent, as when it was skipped after it was logged.
+    entries: Vec<(Entry, Option<(OutgoingEvent, Shape)>)>,
 }
 
 /// What follows `after`, which must be acknowledged: one event, and as many more as fit in `most_bytes`.
 pub(super) fn next(
     store: &Store,
-    endpoint: i64,
-    run: i64,
+    (endpoint, run): (i64, i64),
     after: Cursor,
     most_bytes: usize,
-) -> Result<Option<Outgoing>> {
+    may_judge: bool,
+) -> Result<NextBatch> {
     loop {
-        let mut contracts = BatchContracts::default();
-        let found =
-            store.read(|connection| find(connection, &mut contracts, endpoint, after, most_bytes, store.now()))?;
-        contracts.save(store)?;
-        match found {
-            Found::Nothing => return Ok(None),
-            Found::Batch(outgoing) => return Ok(Some(outgoing)),
-            Found::Due => store.write_in_background(|tx| append_due(tx, endpoint, run))?,
-            Found::Unsendable(entries) => withdraw(store, endpoint, &entries)?,
+        let mut page = match store.read(|connection| find(connection, endpoint, after, most_bytes, store.now()))? {
+            Found::Nothing => return Ok(NextBatch::Nothing),
+            Found::Due => {
+                store.write_in_background(|tx| append_due(tx, endpoint, run))?;
+                continue;
+            }
+            Found::Entries(page) => page,
+        };
+        let unsent = page.entries.iter_mut().filter(|(entry, _)| entry.cursor.number > page.acked);
+        let unsent: Vec<_> = unsent.filter_map(|(entry, it)| Some((&entry.delivery, &mut it.as_mut()?.0))).collect();
+        if !may_judge && unsent.iter().any(|(_, event)| event.awaits_judgement()) {
+            return Ok(NextBatch::Unjudged);
+        }
+        release::due_timers(store, unsent.into_iter())?;
+        let (outgoing, withdrawn, settlements) = page.prepare(after, most_bytes, store.now());
+        if !settlements.is_empty() {
+            withdraw(store, endpoint, &withdrawn, &settlements)?;
+        }
+        if withdrawn.is_empty() {
+            return Ok(NextBatch::Ready(Box::new(outgoing)));
         }
     }
 }
 
-fn find(
-    connection: &Connection,
-    contracts: &mut BatchContracts,
-    endpoint: i64,
-    after: Cursor,
-    most_bytes: usize,
-    now: i64,
-) -> Result<Found> {
+fn find(connection: &Connection, endpoint: i64, after: Cursor, most_bytes: usize, now: Millis) -> Result<Found> {
     let Some(peer) = peers::numbered(connection, endpoint)?.filter(|peer| !peer.is_paused) else {
         return Ok(Found::Nothing);
     };
     let end = peer_log::end(connection, endpoint)?;
     if after.number < end.number {
-        return read_batch(connection, contracts, &peer, (after, end), most_bytes);
+        return read_page(connection, &peer, (after, end), most_bytes);
     }
     let is_due = due::is_any_due(connection, endpoint, now)?;
     Ok(if is_due && peer.acked.number >= end.number { Found::Due } else { Found::Nothing })
 }
 
-fn read_batch(
-    connection: &Connection,
-    contracts: &mut BatchContracts,
-    peer: &Peer,
-    (after, end): (Cursor, Cursor),
-    most_bytes: usize,
-) -> Result<Found> {
-    let stored = endpoints::settings(connection, &peer.name)?.unwrap_or_default();
-    let endpoint = Endpoint::from_stored(&peer.name, &stored);
-    // What this build cannot read may say that the peer must not get something.
-    endpoint.unreadable().map_or(Ok(()), Err)?;
-    let (settings, only_alerts) = (endpoint.settings, pause::is_on(connection)?);
-    // What a peer has lost cannot be taken out of the log, so not even an alert can pass it.
-    if only_alerts && after.number < peer.acked.number {
-        return Ok(Found::Nothing);
-    }
-    let entries = peer_log::entries(connection, peer.endpoint, (after.number, end.number), BATCH_EVENTS)?;
-    let mut outgoing = Outgoing { batch: Batch { after, through: end, events: Vec::new() }, last: None };
-    let (mut shapes, mut unsendable, mut held, mut bytes) = (Shapes::default(), Vec::new(), HashSet::new(), 0);
-    // The receiver notes only the run that a batch ends in, so a batch stays within one.
-    for entry in entries.iter().take_while(|entry| entry.cursor.run == entries[0].cursor.run) {
-        let is_resent = entry.cursor.number <= peer.acked.number;
-        let lane = entry.lane.map(|lane| (entry.key.replay, lane));
-        let expected = if is_resent { DeliveryState::Delivered } else { DeliveryState::Pending };
-        let event = match entry.state {
-            _ if lane.is_some_and(|lane| held.contains(&lane)) => continue,
-            state if state == expected => {
-                let mut event = events::load(connection, entry.key.event)?;
-                if only_alerts && !pause::lets_pass(entry.key, &event.event_type) {
-                    Err(None)
-                } else {
-                    match contracts.apply(connection, (entry.key.event, &mut event), &settings, is_resent)? {
-                        Ok(()) => render(connection, entry, event, &mut shapes)?.map_err(Some),
-                        Err(reason) => Err(Some(reason)),
-                    }
-                }
-            }
-            _ => Err(None),
-        };
-        match event {
-            Ok(event) if bytes > 0 && bytes + event.bytes() > most_bytes => break,
-            Ok(event) => {
-                bytes += event.bytes();
-                outgoing.batch.events.push(event);
-                outgoing.last = Some(*entry);
-            }
-            // It never counted as delivered.
-            Err(None) if is_resent => {}
-            Err(Some(reason)) if is_resent => {
-                tracing::warn!(endpoint = peer.name, reason, "an event that the peer has lost cannot be sent again");
-            }
-            Err(reason) => {
-                held.extend(lane);
-                unsendable.push((*entry, reason));
-            }
-        }
-        outgoing.batch.through = entry.cursor;
-    }
-    Ok(if unsendable.is_empty() { Found::Batch(outgoing) } else { Found::Unsendable(unsendable) })
+fn endpoint_of(connection: &Connection, peer: &Peer) -> Result<Endpoint> {
+    Ok(Endpoint::from_stored(&peer.name, &endpoints::settings(connection, &peer.name)?.unwrap_or_default()))
 }
 
-/// The inner error is a reason for quarantine.
-fn render(
-    connection: &Connection,
-    entry: &Entry,
-    mut routed: RoutedEvent,
-    shapes: &mut Shapes,
-) -> Result<Result<SentEvent, String>> {
-    let delivery = match routed.render(&shapes.get(connection, entry.format, entry.template)?) {
-        Ok(delivery) => delivery,
-        Err(reason) => return Ok(Err(reason)),
-    };
-    let trace = delivery.traceparent.map(|trace| ("traceparent".to_owned(), trace));
-    let event = SentEvent {
-        id: delivery.id,
-        event_type: delivery.event_type,
-        version: delivery.version,
-        time: routed.created_at,
-        origin: routed.origin,
-        aggregate: delivery.aggregate,
-        sequence: delivery.sequence.and_then(|sequence| sequence.try_into().ok()),
-        correlation_id: delivery.correlation_id,
-        is_ordered: entry.lane.is_some(),
-        content_type: delivery.content_type,
-        headers: delivery.headers.into_iter().chain(trace).collect(),
-        body: delivery.body,
-    };
-    Ok(if event.body.len() > EVENT_BYTES {
-        Err(format!("it has {} bytes, and a link carries at most {EVENT_BYTES}", event.body.len()))
-    } else if event.field_bytes() > EVENT_FIELD_BYTES {
-        Err(format!("its labels and headers are over the {EVENT_FIELD_BYTES} bytes that a link carries"))
-    } else {
-        Ok(event)
-    })
+fn read_page(connection: &Connection, peer: &Peer, (after, end): (Cursor, Cursor), most_bytes: usize) -> Result<Found> {
+    let (endpoint, acked, only_alerts) = (endpoint_of(connection, peer)?, peer.acked.number, pause::is_on(connection)?);
+    // What this build cannot read may say that the peer must not get something.
+    endpoint.unreadable().map_or(Ok(()), Err)?;
+    // What a peer has lost cannot be taken out of the log, so not even an alert can pass it.
+    if only_alerts && after.number < acked {
+        return Ok(Found::Nothing);
+    }
+    let logged = peer_log::entries(connection, peer.endpoint, (after.number, end.number), BATCH_EVENTS)?;
+    let (mut loader, mut entries, mut bytes) = (Loader::default(), Vec::new(), 0);
+    // The receiver notes only the run that a batch ends in, so a batch stays within one.
+    for entry in logged.iter().take_while(|entry| entry.cursor.run == logged[0].cursor.run) {
+        let expected = if entry.cursor.number <= acked { DeliveryState::Delivered } else { DeliveryState::Pending };
+        let (delivery, mut sendable) = (entry.delivery, None);
+        if entry.state == expected {
+            let event = loader.event(connection, delivery.key.event)?;
+            if !only_alerts || pause::lets_pass(delivery.key, &event.row.envelope.event_type) {
+                bytes += event.row.payload_bytes();
+                sendable = Some((event, loader.shape(connection, delivery.format, delivery.template)?));
+            }
+        }
+        entries.push((*entry, sendable));
+        if bytes > most_bytes {
+            break;
+        }
+    }
+    Ok(Found::Entries(Box::new(Page { endpoint, acked, end, entries })))
+}
+
+impl Page {
+    /// The batch, which may leave only if no entry is to be withdrawn; those entries; and what is to be written down.
+    fn prepare(self, after: Cursor, most_bytes: usize, now: Millis) -> (Outgoing, Vec<Entry>, Vec<Settlement>) {
+        let mut outgoing = Outgoing { batch: Batch { after, through: self.end, events: Vec::new() }, last: None };
+        let (mut withdrawn, mut settlements, mut held, mut bytes) = (Vec::new(), Vec::new(), HashSet::new(), 0);
+        for (mut entry, sendable) in self.entries {
+            let (delivery, is_lost) = (entry.delivery, entry.cursor.number <= self.acked);
+            let lane = delivery.lane.map(|lane| (delivery.key.replay, lane));
+            if lane.is_some_and(|lane| held.contains(&lane)) {
+                continue;
+            }
+            let prepared = sendable.as_ref().map(|(event, shape)| {
+                let due = Occasion::Due { delivery: &delivery, shape, now };
+                let request = prepare(event, &self.endpoint, if is_lost { Occasion::Lost(shape) } else { due })?;
+                Ok(SentEvent::new(&event.row.envelope, request, lane.is_some()))
+            });
+            let judgement = sendable.and_then(|(event, _)| event.new_judgement());
+            let settlement = |next| Settlement { delivery, attempt: None, next, judgement: judgement.clone() };
+            match prepared {
+                Some(Ok(event)) if bytes > 0 && bytes + event.bytes() > most_bytes => break,
+                Some(Ok(event)) => {
+                    bytes += event.bytes();
+                    outgoing.batch.events.push(event);
+                    outgoing.last = Some(entry);
+                    settlements.extend(judgement.is_some().then(|| settlement(NextState::Unchanged)));
+                }
+                Some(Err(Unsent::Quarantined(reason))) if is_lost => {
+                    let (endpoint, reason) = (&self.endpoint.name, reason.text);
+                    tracing::warn!(endpoint, reason, "an event that the peer has lost cannot be sent again");
+                }
+                // It never counted as delivered.
+                _ if is_lost => {}
+                unsent => {
+                    let next = unsent.and_then(Result::err).map_or(NextState::Unchanged, NextState::from);
+                    if matches!(next, NextState::Quarantined(_)) && !self.endpoint.settings.holds_lanes() {
+                        entry.delivery.lane = None;
+                    } else {
+                        held.extend(lane);
+                    }
+                    withdrawn.push(entry);
+                    settlements.push(settlement(next));
+                }
+            }
+            outgoing.batch.through = entry.cursor;
+        }
+        (outgoing, withdrawn, settlements)
+    }
 }
 
 /// Appends the due deliveries and those that wait only for them, oldest first, and replays last.
@@ -198,10 +208,6 @@ fn append_due(tx: &Tx<'_>, endpoint: i64, run: i64) -> Result<()> {
     while at.number < end.number + BATCH_EVENTS as i64
         && let Some(Reverse((is_replay, key, lane))) = next.pop()
     {
-        // Only a delayed event can be cancelled, and that has no lane.
-        if lane.is_none() && is_cancelled(tx, key)? {
-            continue;
-        }
         at.number += 1;
         peer_log::append(tx, at, key)?;
         let follower = lane.map(|lane| peer_log::next_in_lane(tx, key, lane)).transpose()?.flatten();
@@ -210,49 +216,30 @@ fn append_due(tx: &Tx<'_>, endpoint: i64, run: i64) -> Result<()> {
     if at.number > end.number { peer_log::advance(tx, endpoint, Side::Sent, at) } else { Ok(()) }
 }
 
-/// If it is not, no cancel can stop it from now on.
-fn is_cancelled(tx: &Tx<'_>, key: DeliveryKey) -> Result<bool> {
-    if !timers::needs_release(tx, key.event)? {
-        return Ok(false);
-    }
-    timers::release(tx, key.event)?;
-    timers::end_if_cancelled(tx, key)
-}
-
-/// Takes entries out of the log, so that no acknowledgement can count them as delivered. Later ones of their lanes go
-/// too, and come back when it is their turn.
-pub(super) fn withdraw(store: &Store, endpoint: i64, entries: &[Unsendable]) -> Result<()> {
+/// Takes entries out of the log, so that no acknowledgement can count them as delivered, and settles. Later ones of
+/// their lanes go too, and come back when it is their turn.
+pub(super) fn withdraw(store: &Store, endpoint: i64, entries: &[Entry], settlements: &[Settlement]) -> Result<()> {
     store.write_in_background(|tx| {
-        let Some(Peer { name, acked, .. }) = peers::numbered(tx, endpoint)? else { return Ok(()) };
-        let settings = Endpoint::from_stored(&name, &endpoints::settings(tx, &name)?.unwrap_or_default()).settings;
-        let mut tally = Tally::default();
-        for (entry, reason) in entries {
-            peer_log::withdraw(tx, entry, acked.number)?;
-            if let Some(reason) = reason
-                && deliveries::quarantine(tx, entry.key, &Cause::Unsendable.because(reason), settings.holds_lanes())?
-            {
-                tracing::error!(endpoint = name, reason, "quarantined; see `sealpost quarantine list`");
-                tally.flow(entry.flow).quarantines += 1;
-            }
-        }
-        tally.save(tx)
+        let Some(peer) = peers::numbered(tx, endpoint)? else { return Ok(()) };
+        entries.iter().try_for_each(|entry| peer_log::withdraw(tx, entry, peer.acked.number))?;
+        settle::settle(tx, &endpoint_of(tx, &peer)?, settlements)
     })
 }
 
-/// Marks the log as delivered up to `through`, which is past what the peer had acknowledged.
-pub(super) fn settle(tx: &Tx<'_>, peer: &Peer, through: Cursor) -> Result<()> {
+/// Settles the log as delivered up to `through`, which is past what the peer had acknowledged.
+pub(super) fn acknowledge(tx: &Tx<'_>, peer: &Peer, through: Cursor) -> Result<()> {
     let entries = peer_log::entries(tx, peer.endpoint, (peer.acked.number, through.number), usize::MAX)?;
-    let (mut tally, now) = (Tally::default(), tx.now());
-    for &Entry { key, lane, flow, since, .. } in &entries {
-        if !deliveries::deliver(tx, key, lane, 1, (now, None, 0))? {
-            // It was skipped, amended or cancelled while in flight. The record shows that it arrived all the same.
-            attempts::record(tx, key, 1, (now, 0), (Blame::Accepted, None, ""))?;
-        } else if key.replay == 0 {
-            tally.flow(flow).delivered += 1;
-            tally.note(flow, now, history::bucket(now - since));
+    let delivered = |Entry { mut delivery, .. }| {
+        delivery.progress.attempts += 1;
+        Settlement {
+            delivery,
+            attempt: Some(Attempt::accepted(tx.now())),
+            next: NextState::Delivered { ends_outage: false },
+            judgement: None,
         }
-    }
-    tally.save(tx)?;
-    leases::count_accepted(tx, peer.endpoint, entries.len())?;
+    };
+    let settlements: Vec<_> = entries.into_iter().map(delivered).collect();
+    settle::settle(tx, &endpoint_of(tx, peer)?, &settlements)?;
+    leases::count_accepted(tx, peer.endpoint, settlements.len())?;
     peers::set_acked(tx, peer.endpoint, through)
 }

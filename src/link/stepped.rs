@@ -8,7 +8,7 @@ use http::Response;
 
 use super::box_side::{Call, Caller, Direction};
 use super::exchange::{self, Request};
-use super::hub_side::{self, Opened, Session};
+use super::hub_side::{self, Answered, May, Opened, Session};
 use super::joining;
 use super::refusal::Refused;
 use crate::transport::NoAnswer;
@@ -32,7 +32,10 @@ impl SteppedHub {
             Opened::Exchange(request) => {
                 let session = sessions.entry(request.endpoint).or_insert_with(|| Session::new(store));
                 let accepted = session.accept(store, request)?;
-                Ok(session.answer(store, &accepted, false)?.unwrap_or_default())
+                match session.answer(store, &accepted, May { wait: false, judge: true })? {
+                    Answered::With(answer) => Ok(answer),
+                    Answered::NotYet | Answered::Unjudged => Ok(Vec::new()),
+                }
             }
         });
         answer.map_or_else(|Refused(refusal, _)| refusal.response(), Response::new)

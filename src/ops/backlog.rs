@@ -19,7 +19,7 @@ impl Backlogs {
             kind.endpoints = reporter.recipients(&kind.event_type, None);
         }
         let read: u64 = kinds.iter().map(|kind| kind.backlog.pending).sum();
-        kinds.extend(status::open_flows(reporter.connection, reporter.now)?);
+        kinds.extend(status::open_flows(reporter.connection, None, reporter.now)?);
         // Only the first unrouted events are read. The rest count as pending, of no kind.
         let mut total = Backlog { pending: reporter.routing.unrouted().saturating_sub(read), ..Backlog::default() };
         kinds.iter().for_each(|kind| total.add(&kind.backlog));

@@ -1,19 +1,19 @@
-//! What an endpoint would do with an event. It takes the relay's own steps, and stops short of sending.
+//! What an endpoint would do with an event. It is prepared as for sending, and not sent.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde::Serialize;
 
 use crate::clock::Clock;
-use crate::dispatch::filter::Verdict;
+use crate::dispatch::event::{Loader, OutgoingEvent};
+use crate::dispatch::prepare::{self, Occasion, Unsent, prepare};
 use crate::dispatch::route;
-use crate::dispatch::shape::Shape;
-use crate::outbox::contract::stored::StoredContract;
-use crate::outbox::template::{Scope, VARIABLES};
+use crate::document::Document;
+use crate::envelope::Envelope;
+use crate::outbox::template::VARIABLES;
+use crate::tables::endpoints;
 use crate::tables::events::{self, RoutedEvent};
-use crate::tables::{contracts, endpoints};
 use crate::text::excerpt;
 use crate::transport::masked_request;
 use crate::{Endpoint, Error, Result, Store, json, pattern};
@@ -85,11 +85,11 @@ impl Store {
     }
 
     fn preview_under_contract(&self, endpoint: &Endpoint, event: RoutedEvent, target: Option<&str>) -> Result<Preview> {
-        let contract = self.read(|connection| contracts::find(connection, &event.event_type))?;
+        let event = self.read(|connection| Loader::default().with_contract(connection, event))?;
         let stored = self.read(|connection| endpoints::settings(connection, &endpoint.name))?;
         // What it leaves out may stay as the file has it.
         let endpoint = Endpoint::from_stored(&endpoint.name, &endpoint.merge(stored.as_deref())?.json);
-        preview(&endpoint, event, target, contract.map(StoredContract::new).as_ref())
+        preview(&endpoint, &event, target)
     }
 }
 
@@ -111,7 +111,7 @@ impl Endpoint {
     /// # Errors
     /// [`Error::Invalid`] if `json` is not JSON, or the endpoint's settings cannot work.
     pub fn preview(&self, json: &str) -> Result<Preview> {
-        preview(self, self.sample(json)?, None, None)
+        preview(self, &OutgoingEvent::new(self.sample(json)?), None)
     }
 
     fn sample(&self, json: &str) -> Result<RoutedEvent> {
@@ -120,44 +120,29 @@ impl Endpoint {
     }
 }
 
-fn preview(
-    endpoint: &Endpoint,
-    mut event: RoutedEvent,
-    target: Option<&str>,
-    contract: Option<&StoredContract>,
-) -> Result<Preview> {
+fn preview(endpoint: &Endpoint, event: &OutgoingEvent, target: Option<&str>) -> Result<Preview> {
     let mut endpoint = endpoint.clone();
     let checked = endpoint.settings.read_templates().and_then(|()| endpoint.settings.check());
     checked.map_err(|error| error.within(endpoint.label()))?;
-    let settings = &endpoint.settings;
+    let (settings, envelope) = (&endpoint.settings, &event.row.envelope);
     let about = Preview {
         endpoint: endpoint.name.clone(),
-        event: event.id.clone(),
-        event_type: event.event_type.clone(),
+        event: envelope.id.clone(),
+        event_type: envelope.event_type.clone(),
         ..Preview::default()
     };
     let unsent = |reason| Ok(Preview { reason: Some(reason), ..about.clone() });
     match target {
         Some(target) if target != endpoint.name => return unsent(format!("it is for the endpoint {target} alone")),
-        None if !pattern::matches_any(&settings.types, &event.event_type) => {
+        None if !pattern::matches_any(&settings.types, &envelope.event_type) => {
             return unsent(format!("the endpoint's types are {:?}", settings.types));
         }
         _ => {}
     }
-    let breach = event.broken_rule(contract);
-    if let Err(reason) = event.withhold(contract.map(|contract| contract.row.personal.as_slice()), settings) {
-        return Ok(Preview { quarantined: true, reason: Some(reason), ..about });
-    }
-    match settings.when.as_deref().map(|when| (when, Verdict::on(when, &Scope::new(&event)))) {
-        Some((when, Verdict::Filtered)) => return unsent(format!("it is filtered, since `{}` is false", when.trim())),
-        Some((_, Verdict::Fails(reason))) => return Ok(Preview { quarantined: true, reason: Some(reason), ..about }),
-        Some((_, Verdict::Passes)) | None => {}
-    }
-    let obeyed = event.obey(contract, breach.as_deref(), settings);
-    let rendered = obeyed.and_then(|()| event.render(&Shape::current(settings)));
-    Ok(match rendered.and_then(|delivery| Ok((masked_request(&endpoint, &delivery)?, delivery.body))) {
+    let about = Preview { passes: prepare::filter(event, settings).is_ok(), ..about.clone() };
+    let prepared = prepare(event, &endpoint, Occasion::Trial);
+    Ok(match prepared.and_then(|delivery| Ok((masked_request(&endpoint, &delivery)?, delivery.body))) {
         Ok((request, body)) => Preview {
-            passes: true,
             body: (request.method.as_deref() != Some("GET"))
                 .then(|| request.text.unwrap_or_else(|| String::from_utf8_lossy(&body).into_owned())),
             method: request.method,
@@ -165,28 +150,12 @@ fn preview(
             headers: request.headers,
             ..about
         },
-        Err(reason) => Preview { passes: true, quarantined: true, reason: Some(reason), ..about },
+        Err(Unsent::Quarantined(reason)) => Preview { quarantined: true, reason: Some(reason.text), ..about },
+        Err(Unsent::Waits { .. }) => unsent("it would wait".to_owned())?,
+        Err(Unsent::Filtered) => {
+            unsent(format!("it is filtered, since `{}` is false", settings.when.as_deref().unwrap_or_default().trim()))?
+        }
     })
-}
-
-#[derive(Default, Deserialize)]
-struct Envelope {
-    id: Option<String>,
-    r#type: Option<String>,
-    version: Option<u32>,
-    timestamp: Option<String>,
-    origin: Option<String>,
-    aggregate: Option<Aggregate>,
-    sequence: Option<u64>,
-    correlation_id: Option<String>,
-    correction: Option<bool>,
-}
-
-#[derive(Deserialize)]
-struct Aggregate {
-    r#type: String,
-    /// Text or a number.
-    id: serde_json::Value,
 }
 
 fn sample(json: &str, own_type: String) -> Result<RoutedEvent> {
@@ -194,28 +163,29 @@ fn sample(json: &str, own_type: String) -> Result<RoutedEvent> {
     if let Some(flaw) = json::flaw(json) {
         return Err(Error::invalid(format!("the event is not JSON: {flaw}"), hint));
     }
-    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).unwrap_or_default();
-    let data = fields.get("data").filter(|_| fields.keys().all(|name| VARIABLES.contains(&name.as_str())));
-    let envelope: Envelope = data
-        .map_or(Ok(Envelope::default()), |_| serde_json::from_str(json))
-        .map_err(|error| Error::invalid(format!("the event has `data`, and is no envelope: {error}"), hint))?;
-    let created_at = envelope.timestamp.map(|time| time.parse::<jiff::Timestamp>()).transpose().map_err(|_| {
+    let is_envelope =
+        |it: &Document<'_>| it.field("data").is_some() && it.names().all(|name| VARIABLES.contains(&name));
+    let given = Document::parse(json.as_bytes()).ok().filter(is_envelope).unwrap_or_default();
+    let unfit =
+        |name| Error::invalid(format!("the event has `data`, and is no envelope: its {name} does not fit"), hint);
+    let is_set = |name| given.field(name).is_some_and(|value| value != "null");
+    let text = |path: &[&'static str]| is_set(path[0]).then(|| given.text_at(path).ok_or(unfit(path[0]))).transpose();
+    let number = |name| text(&[name])?.map(|text| text.parse::<u32>().map_err(|_| unfit(name))).transpose();
+    let created_at = text(&["timestamp"])?.map(|time| time.parse::<jiff::Timestamp>()).transpose().map_err(|_| {
         Error::invalid("the event's timestamp is not a time with its zone", "write it as 2027-01-15T08:00:00Z")
     })?;
-    let aggregate = (envelope.aggregate)
-        .map(|Aggregate { r#type, id }| (r#type, id.as_str().map_or_else(|| id.to_string(), str::to_owned)));
-    Ok(RoutedEvent {
-        id: envelope.id.unwrap_or_else(|| SAMPLE_ID.to_owned()),
-        event_type: envelope.r#type.unwrap_or(own_type),
-        sequence: envelope.sequence.or(aggregate.as_ref().map(|_| 1)),
-        aggregate,
+    let aggregate = text(&["aggregate", "type"])?.zip(text(&["aggregate", "id"])?);
+    let envelope = Envelope {
+        id: text(&["id"])?.unwrap_or_else(|| SAMPLE_ID.to_owned()),
+        event_type: text(&["type"])?.unwrap_or(own_type),
+        version: number("version")?.unwrap_or(1),
         created_at: created_at.map_or_else(|| Clock::system().now(), |time| time.as_millisecond()),
-        version: envelope.version.unwrap_or(1),
-        origin: envelope.origin.unwrap_or_else(|| SAMPLE_ID.to_owned()),
-        correlation_id: envelope.correlation_id,
-        is_correction: envelope.correction.unwrap_or(false),
-        traceparent: None,
-        forwarded: None,
-        payload: Some(data.map_or(json, |data| data.get()).as_bytes().to_vec().into()),
-    })
+        origin: text(&["origin"])?.unwrap_or_else(|| SAMPLE_ID.to_owned()),
+        sequence: number("sequence")?.or(aggregate.as_ref().map(|_| 1)).map(i64::from),
+        aggregate,
+        is_correction: given.field("correction") == Some("true"),
+        correlation_id: text(&["correlation_id"])?,
+    };
+    let payload = given.field("data").unwrap_or(json).as_bytes().to_vec();
+    Ok(RoutedEvent { envelope, payload: Some(payload.into()), ..RoutedEvent::default() })
 }

@@ -109,9 +109,7 @@ fn append(connection: &Connection, event: &Event, now: Millis, random: &Random) 
 fn insert(connection: &Connection, event: &Event, id: &str, now: Millis) -> Result<()> {
     let (payload, forwarded): (&dyn ToSql, _) = match &event.payload {
         Payload::Json(text) | Payload::Unwritable(text) => (text, None),
-        Payload::Forwarded { body, content_type, headers } => {
-            (body, Some((content_type.as_str(), serde_json::json!(headers).to_string())))
-        }
+        Payload::Forwarded(body, forwarded) => (body, Some(forwarded)),
     };
     let new = NewEvent {
         id,

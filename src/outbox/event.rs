@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::tables::forwarded::Forwarded;
+
 /// Declares once which event a serde type is the payload of, for [`Event::of`] and for typed handlers.
 ///
 /// ```
@@ -53,7 +55,7 @@ pub(crate) enum Payload {
     /// Why the value could not be written as JSON.
     Unwritable(String),
     /// A received message's bytes, which go out as they came and are bound by no payload rule.
-    Forwarded { body: Vec<u8>, content_type: String, headers: Vec<(String, String)> },
+    Forwarded(Vec<u8>, Forwarded),
 }
 
 impl Event {

@@ -129,7 +129,7 @@ pub(super) fn check(connection: &Connection, event: &Event) -> Result<()> {
         Payload::Unwritable(cause) => {
             Err(Error::refused(format!("the payload is not JSON: {cause}"), "use a value that serde_json can write"))
         }
-        Payload::Forwarded { .. } => Ok(()),
+        Payload::Forwarded(..) => Ok(()),
     }
 }
 

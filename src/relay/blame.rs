@@ -6,13 +6,13 @@ use http::header::{DATE, RETRY_AFTER};
 use http::{HeaderMap, Response};
 
 use crate::clock::{self, Millis};
+use crate::limits;
 use crate::outbox::endpoint::Settings;
 use crate::probe::planted_bug;
 use crate::tables::attempts::{Blame, StatusKind};
 pub(super) use crate::transport::attempt::Attempt;
 use crate::transport::attempt::ForInbox;
 use crate::transport::{Answer, Outcome};
-use crate::{limits, text};
 
 /// `EX_DATAERR` and `EX_TEMPFAIL` of `sysexits.h`.
 const BAD_EVENT: u16 = 65;
@@ -20,18 +20,7 @@ const TRY_LATER: u16 = 75;
 
 impl Attempt {
     pub(crate) fn judge(settings: &Settings, outcome: Outcome, at: Millis, took: Millis) -> Self {
-        let plain = |blame, excerpt: &[u8]| Self {
-            at,
-            took,
-            blame,
-            status: None,
-            status_kind: StatusKind::Plain,
-            excerpt: text::excerpt(excerpt),
-            retry_after: None,
-            may_have_acted: matches!(blame, Blame::Accepted | Blame::Unknown | Blame::LikelyEvent),
-            unclear: None,
-            for_inbox: None,
-        };
+        let plain = |blame, excerpt: &[u8]| Self::plain(at, took, blame, excerpt);
         let accepted = |for_inbox| Self { for_inbox, ..plain(Blame::Accepted, b"") };
         let answered = |response: Response<Vec<u8>>, is_whole| {
             let code = response.status().as_u16();

@@ -6,18 +6,21 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
-use super::job::{Job, NextState, Settlement};
+use super::job::Job;
 use super::lease::{ClaimTime, LeaseWatch};
 use super::read_ahead::{ReadAhead, Share};
 use super::schedule::ClockReading;
 use super::sender::Senders;
-use super::{fetch, release, settle};
+use super::{endpoints, fetch};
 use crate::clock::{self, Millis};
+use crate::dispatch::release;
+use crate::dispatch::settle::{NextState, Settlement, settle};
 use crate::probe::planted_bug;
 use crate::store::{Store, Tx};
+use crate::tables::attempts::Blame;
 use crate::tables::deliveries::{self, DeliveryKey};
 use crate::tables::leases::{self, Health};
-use crate::{Endpoint, Result, Transport, limits, transport};
+use crate::{Actor, Endpoint, Result, Transport, limits, transport};
 
 pub(super) struct EndpointWorker {
     number: i64,
@@ -147,11 +150,11 @@ impl EndpointWorker {
         if self.unsettled.len() > limits::LATE_SETTLEMENTS {
             return Ok(false);
         }
-        for Settlement { job, attempt, next } in &self.unsettled {
+        for Settlement { delivery, attempt, next, .. } in &self.unsettled {
             let has_reply = attempt.as_ref().is_some_and(|attempt| attempt.for_inbox.is_some());
             if has_reply
                 || !matches!(next, NextState::Delivered { ends_outage: false })
-                || job.lane.map_or(Ok(false), |lane| deliveries::shares_lane(connection, job.key, lane))?
+                || delivery.lane.map_or(Ok(false), |lane| deliveries::shares_lane(connection, delivery.key, lane))?
             {
                 return Ok(false);
             }
@@ -191,7 +194,12 @@ impl EndpointWorker {
             );
             return Ok(LeaseChange::Ended);
         }
-        settle::batch(tx, self.number, &endpoint, &self.unsettled)?;
+        settle(tx, &endpoint, &self.unsettled)?;
+        if self.unsettled.iter().flat_map(|it| &it.attempt).any(|attempt| attempt.blame == Blame::Gone)
+            && endpoints::pause(tx, self.number, &endpoint.name, &Actor::new("relay").because("it answered 410 Gone"))?
+        {
+            tracing::error!(endpoint = endpoint.name, "paused after 410 Gone; its events wait in the file");
+        }
         if self.should_release(policy) || self.taken.is_empty() && !self.has_work {
             leases::release(tx, self.number, token)?;
             return Ok(LeaseChange::Ended);
@@ -224,7 +232,7 @@ impl EndpointWorker {
 
     fn forget_unsettled(&mut self) {
         for settlement in self.unsettled.drain(..) {
-            self.taken.remove(&settlement.job.key);
+            self.taken.remove(&settlement.delivery.key);
         }
     }
 
@@ -263,13 +271,13 @@ impl EndpointWorker {
         if !jobs.is_empty() && self.senders.lock().schedule.endpoint.settings.stamps_requests() {
             jobs = store.write_in_background(|tx| {
                 let mut jobs = self.fetch(tx, time, share, read_ahead)?;
-                jobs.iter_mut().try_for_each(|job| fetch::stamp(tx, job, tx.now()))?;
+                jobs.iter_mut().try_for_each(|job| fetch::stamp(tx, &mut job.delivery, tx.now()))?;
                 Ok(jobs)
             })?;
         }
-        let jobs = release::uncancelled(store, connection, jobs)?;
+        release::due_timers(store, jobs.iter_mut().map(|job| (&job.delivery, &mut job.event)))?;
         planted_bug!(SettleBeforeSending => crate::internals::settle_unsent(store, &jobs)?);
-        self.taken.extend(jobs.iter().map(|job| job.key));
+        self.taken.extend(jobs.iter().map(|job| job.delivery.key));
         self.senders.lock().schedule.enqueue(jobs);
         Ok(())
     }

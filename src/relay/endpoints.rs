@@ -1,7 +1,6 @@
 //! Adding, changing, pausing and removing endpoints. Each change reaches running relays.
 
-use super::local;
-use crate::dispatch::route;
+use crate::dispatch::{local, route};
 use crate::outbox::endpoint::{Endpoint, Merged, stored};
 use crate::store::{Actor, Store, Tx};
 use crate::tables::deliveries::{self, DeliveryState};

@@ -272,7 +272,7 @@ impl Engine {
             }
         }
         self.endpoints = endpoints;
-        // A payload may have been erased.
+        // A payload may have been erased, or a contract changed.
         self.read_ahead = ReadAhead::default();
         self.workers.values().for_each(|worker| worker.senders.lock().schedule.start_over());
         self.recheck_all();

@@ -10,7 +10,7 @@ use super::read_ahead::ReadAhead;
 use super::schedule::Demand;
 use crate::Result;
 use crate::clock::Millis;
-use crate::dispatch::shape::Shapes;
+use crate::dispatch::event::Loader;
 use crate::store::Tx;
 use crate::tables::deliveries::{self, DeliveryKey};
 use crate::tables::due::{self, DueDelivery, Search};
@@ -24,7 +24,7 @@ pub(super) fn due(
     taken: &HashSet<DeliveryKey>,
     read_ahead: &mut ReadAhead,
 ) -> Result<Vec<Job>> {
-    let mut shapes = Shapes::default();
+    let mut loader = Loader::default();
     let (mut jobs, mut bytes, mut found) = (Vec::new(), 0, HashSet::new());
     for (is_replay, most, free_slots) in
         [(false, demand.jobs, demand.free_slots), (true, demand.jobs.min(demand.replays), demand.free_replay_slots)]
@@ -41,25 +41,17 @@ pub(super) fn due(
                 return Ok(jobs.is_empty());
             }
             due::scan(connection, queue, search, |delivery| {
-                let DueDelivery { key, flow, format, template, lane, since, progress } = delivery;
-                if !taken.contains(&key) && found.insert(key) {
-                    let event = read_ahead.load(connection, key.event)?;
-                    bytes += event.payload_bytes();
+                if !taken.contains(&delivery.key) && found.insert(delivery.key) {
+                    let event = read_ahead.load(connection, &mut loader, delivery.key.event)?;
+                    bytes += event.row.payload_bytes();
                     jobs.push(Box::new(ClaimedDelivery {
-                        key,
-                        flow,
-                        shape: shapes.get(connection, format, template)?,
-                        lane,
-                        since,
-                        progress,
-                        stamped: false,
+                        delivery,
+                        event,
+                        shape: loader.shape(connection, delivery.format, delivery.template)?,
                         is_retry: matches!(search, Search::Retries(_)),
                         fetched_in_doubt: demand.doubt.is_some(),
                         is_probe: false,
-                        contract: read_ahead.contract(connection, &event.event_type)?,
-                        breach: None,
-                        event,
-                        rendered: None,
+                        prepared: None,
                     }));
                 }
                 Ok(jobs.len() < until && wants_more(jobs.len(), bytes))
@@ -97,10 +89,10 @@ fn sample(turn: u64, (oldest, newest): (i64, i64)) -> Search {
 }
 
 /// Records, before the request leaves, when the receiver may first have seen it.
-pub(super) fn stamp(tx: &Tx<'_>, job: &mut Job, now: Millis) -> Result<()> {
-    if job.progress.first_sent_at.is_none() {
-        deliveries::set_first_sent(tx, job.key, now)?;
-        (job.progress.first_sent_at, job.stamped) = (Some(now), true);
+pub(super) fn stamp(tx: &Tx<'_>, delivery: &mut DueDelivery, now: Millis) -> Result<()> {
+    if delivery.progress.first_sent_at.is_none() {
+        deliveries::set_first_sent(tx, delivery.key, now)?;
+        (delivery.progress.first_sent_at, delivery.stamped) = (Some(now), true);
     }
     Ok(())
 }

@@ -13,13 +13,9 @@ mod fetch;
 mod handle;
 pub(crate) mod job;
 mod lease;
-mod local;
 mod pool;
 mod read_ahead;
-mod release;
-mod reply;
 mod schedule;
 pub(crate) mod sender;
-mod settle;
 
 pub use self::handle::{Relay, RelayBuilder};

@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use rusqlite::Connection;
 
-use crate::outbox::contract::stored::{self, StoredContract, StoredContracts};
-use crate::tables::events::{self, RoutedEvent};
+use crate::dispatch::event::{Loader, OutgoingEvent};
 use crate::{Result, limits};
 
 #[derive(Default)]
@@ -18,9 +17,7 @@ pub(super) struct ReadAhead {
     succeeding: usize,
     counted: usize,
     /// By position.
-    events: HashMap<i64, RoutedEvent>,
-    /// Read on first use. A change to them makes the relay start a new `ReadAhead`.
-    contracts: Option<StoredContracts>,
+    events: HashMap<i64, OutgoingEvent>,
 }
 
 /// The most that one endpoint may have queued.
@@ -34,7 +31,7 @@ impl ReadAhead {
     /// Also forgets the events that no endpoint has queued any more.
     pub(super) fn share_among(&mut self, endpoints: usize) {
         (self.endpoints, self.succeeding) = (endpoints, std::mem::take(&mut self.counted));
-        self.events.retain(|_, event| event.payload.as_ref().is_some_and(|payload| Arc::strong_count(payload) > 1));
+        self.events.retain(|_, event| event.row.payload.as_ref().is_some_and(|payload| Arc::strong_count(payload) > 1));
     }
 
     pub(super) fn count_succeeding(&mut self) {
@@ -47,25 +44,18 @@ impl ReadAhead {
         Share { jobs: limits::PREFETCH_SHARED / endpoints, bytes: limits::BODY_BYTES / endpoints }
     }
 
-    pub(super) fn contract(
+    pub(super) fn load(
         &mut self,
         connection: &Connection,
-        event_type: &str,
-    ) -> Result<Option<Arc<StoredContract>>> {
-        let contracts = match &mut self.contracts {
-            Some(known) => known,
-            unknown => unknown.insert(stored::load(connection)?),
-        };
-        Ok(contracts.get(event_type).cloned())
-    }
-
-    pub(super) fn load(&mut self, connection: &Connection, position: i64) -> Result<RoutedEvent> {
+        loader: &mut Loader,
+        position: i64,
+    ) -> Result<OutgoingEvent> {
         if self.endpoints < 2 {
-            return events::load(connection, position);
+            return loader.event(connection, position);
         }
         Ok(match self.events.entry(position) {
             Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(unknown) => unknown.insert(events::load(connection, position)?).clone(),
+            Entry::Vacant(unknown) => unknown.insert(loader.event(connection, position)?).clone(),
         })
     }
 }

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::breaker::{Allowed, Breaker, backoff};
-use super::job::{Job, NextState, Settlement};
+use super::job::Job;
 use super::read_ahead::Share;
 use crate::clock::{self, Clock, Millis};
+use crate::dispatch::prepare::past_window;
+use crate::dispatch::settle::{NextState, Settlement};
 use crate::duration::Period;
 use crate::limits;
 use crate::outbox::endpoint::Endpoint;
@@ -160,11 +162,11 @@ impl Schedule {
         for job in jobs {
             // The endpoint may have come into doubt while these were being read.
             if self.is_gone || self.breaker.is_in_doubt() && !job.fetched_in_doubt {
-                self.leave_unsent(job, NextState::Withdrawn);
+                self.leave_unsent(job, NextState::Unchanged);
                 continue;
             }
-            self.queued_bytes += job.event.payload_bytes();
-            if job.key.replay == 0 { self.live.push_back(job) } else { self.replays.push_back(job) }
+            self.queued_bytes += job.event.row.payload_bytes();
+            if job.is_replay() { self.replays.push_back(job) } else { self.live.push_back(job) }
         }
     }
 
@@ -179,7 +181,7 @@ impl Schedule {
         self.queued_bytes = 0;
         self.withdrawals += 1;
         for job in mem::take(&mut self.live).into_iter().chain(mem::take(&mut self.replays)) {
-            self.leave_unsent(job, NextState::Withdrawn);
+            self.leave_unsent(job, NextState::Unchanged);
         }
     }
 
@@ -206,18 +208,15 @@ impl Schedule {
             // Replays use what live events leave, and never more than half of the slots.
             let replay_fits = self.replays_in_flight < (concurrency / 2).max(1);
             let mut job = self.live.pop_front().or_else(|| replay_fits.then(|| self.replays.pop_front())?)?;
-            self.queued_bytes -= job.event.payload_bytes();
+            self.queued_bytes -= job.event.row.payload_bytes();
             job.is_probe = !self.breaker.allowed().covers(job.is_retry);
-            let is_barred = job.is_probe && !self.is_probe_due(time);
-            if let Some(next) =
-                is_barred.then_some(NextState::Withdrawn).or_else(|| self.reason_not_to_send(&job, time.now))
-            {
-                self.leave_unsent(job, next);
+            if job.is_probe && !self.is_probe_due(time) {
+                self.leave_unsent(job, NextState::Unchanged);
                 continue;
             }
             self.in_flight += 1;
             self.last_was_retry = job.is_retry;
-            self.replays_in_flight += usize::from(job.key.replay > 0);
+            self.replays_in_flight += usize::from(job.is_replay());
             if let Some(rate) = self.endpoint.settings.rate_limit {
                 self.next_request = time.elapsed + rate.per / rate.count;
             }
@@ -225,45 +224,39 @@ impl Schedule {
         }
     }
 
-    fn reason_not_to_send(&self, job: &Job, now: Millis) -> Option<NextState> {
-        // A delayed event can become due early if the clock stepped back and was then corrected. It waits out the rest.
-        if job.progress.attempts == 0 && (job.event.created_at..job.since).contains(&now) && job.key.replay == 0 {
-            return Some(NextState::Waits { from: now, wait: job.since - now });
-        }
-        let settings = &self.endpoint.settings;
-        let Period(window) = settings.idempotency_window?;
-        let age = now - job.progress.first_sent_at.filter(|_| !job.stamped)?;
-        // The window must outlast the request too. A negative age means that the clock stepped back: the age is unknown.
-        let longest = clock::millis(window - settings.timeout().min(window / 10));
-        let is_within = !window.is_zero() && (-clock::millis(limits::CLOCK_STEP)..longest).contains(&age);
-        (!is_within).then(|| outcome_unknown(window))
+    fn leave_unsent(&mut self, mut job: Job, next: NextState) {
+        job.delivery.progress.first_sent_at.take_if(|_| job.delivery.stamped);
+        self.settlements.push(job.settlement(None, next));
     }
 
-    fn leave_unsent(&mut self, mut job: Job, next: NextState) {
-        job.progress.first_sent_at.take_if(|_| job.stamped);
-        job.event.drop_payload();
-        self.settlements.push(Settlement { job, attempt: None, next });
+    fn free_slot(&mut self, job: &Job) {
+        self.in_flight -= 1;
+        self.replays_in_flight -= usize::from(job.is_replay());
+    }
+
+    /// Ends a job that was taken and then made no request.
+    pub(crate) fn finish_unsent(&mut self, job: Job, next: NextState) {
+        self.free_slot(&job);
+        self.leave_unsent(job, next);
     }
 
     /// Undoes [`take`](Self::take) for a request that counts against nobody. It has used its place in the rate limit.
     pub(crate) fn put_back(&mut self, job: Job, withdrawals: u64, not_before: Duration) {
-        self.in_flight -= 1;
-        self.replays_in_flight -= usize::from(job.key.replay > 0);
+        self.free_slot(&job);
         self.next_request = self.next_request.max(not_before);
         // Whatever emptied the queue while it was in flight, such as a pause or a skip, applies to it too.
         if withdrawals != self.withdrawals {
-            return self.leave_unsent(job, NextState::Withdrawn);
+            return self.leave_unsent(job, NextState::Unchanged);
         }
-        self.queued_bytes += job.event.payload_bytes();
-        if job.key.replay == 0 { self.live.push_front(job) } else { self.replays.push_front(job) }
+        self.queued_bytes += job.event.row.payload_bytes();
+        if job.is_replay() { self.replays.push_front(job) } else { self.live.push_front(job) }
     }
 
     pub(crate) fn finish(&mut self, mut job: Job, attempt: Attempt, time: ClockReading, random: &Random) {
-        self.in_flight -= 1;
-        self.replays_in_flight -= usize::from(job.key.replay > 0);
-        job.progress.attempts += 1;
-        if self.endpoint.settings.stamp_marks_flight() || job.stamped && !attempt.may_have_acted {
-            job.progress.first_sent_at = None;
+        self.free_slot(&job);
+        job.delivery.progress.attempts += 1;
+        if self.endpoint.settings.stamp_marks_flight() || job.delivery.stamped && !attempt.may_have_acted {
+            job.delivery.progress.first_sent_at = None;
         }
         let next = match attempt.blame {
             Blame::Accepted => {
@@ -277,11 +270,11 @@ impl Schedule {
             Blame::Gone => {
                 self.is_gone = true;
                 self.withdraw();
-                NextState::EndpointGone
+                NextState::Unchanged
             }
             Blame::Endpoint | Blame::Unknown | Blame::LikelyEvent => self.fail(&mut job, &attempt, time, random),
         };
-        self.settlements.push(Settlement { job, attempt: Some(attempt), next });
+        self.settlements.push(job.settlement(Some(attempt), next));
     }
 
     fn fail(&mut self, job: &mut Job, attempt: &Attempt, time: ClockReading, random: &Random) -> NextState {
@@ -290,9 +283,9 @@ impl Schedule {
             return NextState::Quarantined(Cause::OutcomeUnknown.because(attempt.cause()));
         }
         if attempt.may_have_acted && self.endpoint.settings.never_repeats() {
-            return outcome_unknown(Duration::ZERO);
+            return NextState::Quarantined(past_window(Duration::ZERO));
         }
-        let progress = &mut job.progress;
+        let progress = &mut job.delivery.progress;
         let wait = if spends {
             let Some(Period(wait)) = self.endpoint.settings.retry.get(progress.spent as usize) else {
                 return NextState::Quarantined(Cause::Failed.because(format!("out of retries: {}", attempt.cause())));
@@ -314,7 +307,7 @@ impl Schedule {
     /// Slows the endpoint down as far as the failure calls for. Returns whether it spends one of the event's attempts.
     fn tell_breaker(&mut self, job: &mut Job, attempt: &Attempt, time: ClockReading, random: &Random) -> bool {
         let (was_in_doubt, was_away) = (self.breaker.is_in_doubt(), self.breaker.health.away_since.is_some());
-        let spends = self.breaker.fail(&mut job.progress, job.is_retry, attempt, &self.endpoint.settings);
+        let spends = self.breaker.fail(&mut job.delivery.progress, job.is_retry, attempt, &self.endpoint.settings);
         let is_away = self.breaker.health.away_since.is_some();
         if is_away && !was_away {
             tracing::warn!(endpoint = self.endpoint.name, cause = attempt.cause(), "away; its events wait in the file");
@@ -327,7 +320,7 @@ impl Schedule {
                 self.withdraw();
             }
         }
-        let holds_endpoint = attempt.blame == Blame::Endpoint && (is_away || !job.progress.suspect);
+        let holds_endpoint = attempt.blame == Blame::Endpoint && (is_away || !job.delivery.progress.suspect);
         if let Some(asked) = attempt.retry_after.filter(|_| holds_endpoint) {
             self.next_request = self.next_request.max(time.elapsed + asked);
             self.withdraw();
@@ -347,12 +340,4 @@ impl Schedule {
     pub(crate) fn take_settlements(&mut self) -> Vec<Settlement> {
         mem::take(&mut self.settlements)
     }
-}
-
-fn outcome_unknown(window: Duration) -> NextState {
-    let memory = match window {
-        Duration::ZERO => "would not know a repeat".to_owned(),
-        _ => format!("forgets its key after {}", Period(window)),
-    };
-    NextState::Quarantined(Cause::OutcomeUnknown.because(format!("the receiver may have acted on it, and {memory}")))
 }

@@ -10,6 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::admission::Usage;
 use super::job::Job;
 use super::schedule::{ClockReading, Schedule};
+use crate::dispatch::prepare::{Occasion, Unsent, check_time, prepare};
 use crate::outbox::endpoint::Endpoint;
 use crate::probe::planted_bug;
 use crate::store::Store;
@@ -43,6 +44,7 @@ pub(crate) struct InFlight {
 /// A request that is over, and whose outcome the schedule does not have yet.
 pub(crate) enum Finished {
     Attempted(Job, Attempt),
+    Unsent(Job, Unsent),
     Deferred { job: Job, deferral: Deferral, withdrawals: u64 },
 }
 
@@ -83,6 +85,7 @@ impl SenderState {
         let time = ClockReading::of(store.clock());
         match finished {
             Finished::Attempted(job, attempt) => self.schedule.finish(job, attempt, time, store.random()),
+            Finished::Unsent(job, unsent) => self.schedule.finish_unsent(job, unsent.into()),
             Finished::Deferred { mut job, deferral, withdrawals } => {
                 let not_before = match deferral {
                     Deferral::Shortage(cause) => {
@@ -93,7 +96,7 @@ impl SenderState {
                     Deferral::Resend => {
                         // The first request has started the idempotency window, whatever becomes of the second.
                         // With a window of zero, only a refusal leads here.
-                        job.stamped &= self.schedule.endpoint.settings.never_repeats();
+                        job.delivery.stamped &= self.schedule.endpoint.settings.never_repeats();
                         time.elapsed
                     }
                 };
@@ -123,13 +126,13 @@ impl Finished {
 impl InFlight {
     /// About how much memory its body takes.
     pub(super) fn bytes(&self) -> usize {
-        self.job.rendered.as_ref().map_or_else(|| self.job.event.payload_bytes(), |delivery| delivery.body.len())
+        self.job.prepared.as_ref().map_or_else(|| self.job.event.row.payload_bytes(), |delivery| delivery.body.len())
     }
 
     pub(crate) fn send(self, store: &Store) -> Finished {
         let Self { mut job, endpoint, transport, withdrawals } = self;
-        planted_bug!(RestampEachAttempt => job.event.created_at = store.now());
-        let (number, event) = (job.progress.attempts + 1, &job.event);
+        planted_bug!(RestampEachAttempt => job.event.row.envelope.created_at = store.now());
+        let (number, event) = (job.delivery.progress.attempts + 1, &job.event.row.envelope);
         let aggregate = || event.aggregate.as_ref().map(|(kind, id)| format!("{kind}/{id}"));
         let _span = tracing::debug_span!(
             "attempt",
@@ -140,11 +143,16 @@ impl InFlight {
         )
         .entered();
         let started = ClockReading::of(store.clock());
-        let was_deferred = job.rendered.is_some();
-        let rendered = job.rendered.take().map_or_else(|| job.render(&endpoint.settings), |delivery| Ok(*delivery));
-        let has_old_stamp = job.progress.first_sent_at.is_some() && !job.stamped;
-        let outcome = match rendered {
-            Err(reason) => Outcome::Rejected(reason),
+        let was_deferred = job.prepared.is_some();
+        let (delivery, shape, now) = (&job.delivery, &job.shape, started.now);
+        let prepared = match job.prepared.take() {
+            Some(request) => check_time(&job.event, delivery, &endpoint.settings, now).map(|()| *request),
+            None => prepare(&job.event, &endpoint, Occasion::Due { delivery, shape, now }),
+        };
+        job.event.row.payload = None;
+        let has_old_stamp = job.delivery.progress.first_sent_at.is_some() && !job.delivery.stamped;
+        let outcome = match prepared {
+            Err(unsent) => return Finished::Unsent(job, unsent),
             // Otherwise a command that restarts or kills its relay would run without end.
             Ok(_) if has_old_stamp && endpoint.settings.stamp_marks_flight() => {
                 Outcome::Unknown("its relay stopped while it was under way".to_owned())
@@ -156,7 +164,7 @@ impl InFlight {
                     Outcome::Unknown("a second request got no usable answer either".to_owned())
                 }
                 Ok(Outcome::Deferred(deferral)) => {
-                    job.rendered = Some(Box::new(delivery));
+                    job.prepared = Some(Box::new(delivery));
                     return Finished::Deferred { job, deferral, withdrawals };
                 }
                 Ok(outcome) => outcome,
@@ -168,9 +176,16 @@ impl InFlight {
         match attempt.blame {
             Blame::Accepted => tracing::debug!(status = attempt.status, took_ms = took, "delivered"),
             // A week's outage would otherwise fill the log.
-            _ if job.is_probe || job.progress.unspent > 0 => tracing::debug!(cause = attempt.cause(), "failed again"),
+            _ if job.is_probe || job.delivery.progress.unspent > 0 => {
+                tracing::debug!(cause = attempt.cause(), "failed again")
+            }
             _ => {
-                tracing::warn!(endpoint = endpoint.name, event = job.event.id, cause = attempt.cause(), "not delivered")
+                tracing::warn!(
+                    endpoint = endpoint.name,
+                    event = job.event.row.envelope.id,
+                    cause = attempt.cause(),
+                    "not delivered"
+                )
             }
         }
         Finished::Attempted(job, attempt)

@@ -7,8 +7,7 @@ use serde::de::{SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::Rejection;
-use crate::document::descend;
-use crate::{Error, Result, limits};
+use crate::{Error, Result, limits, path};
 
 #[derive(Clone, Debug)]
 pub(crate) struct EventList {
@@ -19,10 +18,10 @@ pub(crate) struct EventList {
 
 impl EventList {
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        let steps: Vec<_> = text.trim().split('.').map(str::to_owned).collect();
-        let mut paths = steps[1..].split(|step| step == "*").map(<[String]>::to_vec);
+        let steps = path::parse("body", text.trim());
+        let mut paths = steps.iter().flat_map(|steps| steps.split(|step| step == "*")).map(<[String]>::to_vec);
         let (to_list, within_item) = (paths.next().unwrap_or_default(), paths.next().unwrap_or_default());
-        if steps[0] != "body" || steps.iter().any(String::is_empty) || text.contains('|') || paths.next().is_some() {
+        if steps.is_none() || text.contains('|') || paths.next().is_some() {
             return Err(Error::invalid(
                 format!("each: {text:?} is not the place of a list"),
                 "name one field of the body, such as \"body.events\", or write \"body\" if all of it is the list",
@@ -37,12 +36,12 @@ impl EventList {
 
     /// Each event as it is written in `json`. `None` if there is no such list.
     pub(crate) fn events<'a>(&self, json: &'a [u8]) -> Result<Option<Vec<&'a str>>, Rejection> {
-        let list = str::from_utf8(json).ok().and_then(|json| descend(json.trim_start(), &self.to_list));
+        let list = str::from_utf8(json).ok().and_then(|json| path::find(json, &self.to_list));
         let Some(items) = list.and_then(first_items) else { return Ok(None) };
         if items.len() > limits::EVENTS_IN_REQUEST {
             return Err(Rejection::TooManyEvents { limit: limits::EVENTS_IN_REQUEST });
         }
-        Ok(items.into_iter().map(|item| descend(item, &self.within_item)).collect())
+        Ok(items.into_iter().map(|item| path::find(item, &self.within_item)).collect())
     }
 }
 

@@ -4,7 +4,7 @@
 use http::{HeaderMap, HeaderName};
 
 use crate::document::Document;
-use crate::{Error, Result, limits};
+use crate::{Error, Result, limits, path};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Location {
@@ -24,11 +24,9 @@ impl Location {
             return Ok(location);
         }
         for alternative in text.split('|').map(str::trim).filter(|alternative| !alternative.is_empty()) {
-            match alternative.split_once('.') {
-                Some(("header", name)) => location.headers.push(header_name(setting, name)?),
-                Some(("body", path)) if !path.split('.').any(str::is_empty) => {
-                    location.paths.push(path.split('.').map(str::to_owned).collect());
-                }
+            match (alternative.strip_prefix("header."), path::parse("body", alternative)) {
+                (Some(name), _) => location.headers.push(header_name(setting, name)?),
+                (_, Some(path)) if !path.is_empty() => location.paths.push(path),
                 _ => {
                     return Err(Error::invalid(
                         format!("{setting}: {alternative:?} is not a place in a request"),

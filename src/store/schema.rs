@@ -36,6 +36,7 @@ const FORMATS: &[&[&str]] = &[
         include_str!("../../schema/3/commands.sql"),
         include_str!("../../schema/3/operations.sql"),
         include_str!("../../schema/3/adyen.sql"),
+        include_str!("../../schema/3/forwarding.sql"),
         include_str!("../../schema/3/version.sql"),
     ],
 ];

@@ -36,6 +36,18 @@ pub(crate) struct ContractRow {
     pub(crate) schemas: BTreeMap<u32, Value>,
 }
 
+/// What a contract says of one event.
+#[derive(Clone)]
+pub(crate) enum Judgement {
+    #[cfg_attr(not(feature = "contracts"), expect(dead_code, reason = "only a schema can say so"))]
+    Fits,
+    /// The first rule that it breaks, in words that hold none of its values.
+    #[cfg_attr(not(feature = "contracts"), expect(dead_code, reason = "only a schema can say so"))]
+    Breaks(String),
+    #[cfg_attr(feature = "contracts", expect(dead_code, reason = "only a build that has no schemas says so"))]
+    Unchecked,
+}
+
 /// The breaches of one version of one type.
 pub(crate) struct BreachTotal {
     pub(crate) event_type: String,
@@ -71,7 +83,15 @@ pub(crate) fn find(connection: &Connection, event_type: &str) -> Result<Option<C
     Ok(select::first(connection, &format!("{CONTRACTS} WHERE type = ?1"), [event_type], readable)?.flatten())
 }
 
+/// All of a contract as one text, by which a process knows one that it has compiled.
+pub(crate) fn text(connection: &Connection, event_type: &str) -> Result<Option<String>> {
+    let sql =
+        "SELECT json_array(type, owner, on_breach) || personal || schemas FROM sealpost_contracts WHERE type = ?1";
+    select::first(connection, sql, [event_type], select::value)
+}
+
 /// The personal paths of a type, without the cost of reading its schemas. `None` if it has no contract.
+#[cfg(feature = "dashboard")]
 pub(crate) fn personal(connection: &Connection, event_type: &str) -> Result<Option<Vec<String>>> {
     let sql = "SELECT personal FROM sealpost_contracts WHERE type = ?1";
     Ok(select::first(connection, sql, [event_type], |row| Ok(json_column::<Vec<String>>(row, 0).ok()))?.flatten())
@@ -89,25 +109,19 @@ pub(crate) fn remove(tx: &Tx<'_>, event_type: &str) -> Result<bool> {
     Ok(tx.execute("DELETE FROM sealpost_contracts WHERE type = ?1", [event_type])? > 0)
 }
 
-/// Notes the rule that an event broke. It is counted once, however many endpoints and attempts find it.
-pub(crate) fn record_breach(tx: &Tx<'_>, event: i64, (event_type, version): (&str, u32), rule: &str) -> Result<()> {
-    let known = breach(tx, event)?;
-    if known.as_deref() != Some(rule) {
-        tx.prepare_cached("INSERT OR REPLACE INTO sealpost_breaches VALUES (?1, ?2)")?.execute((event, rule))?;
-    }
-    if known.is_none() {
-        tx.prepare_cached(
-            "INSERT INTO sealpost_breach_totals VALUES (?1, ?2, 1, ?3, ?4)
-             ON CONFLICT (type, version) DO UPDATE SET count = count + 1, last_at = ?3, last_rule = ?4",
-        )?
-        .execute((event_type, version, tx.now(), rule))?;
-    }
-    Ok(())
-}
-
-/// For an event that passes when it is judged again. The totals stay.
-pub(crate) fn clear_breach(tx: &Tx<'_>, event: i64) -> Result<()> {
-    Ok(tx.prepare_cached("DELETE FROM sealpost_breaches WHERE event = ?1")?.execute([event]).map(drop)?)
+/// A breach is counted once, however many endpoints and attempts find it. The totals stay if the event passes later.
+pub(crate) fn save_judgement(tx: &Tx<'_>, event: i64, judgement: &Judgement) -> Result<()> {
+    let Judgement::Breaks(rule) = judgement else {
+        return Ok(tx.prepare_cached("DELETE FROM sealpost_breaches WHERE event = ?1")?.execute([event]).map(drop)?);
+    };
+    tx.prepare_cached(
+        "INSERT INTO sealpost_breach_totals SELECT type, version, 1, ?3, ?2 FROM sealpost_events
+         WHERE position = ?1 AND NOT EXISTS (SELECT 1 FROM sealpost_breaches WHERE event = ?1)
+         ON CONFLICT (type, version) DO UPDATE SET count = count + 1, last_at = ?3, last_rule = ?2",
+    )?
+    .execute((event, rule, tx.now()))?;
+    let sql = "INSERT OR REPLACE INTO sealpost_breaches SELECT position, ?2 FROM sealpost_events WHERE position = ?1";
+    Ok(tx.prepare_cached(sql)?.execute((event, rule)).map(drop)?)
 }
 
 pub(crate) fn breach(connection: &Connection, event: i64) -> Result<Option<String>> {
@@ -140,24 +154,4 @@ pub(crate) fn seen(connection: &Connection, newest: usize, since: Millis) -> Res
 /// Each type that was ever routed, with the number of each endpoint that it went to.
 pub(crate) fn routed_types(connection: &Connection) -> Result<Vec<(String, i64)>> {
     select::all(connection, "SELECT DISTINCT type, endpoint FROM sealpost_flows", [], |row| row.try_into())
-}
-
-/// Gives `visit` the version, forwarded content type and payload of a type's events, newest first, until it returns
-/// false.
-pub(crate) fn each_payload(
-    connection: &Connection,
-    event_type: &str,
-    mut visit: impl FnMut(u32, Option<&str>, &[u8]) -> bool,
-) -> Result<()> {
-    let mut query = connection.prepare(
-        "SELECT version, content_type, payload FROM sealpost_events
-         WHERE type = ?1 AND payload IS NOT NULL ORDER BY position DESC",
-    )?;
-    let mut rows = query.query([event_type])?;
-    while let Some(row) = rows.next()? {
-        if !visit(row.get(0)?, row.get_ref(1)?.as_str().ok(), row.get_ref(2)?.as_bytes().unwrap_or_default()) {
-            break;
-        }
-    }
-    Ok(())
 }

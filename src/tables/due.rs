@@ -2,13 +2,14 @@
 //!
 //! All sending starts from here, so this is where the pause of all sending is enforced.
 
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::{Connection, OptionalExtension, Row};
 
 use super::deliveries::{AT_ONCE, BodyFormat, DeliveryKey, Progress, is_open};
 use super::pause;
 use crate::Result;
 use crate::clock::Millis;
 
+#[derive(Clone, Copy)]
 pub(crate) struct DueDelivery {
     pub(crate) key: DeliveryKey,
     pub(crate) flow: i64,
@@ -17,6 +18,23 @@ pub(crate) struct DueDelivery {
     pub(crate) lane: Option<i64>,
     pub(crate) since: Millis,
     pub(crate) progress: Progress,
+    /// Its sender has just set `first_sent_at`, which is cleared again if the receiver cannot have acted on the request.
+    pub(crate) stamped: bool,
+}
+
+/// The first columns of a query that [`DueDelivery::read`] reads.
+pub(super) const COLUMNS: &str = "event, endpoint, replay, flow, format, template, aggregate, since,
+    attempts, spent, unspent, accepted_mark, suspect, first_sent_at";
+
+impl DueDelivery {
+    pub(super) fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
+        let (event, endpoint, replay, flow, format, template, lane, since) = row.try_into()?;
+        let (attempts, spent, unspent) = (row.get(8)?, row.get(9)?, row.get(10)?);
+        let (accepted_mark, suspect, first_sent_at) = (row.get(11)?, row.get(12)?, row.get(13)?);
+        let progress = Progress { attempts, spent, unspent, accepted_mark, suspect, first_sent_at };
+        let key = DeliveryKey { event, endpoint, replay };
+        Ok(Self { key, flow, format, template, lane, since, progress, stamped: false })
+    }
 }
 
 /// Which due deliveries to read, and in what order. Each is one seek in the index, however long the backlog.
@@ -59,36 +77,10 @@ pub(crate) fn scan(
     };
     let sendable = sendable(connection)?;
     let mut query = connection.prepare_cached(&format!(
-        "SELECT event, replay, flow, format, template, aggregate, since,
-                attempts, spent, unspent, accepted_mark, suspect, first_sent_at
-         FROM {sendable} endpoint = +?1 AND (replay > 0) = +?2 AND {condition}"
+        "SELECT {COLUMNS} FROM {sendable} endpoint = +?1 AND (replay > 0) = +?2 AND {condition}"
     ))?;
-    for row in query.query_map((endpoint, is_replay, bound), |row| row.try_into())? {
-        let (
-            event,
-            replay,
-            flow,
-            format,
-            template,
-            lane,
-            since,
-            attempts,
-            spent,
-            unspent,
-            accepted_mark,
-            suspect,
-            first_sent_at,
-        ) = row?;
-        let progress = Progress { attempts, spent, unspent, accepted_mark, suspect, first_sent_at };
-        if !visit(DueDelivery {
-            key: DeliveryKey { event, endpoint, replay },
-            flow,
-            format,
-            template,
-            lane,
-            since,
-            progress,
-        })? {
+    for delivery in query.query_map((endpoint, is_replay, bound), DueDelivery::read)? {
+        if !visit(delivery?)? {
             break;
         }
     }

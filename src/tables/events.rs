@@ -1,12 +1,15 @@
 //! The log of events, and what routing adds to each: its origin, and its place in its aggregate's order.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use rusqlite::{Connection, OptionalExtension, ToSql};
 
-use super::{attempts, lossy_text};
+use super::forwarded::{DataIn, Forwarded};
+use super::{attempts, lossy_text, select};
 use crate::Result;
 use crate::clock::Millis;
+use crate::envelope::Envelope;
 use crate::store::Tx;
 
 pub(crate) struct NewEvent<'a> {
@@ -22,8 +25,7 @@ pub(crate) struct NewEvent<'a> {
     pub(crate) target: Option<&'a str>,
     pub(crate) in_order: bool,
     pub(crate) corrects: Option<i64>,
-    /// The content type and the headers of a forwarded message.
-    pub(crate) forwarded: Option<(&'a str, String)>,
+    pub(crate) forwarded: Option<&'a Forwarded>,
     pub(crate) payload: &'a dyn ToSql,
 }
 
@@ -55,42 +57,52 @@ pub(crate) struct Numbering {
 }
 
 /// An event with all that is needed to send it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct RoutedEvent {
-    pub(crate) id: String,
-    pub(crate) event_type: String,
-    pub(crate) aggregate: Option<(String, String)>,
-    pub(crate) created_at: Millis,
-    pub(crate) version: u32,
-    pub(crate) origin: String,
-    pub(crate) sequence: Option<u64>,
-    /// False for one from format 1, which may have been sent without saying so: its bytes must not change.
-    pub(crate) is_correction: bool,
-    pub(crate) correlation_id: Option<String>,
+    pub(crate) envelope: Envelope,
     pub(crate) traceparent: Option<String>,
-    /// The content type and the headers of a forwarded message.
-    pub(crate) forwarded: Option<(String, String)>,
-    /// Its endpoints share one copy.
+    pub(crate) forwarded: Option<Forwarded>,
+    /// It has a delay and a key, or corrects an event that may have.
+    pub(crate) may_be_timer: bool,
+    /// The rule of its contract that it was last found to break.
+    pub(crate) breach: Option<String>,
+    /// Its endpoints share one copy. `None` once it is erased.
     pub(crate) payload: Option<Arc<Vec<u8>>>,
+}
+
+impl RoutedEvent {
+    pub(crate) fn data_in(&self) -> DataIn {
+        self.forwarded.as_ref().map_or(DataIn::Body, |forwarded| forwarded.data_in)
+    }
+
+    /// The JSON that `data` names.
+    pub(crate) fn data(&self) -> Option<Cow<'_, [u8]>> {
+        Some(self.data_in().read(self.payload.as_ref()?))
+    }
+
+    pub(crate) fn payload_bytes(&self) -> usize {
+        self.payload.as_ref().map_or(0, |payload| payload.len())
+    }
 }
 
 pub(crate) fn append(connection: &Connection, event: NewEvent<'_>) -> Result<()> {
     let NewEvent { id, event_type, version, correlation_id, traceparent, key, created_at, delay, .. } = event;
     let (aggregate_type, aggregate_id) = event.aggregate.map(|(kind, id)| (kind, id)).unzip();
-    let (content_type, headers) = event.forwarded.unzip();
+    let (content_type, headers) = event.forwarded.map(|it| (&it.content_type, &it.headers)).unzip();
+    let (source, data_in) = event.forwarded.map(|it| (&it.source, it.data_in.as_str())).unzip();
     let mut insert = connection.prepare_cached(
         "INSERT INTO sealpost_events (
              position, id, type, version, aggregate_type, aggregate_id, correlation_id, traceparent, key,
-             created_at, delay, target, corrects, content_type, headers, payload, in_order
+             created_at, delay, target, corrects, content_type, headers, payload, in_order, source, data_in
          ) VALUES (
              (SELECT position FROM sealpost_next), ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8,
-             ?9, nullif(?10, 0), ?11, ?12, ?13, ?14, ?15, ?16
+             ?9, nullif(?10, 0), ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18
          )",
     )?;
     insert.execute(rusqlite::params! {
         id, event_type, version, aggregate_type, aggregate_id, correlation_id, traceparent, key,
         created_at, delay, event.target, event.corrects, content_type, headers, event.payload,
-        event.in_order,
+        event.in_order, source, data_in,
     })?;
     Ok(())
 }
@@ -156,46 +168,76 @@ pub(crate) fn save_aggregate(tx: &Tx<'_>, (kind, id): &(String, String), number:
     Ok(tx.prepare_cached(sql)?.execute((kind, id, number, sequence)).map(drop)?)
 }
 
-pub(crate) fn load(connection: &Connection, position: i64) -> Result<RoutedEvent> {
-    let mut query = connection.prepare_cached(
-        "SELECT e.id, e.type, e.aggregate_type, e.aggregate_id, e.created_at, e.version, o.id, r.sequence,
-                e.correlation_id, e.traceparent, e.content_type, e.headers, e.payload,
-                e.corrects IS NOT NULL AND e.position > coalesce((SELECT last_position FROM sealpost_format_1), 0)
-         FROM sealpost_events AS e
-         JOIN sealpost_routed AS r USING (position)
-         JOIN sealpost_origin_ids AS o ON o.number = r.origin
-         WHERE e.position = +?1",
-    )?;
-    Ok(query.query_row([position], |row| {
-        Ok(RoutedEvent {
-            id: row.get(0)?,
-            event_type: lossy_text(row, 1)?.unwrap_or_default(),
-            aggregate: lossy_text(row, 2)?.zip(lossy_text(row, 3)?),
-            created_at: row.get(4)?,
-            version: row.get(5)?,
-            origin: row.get(6)?,
-            sequence: row.get(7)?,
-            is_correction: row.get(13)?,
-            correlation_id: lossy_text(row, 8)?,
-            traceparent: lossy_text(row, 9)?,
-            forwarded: lossy_text(row, 10)?.zip(lossy_text(row, 11)?),
-            payload: row.get_ref(12)?.as_bytes().ok().map(|payload| Arc::new(payload.to_vec())),
-        })
-    })?)
+/// One that is not routed yet has no origin or sequence.
+macro_rules! select_events {
+    ($rest:literal) => {
+        concat!(
+            "SELECT e.id, e.type, e.version, e.created_at, o.id, e.aggregate_type, e.aggregate_id, r.sequence,
+                    e.corrects IS NOT NULL AND e.position > coalesce((SELECT last_position FROM sealpost_format_1), 0),
+                    e.correlation_id, e.traceparent, e.delay IS NOT NULL AND e.key IS NOT NULL OR e.corrects IS NOT NULL,
+                    (SELECT rule FROM sealpost_breaches WHERE event = e.position),
+                    e.content_type, e.headers, e.payload, e.source, e.data_in
+             FROM sealpost_events AS e
+             LEFT JOIN sealpost_routed AS r USING (position)
+             LEFT JOIN sealpost_origin_ids AS o ON o.number = r.origin ",
+            $rest
+        )
+    };
 }
 
-/// An event's id, type, version, aggregate type, aggregate id, correlation id and payload, and its content type if it
-/// is forwarded.
-pub(crate) type Logged = (String, String, u32, Option<String>, Option<String>, Option<String>, Vec<u8>, Option<String>);
+fn read(row: &rusqlite::Row<'_>) -> rusqlite::Result<RoutedEvent> {
+    let text = |column| lossy_text(row, column).map(Option::unwrap_or_default);
+    let forwarded = |content_type| -> rusqlite::Result<_> {
+        // An erasure takes the headers too.
+        let headers = lossy_text(row, 14)?.unwrap_or_else(|| "[]".to_owned());
+        Ok(Forwarded { source: text(16)?, content_type, headers, data_in: row.get(17)? })
+    };
+    Ok(RoutedEvent {
+        envelope: Envelope {
+            id: row.get(0)?,
+            event_type: text(1)?,
+            version: row.get(2)?,
+            created_at: row.get(3)?,
+            origin: text(4)?,
+            aggregate: lossy_text(row, 5)?.zip(lossy_text(row, 6)?),
+            sequence: row.get(7)?,
+            is_correction: row.get(8)?,
+            correlation_id: lossy_text(row, 9)?,
+        },
+        traceparent: lossy_text(row, 10)?,
+        may_be_timer: row.get(11)?,
+        breach: row.get(12)?,
+        forwarded: lossy_text(row, 13)?.map(forwarded).transpose()?,
+        payload: row.get_ref(15)?.as_bytes().ok().map(|payload| Arc::new(payload.to_vec())),
+    })
+}
+
+pub(crate) fn load(connection: &Connection, position: i64) -> Result<RoutedEvent> {
+    select::one(connection, select_events!("WHERE e.position = +?1"), [position], read)
+}
 
 /// The whole log, in commit order.
-pub(crate) fn all(connection: &Connection) -> Result<Vec<Logged>> {
-    let mut query = connection.prepare_cached(
-        "SELECT id, type, version, aggregate_type, aggregate_id, correlation_id, CAST(coalesce(payload, '') AS BLOB),
-                content_type
-         FROM sealpost_events ORDER BY position",
-    )?;
-    Ok(query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
+pub(crate) fn all(connection: &Connection) -> Result<Vec<RoutedEvent>> {
+    select::all(connection, select_events!("ORDER BY e.position"), [], read)
+}
+
+/// Gives `visit` a type's events that have a payload, newest first, until it returns false.
+pub(crate) fn each_of_type(
+    connection: &Connection,
+    event_type: &str,
+    mut visit: impl FnMut(RoutedEvent) -> bool,
+) -> Result<()> {
+    let sql = select_events!("WHERE e.type = ?1 AND e.payload IS NOT NULL ORDER BY e.position DESC");
+    for event in connection.prepare(sql)?.query_map([event_type], read)? {
+        if !visit(event?) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn id(connection: &Connection, position: i64) -> Result<String> {
+    select::one(connection, "SELECT id FROM sealpost_events WHERE position = ?1", [position], select::value)
 }
 
 /// The position of the routed event with this id.
@@ -209,9 +251,9 @@ pub(crate) fn target(connection: &Connection, position: i64) -> Result<Option<St
     Ok(connection.query_row("SELECT target FROM sealpost_events WHERE position = ?1", [position], |row| row.get(0))?)
 }
 
-pub(crate) fn is_erased(connection: &Connection, position: i64) -> Result<bool> {
-    let sql = "SELECT 1 FROM sealpost_events WHERE position = ?1 AND payload IS NULL";
-    Ok(connection.prepare_cached(sql)?.exists([position])?)
+/// `None` if it has been erased or pruned.
+pub(crate) fn load_unless_gone(connection: &Connection, position: i64) -> Result<Option<RoutedEvent>> {
+    select::first(connection, select_events!("WHERE e.position = +?1 AND e.payload IS NOT NULL"), [position], read)
 }
 
 /// Clears payloads, and the excerpts that may quote them.

@@ -20,6 +20,7 @@ pub(crate) mod endpoints;
 pub(crate) mod events;
 pub(crate) mod file;
 pub(crate) mod flows;
+pub(crate) mod forwarded;
 pub(crate) mod history;
 #[cfg(feature = "link")]
 pub(crate) mod invitations;

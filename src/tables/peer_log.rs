@@ -2,11 +2,11 @@
 
 use rusqlite::{Connection, Row};
 
-use super::deliveries::{BodyFormat, DeliveryKey, DeliveryState, is_open};
+use super::deliveries::{DeliveryKey, DeliveryState, is_open};
+use super::due::{COLUMNS, DueDelivery};
 use super::peers::Cursor;
 use super::select::{all, fields, first, value};
 use super::text_enum::text_enum;
-use crate::clock::Millis;
 use crate::{Result, Tx};
 
 text_enum! {
@@ -21,29 +21,22 @@ text_enum! {
 #[derive(Clone, Copy)]
 pub(crate) struct Entry {
     pub(crate) cursor: Cursor,
-    pub(crate) key: DeliveryKey,
+    pub(crate) delivery: DueDelivery,
     pub(crate) state: DeliveryState,
-    pub(crate) flow: i64,
-    pub(crate) format: BodyFormat,
-    pub(crate) template: Option<i64>,
-    pub(crate) lane: Option<i64>,
-    pub(crate) since: Millis,
 }
 
 /// At most `most` entries, with numbers after the first given and up to the second.
 pub(crate) fn entries(connection: &Connection, endpoint: i64, range: (i64, i64), most: usize) -> Result<Vec<Entry>> {
-    let mut query = connection.prepare_cached(
-        "SELECT run, number, event, endpoint, replay, state, flow, format, template, aggregate, since
+    let mut query = connection.prepare_cached(&format!(
+        "SELECT {COLUMNS}, run, number, state
          FROM sealpost_peer_log CROSS JOIN sealpost_deliveries USING (event, endpoint, replay)
-         WHERE endpoint = +?1 AND number > +?2 AND number <= +?3 ORDER BY number",
-    )?;
+         WHERE endpoint = +?1 AND number > +?2 AND number <= +?3 ORDER BY number"
+    ))?;
+    let entry = |row: &Row<'_>| {
+        let cursor = Cursor { run: row.get(14)?, number: row.get(15)? };
+        Ok(Entry { cursor, delivery: DueDelivery::read(row)?, state: row.get(16)? })
+    };
     Ok(query.query_map((endpoint, range.0, range.1), entry)?.take(most).collect::<Result<_, _>>()?)
-}
-
-fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
-    let (run, number, event, endpoint, replay, state, flow, format, template, lane, since) = row.try_into()?;
-    let (cursor, key) = (Cursor { run, number }, DeliveryKey { event, endpoint, replay });
-    Ok(Entry { cursor, key, state, flow, format, template, lane, since })
 }
 
 /// The caller then [`advance`]s the run.
@@ -54,7 +47,7 @@ pub(crate) fn append(tx: &Tx<'_>, at: Cursor, key: DeliveryKey) -> Result<()> {
 
 /// Takes an entry out, and those of its lane that follow it and are past `acked`. Their numbers are not used again.
 pub(crate) fn withdraw(tx: &Tx<'_>, entry: &Entry, acked: i64) -> Result<()> {
-    let Entry { key, cursor, lane, .. } = entry;
+    let Entry { cursor, delivery: DueDelivery { key, lane, .. }, .. } = entry;
     tx.prepare_cached("DELETE FROM sealpost_peer_log WHERE endpoint = ?1 AND number = ?2")?
         .execute((key.endpoint, cursor.number))?;
     tx.prepare_cached(

@@ -1,8 +1,8 @@
 //! Judges what a test has emitted.
 
 use super::Harness;
-use crate::outbox::contract::stored;
-use crate::tables::events;
+use crate::dispatch::event::Loader;
+use crate::tables::{contracts, events};
 use crate::{Error, Result};
 
 impl Harness {
@@ -11,17 +11,18 @@ impl Harness {
     /// # Errors
     /// [`Error::Invalid`] if the store has no contract, since then nothing could be found.
     pub fn breaches(&self) -> Result<Vec<String>> {
-        let (contracts, log) = self.store().read(|file| Ok((stored::load(file)?, events::all(file)?)))?;
-        if contracts.is_empty() {
-            return Err(Error::invalid("the store has no contract", "call `add_contract` on it first"));
-        }
-        let breach = |(id, event_type, version, .., payload, forwarded_as): events::Logged| {
-            // An erased payload is empty.
-            let contract = contracts.get(&event_type).filter(|_| !payload.is_empty())?;
-            let rule = contract.judge(version, forwarded_as.as_deref(), &payload)?;
-            Some(format!("{event_type} {id}: {rule}"))
-        };
-        Ok(log.into_iter().filter_map(breach).collect())
+        self.store().read(|file| {
+            if contracts::all(file)?.is_empty() {
+                return Err(Error::invalid("the store has no contract", "call `add_contract` on it first"));
+            }
+            let (mut loader, mut breaches) = (Loader::default(), Vec::new());
+            for row in events::all(file)? {
+                let event = loader.with_contract(file, row)?;
+                let envelope = &event.row.envelope;
+                breaches.extend(event.breach().map(|rule| format!("{} {}: {rule}", envelope.event_type, envelope.id)));
+            }
+            Ok(breaches)
+        })
     }
 
     /// Checks every committed event against its contract.

@@ -1,11 +1,13 @@
 //! Events as the log has them.
 
 use std::fmt;
+use std::sync::Arc;
 
 use rusqlite::Connection;
 use serde::de::DeserializeOwned;
 
 use crate::Result;
+use crate::envelope::Envelope;
 use crate::tables::events;
 
 /// An event that was committed. `Debug` leaves out the payload.
@@ -39,8 +41,10 @@ impl Emitted {
     }
 
     pub(super) fn all(connection: &Connection) -> Result<Vec<Self>> {
-        let emitted = |(id, event_type, version, kind, aggregate_id, correlation_id, payload, _): events::Logged| {
-            Self { id, event_type, version, aggregate: kind.zip(aggregate_id), correlation_id, payload }
+        let emitted = |event: events::RoutedEvent| {
+            let Envelope { id, event_type, version, aggregate, correlation_id, .. } = event.envelope;
+            let payload = Arc::unwrap_or_clone(event.payload.unwrap_or_default());
+            Self { id, event_type, version, aggregate, correlation_id, payload }
         };
         Ok(events::all(connection)?.into_iter().map(emitted).collect())
     }

@@ -6,8 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use http::{Request, Uri};
 
+use crate::dispatch::event::Loader;
+use crate::dispatch::prepare::{Occasion, prepare};
 use crate::dispatch::route;
-use crate::dispatch::shape::Shape;
 use crate::inbox::worker::Worker;
 #[cfg(feature = "link")]
 pub use crate::link::stepped::{SteppedCaller, SteppedHub, join_by, rewrite_exchange};
@@ -17,7 +18,7 @@ use crate::relay::engine::{Engine, Transports};
 use crate::relay::job::Job;
 use crate::relay::sender::{Finished, InFlight, Senders};
 use crate::tables::deliveries::{self, DeliveryState};
-use crate::tables::events;
+use crate::tables::forwarded::DataIn;
 use crate::{BodyFormat, Delivery, Endpoint, Error, InboxBuilder, Message, OnQuarantine, Receiver, Result, Store};
 use crate::{Transport, Tx, Verifier, clock, limits, pattern, transport};
 
@@ -130,14 +131,16 @@ pub fn verify_at(verifier: &Verifier, request: &Request<&[u8]>, unix_millis: i64
 }
 
 /// Routes the log, and renders its first event.
-pub fn first_envelope(tx: &Tx<'_>) -> Result<Result<Delivery, String>> {
+pub fn first_envelope(tx: &Tx<'_>) -> Result<Option<Delivery>> {
     route::to_end(tx)?;
-    Ok(events::load(tx, 1)?.render(&Shape::Format(BodyFormat::Envelope)))
+    let (event, endpoint) = (Loader::default().event(tx, 1)?, Endpoint::custom("any"));
+    Ok(prepare(&event, &endpoint, Occasion::Trial).ok())
 }
 
 /// Where a delivery with a body in this format would go, if anywhere.
 pub fn uri_for(endpoint: &Endpoint, delivery: Delivery, format: BodyFormat) -> Option<Uri> {
-    transport::uri_for(endpoint, &Delivery { format, ..delivery })?.ok()
+    let data_in = if format == BodyFormat::Form { DataIn::Form } else { DataIn::Body };
+    transport::uri_for(endpoint, &Delivery { data_in, ..delivery })?.ok()
 }
 
 #[cfg(feature = "server")]
@@ -156,6 +159,7 @@ impl crate::server::framing::Wire for &mut dyn Peer {}
 
 /// What the planted bug `SettleBeforeSending` does.
 pub(crate) fn settle_unsent(store: &Store, jobs: &[Job]) -> Result<()> {
-    let settle = |job: &Job| store.write(|tx| deliveries::end(tx, job.key, DeliveryState::Delivered, None).map(drop));
+    let settle =
+        |job: &Job| store.write(|tx| deliveries::end(tx, job.delivery.key, DeliveryState::Delivered, None).map(drop));
     jobs.iter().try_for_each(settle)
 }

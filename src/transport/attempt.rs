@@ -36,6 +36,27 @@ pub(crate) enum ForInbox {
 }
 
 impl Attempt {
+    /// A peer has acknowledged it.
+    #[cfg(feature = "link")]
+    pub(crate) fn accepted(at: Millis) -> Self {
+        Self::plain(at, 0, Blame::Accepted, b"")
+    }
+
+    pub(crate) fn plain(at: Millis, took: Millis, blame: Blame, excerpt: &[u8]) -> Self {
+        Self {
+            at,
+            took,
+            blame,
+            status: None,
+            status_kind: StatusKind::Plain,
+            excerpt: crate::text::excerpt(excerpt),
+            retry_after: None,
+            may_have_acted: matches!(blame, Blame::Accepted | Blame::Unknown | Blame::LikelyEvent),
+            unclear: None,
+            for_inbox: None,
+        }
+    }
+
     /// What went wrong, without the response's body: fit for a log, and for grouping.
     pub(crate) fn cause(&self) -> String {
         match (&self.unclear, self.status, self.status_kind) {

@@ -11,9 +11,11 @@ use super::open::{check, open};
 use super::template::{self, TemplatePart};
 use super::{Answer, Delivery, Outcome, Stage, StageError};
 use crate::clock::{self, Clock};
+use crate::envelope::Envelope;
 use crate::outbox::endpoint::{BodyFormat, Endpoint, Kind, Settings};
 use crate::outbox::form;
 use crate::random::Random;
+use crate::tables::forwarded::DataIn;
 use crate::text::excerpt;
 
 const EVENT_TYPE: &str = "sealpost.test";
@@ -114,19 +116,18 @@ fn judge(settings: &Settings, outcome: Outcome) -> Result<String, StageError> {
 }
 
 fn test_delivery(settings: &Settings, clock: &Clock) -> Result<Delivery, String> {
-    let (now, payload) = (clock.now(), test_payload(settings));
+    let (now, payload) = (clock.now(), test_payload(settings).to_string().into_bytes());
     let id = Random::new(None).id(now);
     if let Kind::Mail(mail) = &settings.kind {
         return Ok(Delivery::new(id, EVENT_TYPE, mail.fields.test_body()?));
     }
     let (content_type, body) = match settings.body {
-        BodyFormat::Form => ("application/x-www-form-urlencoded", form::encode(payload.to_string().as_bytes())?),
-        BodyFormat::Payload => ("application/json", payload.to_string().into_bytes()),
+        BodyFormat::Form => ("application/x-www-form-urlencoded", form::encode(&payload)?),
+        BodyFormat::Payload => ("application/json", payload.clone()),
         BodyFormat::Envelope => {
-            let time = clock::rfc3339(now);
-            let envelope =
-                json!({ "id": id, "type": EVENT_TYPE, "version": 1, "timestamp": time, "origin": id, "data": payload });
-            ("application/json", envelope.to_string().into_bytes())
+            let (id, event_type, origin) = (id.clone(), EVENT_TYPE.to_owned(), id.clone());
+            let envelope = Envelope { id, event_type, version: 1, created_at: now, origin, ..Envelope::default() };
+            ("application/json", envelope.around(&payload).map_err(|error| error.to_string())?)
         }
     };
     Ok(Delivery {
@@ -134,7 +135,8 @@ fn test_delivery(settings: &Settings, clock: &Clock) -> Result<Delivery, String>
         sequence: Some(1),
         correlation_id: Some(PLACEHOLDER.to_owned()),
         content_type: content_type.to_owned(),
-        format: settings.body,
+        payload: Some(payload.into()),
+        data_in: DataIn::Body,
         ..Delivery::new(id, EVENT_TYPE, body)
     })
 }
@@ -146,9 +148,9 @@ fn test_payload(settings: &Settings) -> Value {
     let mut payload = json!({ "test": true });
     for part in template::parse("url", template.unwrap_or_default()).unwrap_or_default() {
         if let TemplatePart::Field(field) = part
-            && let Some(path) = field.name.strip_prefix("data.")
+            && let Some(path) = crate::path::parse("data", &field.name)
         {
-            *path.split('.').fold(&mut payload, |parent, name| {
+            *path.iter().fold(&mut payload, |parent, name| {
                 if !parent.is_object() {
                     *parent = json!({});
                 }

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Stage;
-use crate::outbox::endpoint::BodyFormat;
 use crate::tables::attempts::Blame;
+use crate::tables::forwarded::DataIn;
 
 /// Carries events to anything. The relay keeps their order, retries and quarantine.
 ///
@@ -59,10 +59,10 @@ pub struct Delivery {
     pub headers: Vec<(String, String)>,
     /// The bytes to send.
     pub body: Vec<u8>,
-    /// How `body` holds the payload, from which `{data.x}` fields are read: `Payload` for a forwarded message.
-    pub(crate) format: BodyFormat,
-    /// Where those fields are read instead, if a template made `body`.
+    /// The event's payload, if `body` was made from it and does not hold it.
     pub(crate) payload: Option<Arc<Vec<u8>>>,
+    /// Where in that, or else in `body`, a URL's `data` fields are read.
+    pub(crate) data_in: DataIn,
 }
 
 impl Delivery {
@@ -80,7 +80,7 @@ impl Delivery {
             content_type: "application/json".to_owned(),
             headers: Vec::new(),
             body: body.into(),
-            format: BodyFormat::Envelope,
+            data_in: DataIn::Envelope,
             payload: None,
         }
     }

@@ -22,10 +22,21 @@ pub(crate) fn check(endpoint: &Endpoint) -> Result<()> {
     checked.map_err(|error| error.within(endpoint.label()))
 }
 
-/// Fills the endpoint's templates as a send would, and sends nothing. The error is a reason for quarantine.
-pub(crate) fn check_url_fields(endpoint: &Endpoint, delivery: &Delivery) -> Result<(), String> {
-    // A URL that this process cannot read is no fault of the event's.
-    uri_for(endpoint, delivery).transpose().map(drop)
+/// Fills in the endpoint's URL, subject or addresses as a send would, and sends nothing. The error is a reason for quarantine.
+pub(crate) fn check_fields(endpoint: &Endpoint, delivery: &Delivery) -> Result<(), String> {
+    match &endpoint.settings.kind {
+        #[cfg(feature = "mail")]
+        Kind::Mail(_) => {
+            super::mail::compose(&crate::Mail::rendered(&delivery.body)?, &delivery.id, &endpoint.name).map(drop)
+        }
+        #[cfg(feature = "nats")]
+        Kind::Nats(own) => {
+            let subject = own.subject.as_deref().and_then(|text| super::nats::SubjectTemplate::new(text.trim()).ok());
+            subject.map_or(Ok(()), |subject| subject.of(delivery).map(drop))
+        }
+        // A URL that this process cannot read is no fault of the event's.
+        _ => uri_for(endpoint, delivery).transpose().map(drop),
+    }
 }
 
 /// Where a delivery would go. Nothing, if the endpoint has no URL that this process can read.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::Delivery;
 use super::headers::Headers;
 use super::http::UrlTemplate;
 use super::url::Url;
-use super::{Delivery, check_url_fields};
 use crate::outbox::endpoint::{Endpoint, Kind, Mail};
 use crate::secret::StoredSecret;
 
@@ -29,8 +29,6 @@ pub(crate) fn masked_request(endpoint: &Endpoint, delivery: &Delivery) -> Result
         Kind::Http(http) if url.as_ref().is_none_or(|url| ["http", "https"].contains(&url.scheme.as_str())) => http,
         _ => return Ok(MaskedRequest { url: endpoint.display_url(), ..MaskedRequest::default() }),
     };
-    check_url_fields(endpoint, delivery)?;
-
     let mut message = http.message.clone();
     for (name, value) in &mut message.headers {
         if value.0.is_reference() || !name.trim().eq_ignore_ascii_case("content-type") {
@@ -60,8 +58,6 @@ pub(crate) fn masked_request(endpoint: &Endpoint, delivery: &Delivery) -> Result
 
 fn mail(endpoint: &Endpoint, delivery: &Delivery) -> Result<MaskedRequest, String> {
     let mail = Mail::rendered(&delivery.body)?;
-    #[cfg(feature = "mail")]
-    super::mail::compose(&mail, &delivery.id, &endpoint.name)?;
     let Mail { from, to, cc, bcc, reply_to, subject, text, html } = mail;
     let [to, cc, bcc] = [to, cc, bcc].map(|addresses| addresses.join("; "));
     let fields = [("from", from), ("to", to), ("cc", cc), ("bcc", bcc), ("subject", subject)];

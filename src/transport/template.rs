@@ -1,14 +1,10 @@
 //! Text with fields of an event in it, such as `/orders/{aggregate.id}/refund`.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
-
-use serde_json::value::RawValue;
 
 use super::Delivery;
-use crate::outbox::endpoint::BodyFormat;
 use crate::text::excerpt;
-use crate::{Error, Result};
+use crate::{Error, Result, path};
 
 const FIELDS: &str = "use {id}, {type}, {version}, {aggregate.type}, {aggregate.id}, {sequence}, {correlation_id}, \
                       or a field of the payload such as {data.customer.id}";
@@ -57,7 +53,7 @@ impl Field {
             "aggregate.id" => |delivery, _| Some(delivery.aggregate.as_ref()?.1.as_str().into()),
             "sequence" => |delivery, _| Some(delivery.sequence?.to_string().into()),
             "correlation_id" => |delivery, _| Some(delivery.correlation_id.as_deref()?.into()),
-            _ if name.starts_with("data.") && !name.contains('{') && !name.split('.').any(str::is_empty) => {
+            _ if !name.contains('{') && path::parse("data", name).is_some_and(|steps| !steps.is_empty()) => {
                 from_payload
             }
             _ => return None,
@@ -73,26 +69,7 @@ impl Field {
 }
 
 fn from_payload<'a>(delivery: &'a Delivery, name: &str) -> Option<Cow<'a, str>> {
-    let mut path = name.split('.').skip(usize::from(delivery.format != BodyFormat::Envelope));
-    if delivery.format == BodyFormat::Form {
-        let outer = path.next()?.to_owned();
-        let wanted = path.fold(outer, |outer, inner| format!("{outer}[{inner}]"));
-        return form_urlencoded::parse(&delivery.body).find(|(name, _)| *name == wanted).map(|(_, value)| value);
-    }
-    let json = delivery.payload.as_deref().unwrap_or(&delivery.body);
-    // Raw values keep every digit of a long number, and build no tree of the payload.
-    let value = path.try_fold(serde_json::from_slice(json).ok()?, child)?.get();
-    match value.as_bytes().first()? {
-        b'"' => serde_json::from_str::<String>(value).ok().map(Cow::Owned),
-        b'{' | b'[' | b'n' => None,
-        _ => Some(value.into()),
-    }
-}
-
-fn child<'a>(parent: &'a RawValue, name: &str) -> Option<&'a RawValue> {
-    if parent.get().starts_with('[') {
-        serde_json::from_str::<Vec<&RawValue>>(parent.get()).ok()?.get(name.parse::<usize>().ok()?).copied()
-    } else {
-        serde_json::from_str::<HashMap<String, &RawValue>>(parent.get()).ok()?.remove(name)
-    }
+    let data = delivery.data_in.read(delivery.payload.as_deref().unwrap_or(&delivery.body));
+    let value = path::find(str::from_utf8(&data).ok()?, &path::parse("data", name)?)?;
+    if ["true", "false"].contains(&value) { Some(value.to_owned().into()) } else { path::text(value).map(Cow::Owned) }
 }

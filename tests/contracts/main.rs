@@ -12,6 +12,7 @@ mod breaches;
 #[cfg(feature = "cli")]
 mod commands;
 mod drafts;
+mod forwarded;
 mod personal;
 mod schemas;
 

@@ -112,6 +112,13 @@ impl Shop {
         repaired
     }
 
+    /// Why a repair is refused.
+    pub fn refusal(&self, ids: &[String], repair: Repair) -> String {
+        let mut selection = selecting(ids.to_vec());
+        selection.endpoint = Some(NAME.to_owned());
+        self.store.repair(&selection, &repair, &operator()).unwrap_err().to_string()
+    }
+
     pub fn cancel(&self, key: &str) -> bool {
         self.store.write(|tx| tx.cancel(key)).unwrap()
     }

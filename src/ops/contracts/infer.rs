@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
-use crate::tables::contracts;
+use crate::tables::events;
 use crate::text::excerpt;
-use crate::{Error, Result, Store, document, limits};
+use crate::{Error, Result, Store, limits};
 
 /// What has been seen at one place in the payloads.
 #[derive(Default)]
@@ -30,10 +30,9 @@ impl Store {
     pub fn infer_schema(&self, event_type: &str, mut version: Option<u32>) -> Result<Value> {
         let mut seen = Seen::default();
         self.read(|connection| {
-            contracts::each_payload(connection, event_type, |found, forwarded_as, payload| {
-                let (found, json) = document::data_of(found, forwarded_as, payload);
-                if *version.get_or_insert(found) == found
-                    && let Ok(data) = serde_json::from_slice::<Value>(&json)
+            events::each_of_type(connection, event_type, |event| {
+                if *version.get_or_insert(event.envelope.version) == event.envelope.version
+                    && let Some(Ok(data)) = event.data().map(|json| serde_json::from_slice::<Value>(&json))
                 {
                     seen.add(&data);
                 }

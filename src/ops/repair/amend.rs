@@ -1,17 +1,22 @@
 //! Corrections: a new event that takes another's place at one endpoint.
 
+use std::sync::Arc;
+
 use rusqlite::Connection;
 
 use super::batches::stored_reason;
 use super::{Amendment, Correction, Obstacle};
-use crate::dispatch::{filter, route};
+use crate::dispatch::event::Loader;
+use crate::dispatch::prepare::{Occasion, Unsent, prepare};
+use crate::dispatch::{renew, route};
 use crate::outbox::endpoint::stored;
 use crate::outbox::event::Payload;
 use crate::outbox::rules::PayloadRules;
 use crate::tables::deliveries::{self, DeliveryKey, DeliveryState, NewDelivery};
+use crate::tables::events::RoutedEvent;
 use crate::tables::selections::deliveries::{DeliveryDetails, has_payload, open_at_endpoint, patched_payload};
 use crate::tables::{events, state};
-use crate::{Actor, Error, Event, Result, Tx, clock, json, limits};
+use crate::{Actor, Endpoint, Error, Event, Result, Tx, clock, json, limits};
 
 const FIX_THE_AMENDMENT: &str = "correct the amendment; nothing was sent for this event";
 
@@ -32,10 +37,11 @@ impl Amendment {
     }
 }
 
-/// The event that would replace `original`.
+/// The event that would replace `original`, if it could be sent.
 pub(super) fn correction(
     connection: &Connection,
     original: &DeliveryDetails,
+    endpoint: &Endpoint,
     amendment: &Amendment,
     must_change: bool,
 ) -> Result<Result<Event, Obstacle>> {
@@ -51,29 +57,40 @@ pub(super) fn correction(
         let hint = "change a field, or retry it as it is";
         return Ok(Err(Obstacle::new("the amendment changes nothing", hint)));
     }
-    let problem = match &original.content_type {
+    let mut new = events::load(connection, original.key.event)?;
+    let problem = match &mut new.forwarded {
         None => refusal(connection, &text)?,
         // A forwarded message is bound by no payload rule, and need not be JSON unless it says so.
-        Some(content_type) => json::flaw(&text)
-            .filter(|_| content_type.contains("json"))
-            .map(|error| format!("the payload is not JSON: {error}")),
+        Some(forwarded) => {
+            new.envelope.version = forwarded.locate_data(text.as_bytes(), new.envelope.version);
+            let flaw = json::flaw(&text).filter(|_| forwarded.content_type.contains("json"));
+            flaw.map(|error| format!("the payload is not JSON: {error}"))
+        }
     };
-    let old = events::load(connection, original.key.event)?;
-    let headers = old.forwarded.and_then(|(_, headers)| serde_json::from_str(&headers).ok()).unwrap_or_default();
-    let event = Event {
-        payload: match original.content_type.clone() {
+    (new.envelope.is_correction, new.payload) = (true, Some(Arc::new(text.clone().into_bytes())));
+    let new = Loader::default().with_contract(connection, new)?;
+    let stopped = || match prepare(&new, endpoint, Occasion::Trial).err()? {
+        Unsent::Quarantined(reason) => Some(format!("the correction could not be sent either: {}", reason.text)),
+        Unsent::Filtered => Some("the correction would be filtered".to_owned()),
+        Unsent::Waits { .. } => None,
+    };
+    if let Some(problem) = problem.or_else(stopped) {
+        return Ok(Err(Obstacle::new(problem, FIX_THE_AMENDMENT)));
+    }
+    let RoutedEvent { envelope, traceparent, forwarded, .. } = new.row;
+    Ok(Ok(Event {
+        payload: match forwarded {
             None => Payload::Json(text),
-            Some(content_type) => Payload::Forwarded { body: text.into_bytes(), content_type, headers },
+            Some(forwarded) => Payload::Forwarded(text.into_bytes(), forwarded),
         },
-        version: old.version,
-        aggregate: old.aggregate,
-        correlation_id: old.correlation_id,
-        traceparent: old.traceparent,
+        version: envelope.version,
+        aggregate: envelope.aggregate,
+        correlation_id: envelope.correlation_id,
+        traceparent,
         target: Some(original.endpoint.clone()),
         corrects: Some(original.key.event),
-        ..Event::from_json(old.event_type, "")
-    };
-    Ok(problem.map_or(Ok(event), |problem| Err(Obstacle::new(problem, FIX_THE_AMENDMENT))))
+        ..Event::from_json(envelope.event_type, "")
+    }))
 }
 
 /// Why the payload rules would refuse `payload`, if they would.
@@ -107,7 +124,7 @@ pub(super) fn apply(tx: &Tx<'_>, original: &DeliveryDetails, event: Event, actor
         if key.replay > 0 {
             let new = NewDelivery { key: DeliveryKey { event: position, ..key }, ..old };
             deliveries::add(tx, &new)?;
-            filter::renew(tx, new.key, &stored::find(tx, &original.endpoint)?.1.settings)?;
+            renew::renew(tx, new.key, &stored::find(tx, &original.endpoint)?.1.settings)?;
         }
         deliveries::end(tx, key, DeliveryState::Amended, Some(&reason))?;
     }

@@ -9,7 +9,7 @@ use super::batches::{self, stored_reason};
 use super::obstacles;
 use super::selection::Selection;
 use super::{Action, Amendment, Repair, Repaired, amend};
-use crate::dispatch::{filter, route};
+use crate::dispatch::{renew, route};
 use crate::ops::{Fingerprint, words};
 use crate::outbox::endpoint::stored;
 use crate::tables::cause::Cause;
@@ -184,7 +184,7 @@ fn apply(
         Action::Retry => {
             deliveries::reopen(tx, delivery.key, repair.outcome_unknown)?;
             if let Some(endpoint) = endpoints.get(&delivery.key.endpoint) {
-                filter::renew(tx, delivery.key, &endpoint.settings)?;
+                renew::renew(tx, delivery.key, &endpoint.settings)?;
             }
         }
         Action::Skip => {
@@ -197,7 +197,14 @@ fn apply(
             )?;
         }
         Action::Amend(amendment) => {
-            let Ok(event) = amend::correction(tx, &delivery, amendment, repair.must_change)? else {
+            let Ok(event) = amend::correction(
+                tx,
+                &delivery,
+                &stored::find(tx, &delivery.endpoint)?.1,
+                amendment,
+                repair.must_change,
+            )?
+            else {
                 return Ok(None);
             };
             let correction = amend::apply(tx, &delivery, event, actor)?;

@@ -5,7 +5,7 @@ use rusqlite::Connection;
 use super::{Action, Amendment, Obstacle, Repair, amend};
 use crate::Result;
 use crate::clock::{self, Millis};
-use crate::dispatch::filter::{self, Judge, Verdict};
+use crate::dispatch::renew::{self, stopped_by_filter};
 use crate::duration::Period;
 use crate::outbox::endpoint::Settings;
 use crate::outbox::endpoint::stored::StoredEndpoints;
@@ -38,7 +38,10 @@ pub(super) fn find(
             ))
         }
         (Action::Amend(Amendment::Unwritten), _) => None,
-        (Action::Amend(amendment), _) => amend::correction(connection, delivery, amendment, repair.must_change)?.err(),
+        (Action::Amend(amendment), _) => {
+            amend::correction(connection, delivery, &endpoints[&delivery.key.endpoint], amendment, repair.must_change)?
+                .err()
+        }
         (Action::Retry, _) if delivery.is_erased => {
             Some(Obstacle::new("its payload is not in the file", "amend it with a new payload, or skip it"))
         }
@@ -72,8 +75,8 @@ fn is_reshaped(connection: &Connection, delivery: &DeliveryDetails, settings: &S
     let key = delivery.key;
     Ok(settings.idempotency_window.is_some()
         && delivery.first_sent_at.is_some()
-        && Judge::of(key.event).verdict(connection, settings)? == Verdict::Passes
-        && filter::changes_body(connection, key.event, key.endpoint, settings)?)
+        && stopped_by_filter(connection, key.event, settings)?.is_none()
+        && renew::changes_body(connection, key.event, key.endpoint, settings)?)
 }
 
 /// The payload rule that an event breaks as the rules stand now.

@@ -7,7 +7,7 @@ use std::collections::hash_map::Entry;
 use rusqlite::Connection;
 
 use crate::Result;
-use crate::dispatch::filter;
+use crate::dispatch::renew;
 use crate::outbox::endpoint::Endpoint;
 use crate::tables::selections::replay::{Candidate, newest_sent};
 use crate::text::counted;
@@ -28,7 +28,7 @@ impl Forecast {
         event: &Candidate,
     ) -> Result<()> {
         if event.first_sent_at.is_some() {
-            self.reshaped += u64::from(filter::changes_body(connection, event.position, number, &peer.settings)?);
+            self.reshaped += u64::from(renew::changes_body(connection, event.position, number, &peer.settings)?);
         } else if let Some(place) = &event.place {
             let newest = match self.newest_sent.entry(place.aggregate) {
                 Entry::Occupied(known) => *known.get(),

@@ -4,7 +4,8 @@ use std::fmt;
 
 use rusqlite::Connection;
 
-use crate::dispatch::filter::{self, Judge, Verdict};
+use crate::dispatch::prepare::Unsent;
+use crate::dispatch::renew::{self, stopped_by_filter};
 use crate::ops::repair::broken_rule;
 use crate::outbox::endpoint::Endpoint;
 use crate::tables::deliveries::DeliveryState;
@@ -43,7 +44,7 @@ pub(super) fn events_to_send(
                 left_out.cancelled += 1
             }
             _ if event.is_flawed && broken_rule(connection, event.position)?.is_some() => left_out.refused += 1,
-            _ if Judge::of(event.position).verdict(connection, &endpoint.settings)? == Verdict::Filtered => {
+            _ if stopped_by_filter(connection, event.position, &endpoint.settings)? == Some(Unsent::Filtered) => {
                 left_out.filtered += 1
             }
             _ => events.push(event),
@@ -60,7 +61,7 @@ pub(super) fn is_reshaped(
 ) -> Result<bool> {
     Ok(endpoint.settings.idempotency_window.is_some()
         && event.first_sent_at.is_some()
-        && filter::changes_body(connection, event.position, number, &endpoint.settings)?)
+        && renew::changes_body(connection, event.position, number, &endpoint.settings)?)
 }
 
 impl fmt::Display for Bound {

@@ -4,7 +4,7 @@
 use rusqlite::Connection;
 
 use super::bound::{events_to_send, is_reshaped};
-use crate::dispatch::filter;
+use crate::dispatch::renew;
 use crate::outbox::endpoint::{Endpoint, stored};
 use crate::probe::{kill_point, planted_bug};
 use crate::store::Topic;
@@ -93,7 +93,7 @@ fn add_delivery(tx: &Tx<'_>, replay: &StoredReplay, endpoint: &Endpoint, event: 
         let reason = Cause::OutcomeUnknown.because("the template now gives another body than the one that was sent");
         deliveries::quarantine(tx, key, &reason, endpoint.settings.holds_lanes())?;
     } else {
-        filter::renew(tx, key, &endpoint.settings)?;
+        renew::renew(tx, key, &endpoint.settings)?;
     }
     // The idempotency window may close while the replay waits, and the relay must then hold the event back.
     match event.first_sent_at.filter(|_| !replay.request.past_window && endpoint.settings.idempotency_window.is_some())

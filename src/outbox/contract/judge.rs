@@ -8,7 +8,8 @@ use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::{Map, Value};
 
 use super::fields::{self, ROOT, child, one_or_many};
-use super::pattern::{Pattern, within_bound};
+use super::pattern::{Pattern, linear_cost, width, within_bound};
+use crate::json::{self, Token};
 use crate::text::excerpt;
 use crate::{Error, Result, limits};
 
@@ -19,8 +20,8 @@ pub(super) struct Compiled {
     passes: usize,
     /// How many rules within `anyOf` and `oneOf` one value can break.
     branch_rules: usize,
-    /// Whether it takes names that fit a pattern. Those are data, and so may be a name that fits none.
-    has_maps: bool,
+    /// The width of its patterns for names. If it has any, names are data, and so may be one that fits none.
+    name_width: usize,
 }
 
 impl Compiled {
@@ -44,13 +45,16 @@ impl Compiled {
             paths: fields::of(schema).into_keys().collect(),
             passes: passes(schema),
             branch_rules: branch_rules(schema),
-            has_maps: schema.to_string().contains("\"patternProperties\""),
+            name_width: name_width(schema),
         })
     }
 
     /// The first rule of `schema`, from which this was compiled, that the payload breaks.
     pub(super) fn broken_rule(&self, schema: &Value, payload: &[u8]) -> Option<String> {
-        if self.passes.saturating_mul(payload.len()) > limits::SCHEMA_WORK {
+        let name_cost =
+            |token| if let Token::Field(name) = token { linear_cost(self.name_width, name.len()) } else { 0 };
+        let names: usize = if self.name_width > 0 { json::walk(payload).map(name_cost).sum() } else { 0 };
+        if self.passes.saturating_mul(payload.len()).saturating_add(names) > limits::SCHEMA_WORK {
             return Some("it is too costly to judge: send less, or give the schema fewer alternatives".to_owned());
         }
         let Ok(data) = serde_json::from_slice::<Value>(payload) else {
@@ -61,7 +65,7 @@ impl Compiled {
             Some(false) => {}
             None => {
                 return Some(
-                    "it is too costly to judge: send less, or write each pattern with no look-around or backreference"
+                    "it is too costly to judge: send less, or write patterns with no look-around, backreference or long repeat"
                         .to_owned(),
                 );
             }
@@ -88,7 +92,7 @@ impl Compiled {
             }
             ValidationErrorKind::AdditionalProperties { unexpected }
             | ValidationErrorKind::UnevaluatedProperties { unexpected } => {
-                let name = unexpected.first().filter(|name| !self.has_maps && is_plain_name(name));
+                let name = unexpected.first().filter(|name| self.name_width == 0 && is_plain_name(name));
                 let name = name.map_or("*", String::as_str);
                 format!("{} is not in the schema, which allows no other fields", child(&path, name))
             }
@@ -112,6 +116,11 @@ fn children(json: &Value) -> impl Iterator<Item = &Value> {
 
 fn values(json: &Value) -> usize {
     1 + children(json).map(values).sum::<usize>()
+}
+
+fn name_width(schema: &Value) -> usize {
+    let patterns = schema.get("patternProperties").and_then(Value::as_object).into_iter().flat_map(Map::keys);
+    patterns.map(|pattern| width(pattern)).chain(children(schema).map(name_width)).fold(0, usize::saturating_add)
 }
 
 /// Errs on the high side: it takes every value within the alternatives for a rule.

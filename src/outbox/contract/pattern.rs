@@ -1,13 +1,14 @@
-//! The keyword `pattern`. Most are matched in linear time. One that looks around or refers back needs an engine that
-//! backtracks, so each of its matches is paid for out of an allowance for the whole payload.
+//! The keyword `pattern`. Most take a few steps for each byte. A match that can take many more is paid for out of an
+//! allowance for the whole payload.
 
 use std::cell::Cell;
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Keyword, PatternOptions, ValidationError, Validator};
+use regex_syntax::hir::{Hir, HirKind};
 use serde_json::{Value, json};
 
-use crate::limits::{SCHEMA_BACKTRACKS, SCHEMA_PATTERN_BYTES, SCHEMA_WORK};
+use crate::limits::{SCHEMA_BACKTRACKS, SCHEMA_FREE_WIDTH, SCHEMA_PATTERN_BYTES, SCHEMA_WORK};
 
 thread_local! {
     /// `None` once it is overdrawn. Threads share a validator, which hands a keyword nothing but the value.
@@ -21,9 +22,28 @@ pub(super) fn within_bound<T>(judge: impl FnOnce() -> T) -> Option<T> {
     ALLOWANCE.get().map(|_| verdict)
 }
 
-pub(super) enum Pattern {
-    Linear(Validator),
-    Backtracking(Validator),
+/// How many places a pattern has once its counted repeats are written out. At worst, each byte is tried at all of them.
+pub(super) fn width(pattern: &str) -> usize {
+    fn of(part: &Hir) -> usize {
+        let inside = part.kind().subs().iter().map(of).fold(0, usize::saturating_add);
+        match part.kind() {
+            HirKind::Literal(literal) => literal.0.len(),
+            HirKind::Repetition(repeat) => inside.saturating_mul(repeat.max.unwrap_or(repeat.min).max(1) as usize),
+            _ => inside.max(1),
+        }
+    }
+    regex_syntax::parse(pattern).map_or(usize::MAX, |parsed| of(&parsed))
+}
+
+/// What matching a text of this length costs, beyond the steps that every pattern gets for free.
+pub(super) fn linear_cost(width: usize, length: usize) -> usize {
+    width.min(length).saturating_sub(SCHEMA_FREE_WIDTH).saturating_mul(length)
+}
+
+pub(super) struct Pattern {
+    validator: Validator,
+    /// `None` for one that looks around or refers back, and so needs an engine that backtracks.
+    width: Option<usize>,
 }
 
 impl Pattern {
@@ -31,8 +51,12 @@ impl Pattern {
         let schema = json!({ "pattern": pattern });
         let linear = PatternOptions::regex().size_limit(SCHEMA_PATTERN_BYTES);
         let other = PatternOptions::fancy_regex().size_limit(SCHEMA_PATTERN_BYTES).backtrack_limit(SCHEMA_BACKTRACKS);
-        let built = jsonschema::options().with_pattern_options(linear).build(&schema).map(Self::Linear);
-        built.or_else(|_| jsonschema::options().with_pattern_options(other).build(&schema).map(Self::Backtracking))
+        Ok(match jsonschema::options().with_pattern_options(linear).build(&schema) {
+            Ok(validator) => Self { validator, width: pattern.as_str().map(width) },
+            Err(_) => {
+                Self { validator: jsonschema::options().with_pattern_options(other).build(&schema)?, width: None }
+            }
+        })
     }
 }
 
@@ -42,16 +66,15 @@ impl<'i> Keyword<'i> for Pattern {
     }
 
     fn is_valid(&self, value: &'i Value) -> bool {
-        let (validator, text) = match (self, value) {
-            (Self::Backtracking(validator), Value::String(text)) => (validator, text),
-            (Self::Linear(validator) | Self::Backtracking(validator), _) => return validator.is_valid(value),
+        let length = value.as_str().map_or(0, str::len);
+        let cost = match self.width {
+            Some(width) => linear_cost(width, length),
+            // The whole text may be read again at each of its positions, and after each step back.
+            None => (length + SCHEMA_BACKTRACKS).saturating_mul(length),
         };
-        // The whole text may be read again at each of its positions, and after each step back.
-        let cost = (text.len() + SCHEMA_BACKTRACKS).saturating_mul(text.len());
         ALLOWANCE.set(ALLOWANCE.get().and_then(|left| left.checked_sub(cost)));
         ALLOWANCE.get().is_some()
-            && validator
-                .validate(value)
+            && (self.validator.validate(value))
                 .inspect_err(|error| {
                     if !matches!(error.kind(), ValidationErrorKind::Pattern { .. }) {
                         ALLOWANCE.set(None);

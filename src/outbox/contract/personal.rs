@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::fields::{self, ROOT};
 use crate::outbox::template::VARIABLES;
 use crate::text::excerpt;
-use crate::{Error, Result, json, limits};
+use crate::{Error, Result, json, limits, path};
 
 /// Refuses a path that names no field, since it would withhold nothing.
 pub(super) fn check(paths: &[String], schemas: &BTreeMap<u32, Value>) -> Result<()> {
@@ -42,38 +42,41 @@ pub(crate) fn covers(paths: &[String], field: &str) -> bool {
 }
 
 fn steps(path: &str) -> impl Iterator<Item = &str> {
-    path.split('.').map(|step| step.trim_end_matches("[]"))
+    path::steps(path).map(|step| step.trim_end_matches("[]"))
 }
 
 /// What is left of each path that starts with this name.
-fn below<'a>(paths: impl IntoIterator<Item = &'a str>, name: &str) -> Vec<&'a str> {
-    let split = paths.into_iter().map(|path| path.split_once('.').unwrap_or((path, "")));
-    split.filter(|(first, _)| first.trim_end_matches("[]") == name).map(|(_, rest)| rest).collect()
+fn below<'a>(paths: &[&'a [&'a str]], name: &str) -> Vec<&'a [&'a str]> {
+    paths
+        .iter()
+        .filter_map(|path| path.split_first().filter(|(first, _)| **first == name))
+        .map(|(_, rest)| rest)
+        .collect()
 }
 
 /// The payload without these fields. `None` if it is not JSON, in which they cannot be found.
-pub(crate) fn withhold(payload: &[u8], paths: &[String]) -> Option<Vec<u8>> {
-    rewrite(payload, &below(paths.iter().map(String::as_str), ROOT), None)
-}
-
-/// The same for an envelope, whose own fields stay.
-pub(crate) fn withhold_inside(envelope: &[u8], paths: &[String]) -> Option<Vec<u8>> {
-    // A provider's body may only look like one, and have the fields at its top.
-    let mut all = below(paths.iter().map(String::as_str), ROOT);
-    all.retain(|path| !VARIABLES.contains(path));
-    all.extend(paths.iter().map(String::as_str));
-    rewrite(envelope, &all, None)
+///
+/// An envelope keeps its own fields. It loses the others at its top too, since a provider's body may only look like one.
+pub(crate) fn withhold(payload: &[u8], paths: &[String], is_envelope: bool) -> Option<Vec<u8>> {
+    let paths: Vec<Vec<_>> = paths.iter().map(|path| steps(path).collect()).collect();
+    let whole: Vec<_> = paths.iter().map(Vec::as_slice).collect();
+    let mut places = below(&whole, ROOT);
+    if is_envelope {
+        places.retain(|path| !matches!(path, [name] if VARIABLES.contains(name)));
+        places.extend(whole);
+    }
+    rewrite(payload, &places, None)
 }
 
 /// A payload, or an envelope around one, with `mask` in place of the values of these fields.
 #[cfg(feature = "dashboard")]
 pub(crate) fn mask(body: &[u8], paths: &[String], mask: &str) -> Option<Vec<u8>> {
-    let mut all = below(paths.iter().map(String::as_str), ROOT);
-    all.extend(paths.iter().map(String::as_str));
-    rewrite(body, &all, Some(mask))
+    let paths: Vec<Vec<_>> = paths.iter().map(|path| steps(path).collect()).collect();
+    let whole: Vec<_> = paths.iter().map(Vec::as_slice).collect();
+    rewrite(body, &[below(&whole, ROOT), whole].concat(), Some(mask))
 }
 
-fn rewrite(payload: &[u8], paths: &[&str], mask: Option<&str>) -> Option<Vec<u8>> {
+fn rewrite(payload: &[u8], paths: &[&[&str]], mask: Option<&str>) -> Option<Vec<u8>> {
     if json::is_deeper_than(payload, limits::MESSAGE_DEPTH) {
         return None;
     }
@@ -88,11 +91,11 @@ fn rewrite(payload: &[u8], paths: &[&str], mask: Option<&str>) -> Option<Vec<u8>
 }
 
 /// A path passes through a list to each of its items.
-fn write(value: &str, paths: &[&str], mask: Option<&str>, written: &mut String) -> Option<()> {
-    let children: Vec<(Vec<&str>, &RawValue)> = match value.as_bytes().first() {
+fn write(value: &str, paths: &[&[&str]], mask: Option<&str>, written: &mut String) -> Option<()> {
+    let children: Vec<(Vec<&[&str]>, &RawValue)> = match value.as_bytes().first() {
         Some(b'{') if !paths.is_empty() => {
             let members = serde_json::from_str::<Members<'_>>(value).ok()?.0.into_iter();
-            members.map(|(name, child)| (below(paths.iter().copied(), &name), child)).collect()
+            members.map(|(name, child)| (below(paths, &name), child)).collect()
         }
         Some(b'[') if !paths.is_empty() => {
             let items = serde_json::from_str::<Vec<&RawValue>>(value).ok()?.into_iter();
@@ -110,7 +113,7 @@ fn write(value: &str, paths: &[&str], mask: Option<&str>, written: &mut String) 
         // The comma, the name and the white space before this value.
         let lead = &value[at..start];
         at = start + child.get().len();
-        let is_personal = paths.contains(&"");
+        let is_personal = paths.iter().any(|path| path.is_empty());
         if is_personal && mask.is_none() {
             continue;
         }

@@ -1,63 +1,85 @@
-//! The contracts that the file holds, ready to judge events.
+//! The contracts that the file holds, ready to judge events. A process compiles each schema once.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-#[cfg(feature = "contracts")]
-use std::sync::OnceLock;
 
 use rusqlite::Connection;
+#[cfg(feature = "contracts")]
+use sha2::{Digest, Sha256};
 
 #[cfg(feature = "contracts")]
 use super::judge::Compiled;
-use crate::tables::contracts::{self, ContractRow};
-use crate::{Result, document};
+use crate::Result;
+use crate::cache::Cache;
+use crate::tables::contracts::{self, ContractRow, Judgement};
 
-/// By event type.
-pub(crate) type StoredContracts = HashMap<String, Arc<StoredContract>>;
+/// A version, and a digest of some data. So a judgement holds for any event, file or endpoint that has the same.
+#[cfg(feature = "contracts")]
+type Judged = (u32, [u8; 32]);
 
 pub(crate) struct StoredContract {
     pub(crate) row: ContractRow,
     /// By version. Each is compiled when its first event is judged.
     #[cfg(feature = "contracts")]
-    compiled: HashMap<u32, OnceLock<Result<Compiled, String>>>,
-}
-
-pub(crate) fn load(connection: &Connection) -> Result<StoredContracts> {
-    let rows = contracts::all(connection)?.into_iter();
-    Ok(rows.map(|row| (row.event_type.clone(), Arc::new(StoredContract::new(row)))).collect())
+    compiled: Cache<u32, Result<Arc<Compiled>, String>>,
+    #[cfg(feature = "contracts")]
+    judgements: Cache<Judged, Judgement>,
 }
 
 impl StoredContract {
-    pub(crate) fn new(row: ContractRow) -> Self {
-        Self {
-            #[cfg(feature = "contracts")]
-            compiled: row.schemas.keys().map(|version| (*version, OnceLock::new())).collect(),
-            row,
+    pub(crate) fn load(connection: &Connection, event_type: &str) -> Result<Option<Arc<Self>>> {
+        static BY_TEXT: Cache<String, Arc<StoredContract>> = Cache::new();
+        let Some(text) = contracts::text(connection, event_type)? else { return Ok(None) };
+        if let Some(known) = BY_TEXT.get(&text) {
+            return Ok(Some(known));
         }
+        let new = |row| Self {
+            row,
+            #[cfg(feature = "contracts")]
+            compiled: Cache::new(),
+            #[cfg(feature = "contracts")]
+            judgements: Cache::new(),
+        };
+        Ok(contracts::find(connection, event_type)?.map(|row| BY_TEXT.get_or_add(text, || Arc::new(new(row)))))
+    }
+}
+
+#[cfg(feature = "contracts")]
+impl StoredContract {
+    pub(crate) fn judge(&self, version: u32, data: &[u8]) -> Judgement {
+        let judge = || self.broken_rule(version, data).map_or(Judgement::Fits, Judgement::Breaks);
+        self.judgements.get_or_add((version, Sha256::digest(data).into()), judge)
     }
 
-    /// The first rule that an event breaks, in words that hold none of its values.
-    pub(crate) fn judge(&self, version: u32, forwarded_as: Option<&str>, payload: &[u8]) -> Option<String> {
-        let (version, data) = document::data_of(version, forwarded_as, payload);
-        self.broken_rule(version, &data)
+    /// The judgement, if it takes no work.
+    #[cfg(feature = "link")]
+    pub(crate) fn remembered(&self, version: u32, data: &[u8]) -> Option<Judgement> {
+        self.judgements.get(&(version, Sha256::digest(data).into()))
     }
 
-    #[cfg(feature = "contracts")]
-    fn broken_rule(&self, version: u32, payload: &[u8]) -> Option<String> {
-        let Some((schema, compiled)) = self.row.schemas.get(&version).zip(self.compiled.get(&version)) else {
+    fn broken_rule(&self, version: u32, data: &[u8]) -> Option<String> {
+        tracing::trace!(r#type = self.row.event_type, version, "judging an event");
+        let Some(schema) = self.row.schemas.get(&version) else {
             return Some(format!("version {version} has no schema"));
         };
-        match compiled.get_or_init(|| Compiled::new(schema).map_err(|error| error.one_line())) {
-            Ok(compiled) => compiled.broken_rule(schema, payload),
+        let compile = || Compiled::new(schema).map(Arc::new).map_err(|error| error.one_line());
+        match self.compiled.get_or_add(version, compile) {
+            Ok(compiled) => compiled.broken_rule(schema, data),
             // A build without this feature stored it unchecked.
             Err(flaw) => Some(format!("schema {version} cannot be used: {flaw}")),
         }
     }
+}
 
-    #[cfg(not(feature = "contracts"))]
-    fn broken_rule(&self, _version: u32, _payload: &[u8]) -> Option<String> {
+#[cfg(not(feature = "contracts"))]
+impl StoredContract {
+    pub(crate) fn judge(&self, _version: u32, _data: &[u8]) -> Judgement {
         static SAID: std::sync::Once = std::sync::Once::new();
         SAID.call_once(|| tracing::warn!("this build lacks the feature `contracts`, so it sends events unchecked"));
-        None
+        Judgement::Unchecked
+    }
+
+    #[cfg(feature = "link")]
+    pub(crate) fn remembered(&self, version: u32, data: &[u8]) -> Option<Judgement> {
+        Some(self.judge(version, data))
     }
 }

@@ -3,11 +3,9 @@
 //! A structure becomes one program that writes JSON, so that all its strings share one limit of work. Each string
 //! passes through `tojson`, and so no value can change the structure.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use minijinja::AutoEscape;
-use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -15,6 +13,7 @@ use serde_json::{Map, Value};
 use super::output::{IN_FORM, IN_JSON_STRING, quoted};
 use super::program::{Program, Source, check_syntax};
 use super::scope::Scope;
+use crate::cache::Cache;
 use crate::outbox::form;
 use crate::text::excerpt;
 use crate::{Error, Result, limits};
@@ -55,7 +54,7 @@ pub(crate) struct Renderer {
 impl Renderer {
     /// Compiles what [`Template::to_stored`] gave, unless this process has done so already.
     pub(crate) fn of(stored: &str) -> Result<Arc<Self>> {
-        static COMPILED: Cache<Renderer> = LazyLock::new(Mutex::default);
+        static COMPILED: Cache<String, Arc<Renderer>> = Cache::new();
         cached(&COMPILED, stored, || {
             check_size("template", stored)?;
             Self::new(serde_json::from_str(stored).map_err(|_| {
@@ -122,13 +121,13 @@ pub(crate) struct Condition(Program);
 impl Condition {
     /// Compiles an expression, unless this process has done so already.
     pub(crate) fn of(when: &str) -> Result<Arc<Self>> {
-        static COMPILED: Cache<Condition> = LazyLock::new(Mutex::default);
+        static COMPILED: Cache<String, Arc<Condition>> = Cache::new();
         cached(&COMPILED, when, || Self::new("when", when, Source::default()))
     }
 
     /// The same, for an expression over [`Scope::of_answer`].
     pub(crate) fn on_answers(rule: &str) -> Result<Arc<Self>> {
-        static COMPILED: Cache<Condition> = LazyLock::new(Mutex::default);
+        static COMPILED: Cache<String, Arc<Condition>> = Cache::new();
         cached(&COMPILED, rule, || Self::new("success_when", rule, Source::on_answers()))
     }
 
@@ -150,18 +149,8 @@ impl Condition {
     }
 }
 
-type Cache<T> = LazyLock<Mutex<HashMap<String, Arc<T>>>>;
-
-fn cached<T>(cache: &Cache<T>, text: &str, compile: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-    if let Some(known) = cache.lock().get(text) {
-        return Ok(Arc::clone(known));
-    }
-    let (compiled, mut cache) = (Arc::new(compile()?), cache.lock());
-    if cache.len() >= limits::COMPILED_TEMPLATES {
-        cache.clear();
-    }
-    cache.insert(text.to_owned(), Arc::clone(&compiled));
-    Ok(compiled)
+fn cached<T>(cache: &Cache<String, Arc<T>>, text: &str, compile: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+    cache.get(text).map_or_else(|| compile().map(|it| cache.get_or_add(text.to_owned(), || Arc::new(it))), Ok)
 }
 
 fn check_size(setting: &str, text: &str) -> Result<()> {

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use super::number::Number;
 use crate::tables::events::RoutedEvent;
-use crate::{clock, document, limits};
+use crate::{clock, limits, path};
 
 /// The names of the envelope's fields.
 pub(crate) const VARIABLES: [&str; 10] =
@@ -40,22 +40,20 @@ pub(super) fn attribute_of(item: &Value, attribute: Option<&str>, default: Optio
     let step = |value: Value, step: &str| {
         step.parse().map_or_else(|_| value.get_attr(step), |index| value.get_item_by_index(index)).ok()
     };
-    let found = attribute.into_iter().flat_map(|path| path.split('.')).try_fold(item.clone(), step);
+    let found = attribute.into_iter().flat_map(path::steps).try_fold(item.clone(), step);
     found.filter(|it| !it.is_undefined()).or_else(|| default.cloned()).ok_or_else(|| ErrorKind::UndefinedError.into())
 }
 
 /// The variables of one event. Several filters and templates can share it, and what was parsed for one serves all.
+#[derive(Clone)]
 pub(crate) struct Scope(pub(super) Value);
 
 impl Scope {
-    /// The error is a reason for quarantine.
-    pub(crate) fn new(event: &RoutedEvent) -> Result<Self, String> {
-        let payload = event.payload.as_ref().ok_or("its payload was erased")?;
-        let data = match &event.forwarded {
-            None => parse(payload, "data").ok_or("its payload is not JSON in UTF-8")?,
-            Some((content_type, _)) => parse(&document::json_of(Some(content_type), payload), "data")
-                .unwrap_or_else(|| Value::from(String::from_utf8_lossy(payload).as_ref())),
-        };
+    /// `payload` is the event's, less what is withheld. The error is a reason for quarantine.
+    pub(crate) fn new(row: &RoutedEvent, payload: &[u8]) -> Result<Self, String> {
+        let as_text = || row.forwarded.as_ref().map(|_| Value::from(String::from_utf8_lossy(payload).as_ref()));
+        let data = parse(&row.data_in().read(payload), "data").or_else(as_text);
+        let (event, data) = (&row.envelope, data.ok_or("its payload is not JSON in UTF-8")?);
         let aggregate = event.aggregate.as_ref().map(|(kind, id)| {
             let fields = vec![("type", kind.as_str().into()), ("id", id.as_str().into())];
             Value::from_object(Record { prefix: "aggregate.", fields })

@@ -113,8 +113,20 @@ pub(super) fn age_seconds(since: Option<Millis>, now: Millis) -> f64 {
     since.map_or(0.0, |since| clock::duration(now.saturating_sub(since)).as_millis() as f64 / 1000.0)
 }
 
-/// Each flow that has open deliveries, by number. It skips through their index from one flow to the next.
-pub(crate) fn open_flows(connection: &Connection, now: Millis) -> Result<Vec<KindBacklog>> {
+/// The quarantined deliveries of all endpoints.
+#[cfg(feature = "link")]
+pub(crate) fn quarantined(connection: &Connection) -> Result<u64> {
+    let sql = concat!(
+        "SELECT count(*) FROM sealpost_flows CROSS JOIN sealpost_deliveries INDEXED BY sealpost_deliveries_open
+         WHERE flow = number AND state = 'quarantined' AND state ",
+        is_open!()
+    );
+    select::one(connection, sql, [], select::value)
+}
+
+/// Each flow that has open deliveries, by number, at one endpoint or at all. It skips through their index from one flow
+/// to the next.
+pub(crate) fn open_flows(connection: &Connection, endpoint: Option<&str>, now: Millis) -> Result<Vec<KindBacklog>> {
     let replays = "SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_replayed
                    WHERE replay > 0 AND replay IN (SELECT number FROM sealpost_replays) AND state = 'pending'";
     let is_replaying = connection.prepare_cached(replays)?.exists([])?;
@@ -140,6 +152,9 @@ pub(crate) fn open_flows(connection: &Connection, now: Millis) -> Result<Vec<Kin
     let mut last = Some(0);
     while let Some(flow) = select::first(connection, next, [last], |row| kind(row, row.get(3)?))? {
         last = flow.flow;
+        if endpoint.is_some_and(|wanted| flow.endpoints != [wanted]) {
+            continue;
+        }
         let backlog = counts.query_row((last, now, is_replaying), |row| backlog(row, 0, now))?;
         flows.push(KindBacklog { backlog, ..flow });
     }

@@ -33,8 +33,6 @@ pub(crate) struct DeliveryDetails {
     pub(crate) id: String,
     pub(crate) event_type: String,
     pub(crate) aggregate: Option<(String, String)>,
-    /// Set for a forwarded message.
-    pub(crate) content_type: Option<String>,
     pub(crate) endpoint: String,
     pub(crate) state: DeliveryState,
     pub(crate) since: Millis,
@@ -131,9 +129,9 @@ pub(crate) fn aggregate_number(connection: &Connection, aggregate: &(String, Str
 
 /// `None` if it has been pruned.
 pub(crate) fn details(connection: &Connection, key: DeliveryKey) -> Result<Option<DeliveryDetails>> {
-    let sql = "SELECT d.event, d.endpoint, d.replay, e.id, e.type, e.aggregate_type, e.aggregate_id, e.content_type,
+    let sql = "SELECT d.event, d.endpoint, d.replay, e.id, e.type, e.aggregate_type, e.aggregate_id, d.cause,
                       p.name, d.state, d.since, d.finished_at, d.reason, d.attempts, d.first_sent_at,
-                      coalesce(e.delay, 0), typeof(e.payload) = 'null', e.flaw IS NOT NULL, d.cause
+                      coalesce(e.delay, 0), typeof(e.payload) = 'null', e.flaw IS NOT NULL
                FROM sealpost_deliveries AS d
                JOIN sealpost_events AS e ON e.position = d.event
                JOIN sealpost_endpoints AS p ON p.number = d.endpoint
@@ -144,7 +142,7 @@ pub(crate) fn details(connection: &Connection, key: DeliveryKey) -> Result<Optio
             id: row.get(3)?,
             event_type: lossy_text(row, 4)?.unwrap_or_default(),
             aggregate: lossy_text(row, 5)?.zip(lossy_text(row, 6)?),
-            content_type: lossy_text(row, 7)?,
+            cause: row.get(7)?,
             endpoint: row.get(8)?,
             state: row.get(9)?,
             since: row.get(10)?,
@@ -155,7 +153,6 @@ pub(crate) fn details(connection: &Connection, key: DeliveryKey) -> Result<Optio
             delay: row.get(15)?,
             is_erased: row.get(16)?,
             is_flawed: row.get(17)?,
-            cause: row.get(18)?,
         })
     })
 }

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::tables::deliveries::{DeliveryKey, is_open};
 use crate::tables::messages::{IS_FINISHED, is_later_reply};
 use crate::tables::select;
-use crate::tables::sources::{LOCAL_PROVIDER, PEER_PROVIDER};
+use crate::tables::sources::LOCAL_PROVIDER;
 
 /// The log has no index, so its unrouted end is read through.
 const UNROUTED: &str = "SELECT position FROM sealpost_events WHERE position > (SELECT routed FROM sealpost_state)";
@@ -64,7 +64,6 @@ impl Affected {
     /// Adds forwarded copies, a local message's event, originals and corrections, and replies. Returns whether any was new.
     pub(crate) fn add_copies(&mut self, connection: &Connection) -> Result<bool> {
         let before = self.events.len() + self.messages.len();
-        // A webhook that came through a peer is forwarded with the hub's labels, which name neither source nor id here.
         let forwarded = format!(
             "SELECT e.position FROM sealpost_messages AS m, sealpost_events AS e
              WHERE m.position IN (SELECT value FROM json_each(?1))
@@ -72,9 +71,7 @@ impl Affected {
                    SELECT position FROM sealpost_routed WHERE correlation_id = m.id
                    UNION {UNROUTED} AND correlation_id = m.id
                )
-               AND (instr(e.headers, json_array('sealpost-source', m.source))
-                   OR m.source IN (SELECT name FROM sealpost_sources WHERE provider = '{PEER_PROVIDER}')
-                       AND NOT instr(e.headers, json_array('sealpost-message-id', m.id)))"
+               AND e.source = m.source"
         );
         let local = format!(
             "SELECT r.position FROM sealpost_messages AS m CROSS JOIN sealpost_routed AS r ON r.id = m.id

@@ -7,4 +7,5 @@ mod subject;
 mod subscription;
 
 pub(super) use publisher::Publisher;
+pub(super) use subject::SubjectTemplate;
 pub(crate) use subscription::{Pulled, Subscription};

@@ -13,10 +13,10 @@ const NO_AGGREGATE: &str = "_";
 /// Dots, wildcards and spaces are among these, so a value is always part of one token.
 const IN_VALUE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
-pub(super) struct SubjectTemplate(Vec<TemplatePart>);
+pub(in crate::transport) struct SubjectTemplate(Vec<TemplatePart>);
 
 impl SubjectTemplate {
-    pub(super) fn new(template: &str) -> Result<Self> {
+    pub(in crate::transport) fn new(template: &str) -> Result<Self> {
         let parts = template::parse("subject", template)?;
         let sample: String =
             parts.iter().map(|part| if let TemplatePart::Text(text) = part { text } else { "x" }).collect();
@@ -33,7 +33,7 @@ impl SubjectTemplate {
     }
 
     /// The error is a reason for quarantine.
-    pub(super) fn of(&self, delivery: &Delivery) -> Result<String, String> {
+    pub(in crate::transport) fn of(&self, delivery: &Delivery) -> Result<String, String> {
         let mut subject = String::new();
         for part in &self.0 {
             match part {

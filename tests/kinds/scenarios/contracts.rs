@@ -53,9 +53,9 @@ pub fn breach_that_quarantines(kind: Kind) {
     assert_eq!(shop.store.catalogue().unwrap()[0].breaches, 1);
 
     shop.repair(&ids[1..2], Repair::retry());
-    let still_broken = shop.repair(&ids[..1], Repair::patch(r#"{"total":"1"}"#)).corrections.remove(0);
+    assert!(shop.refusal(&ids[..1], Repair::patch(r#"{"total":"1"}"#)).contains("data.total breaks"));
     assert_eq!(shop.numbers(), [31]);
-    shop.repair(&[still_broken.id], Repair::patch(r#"{"total":1}"#));
+    shop.repair(&ids[..1], Repair::patch(r#"{"total":1}"#));
     assert_eq!(shop.numbers(), [11, 12, 31]);
 
     shop.store.add_contract(&strict.schema(2, json!({}))).unwrap();

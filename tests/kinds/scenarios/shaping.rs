@@ -81,10 +81,10 @@ pub fn replay_and_amendment_take_the_current_shape(kind: Kind) {
     assert_eq!(shop.store.plan_replay(&replay).unwrap().left_out.filtered, 1);
     shop.store.replay(&replay, &operator()).unwrap();
     shop.run();
-    shop.repair(&broken[..1], Repair::patch(r#"{"total":0}"#));
+    assert!(shop.refusal(&broken[..1], Repair::patch(r#"{"total":0}"#)).contains("filtered"));
     shop.repair(&broken[1..], Repair::patch(r#"{"total":3}"#));
     assert_eq!(shop.bodies(), ["old 1", "new 2", "new 3"]);
-    assert_eq!(shop.states(), "delivered filtered delivered amended amended filtered delivered");
+    assert_eq!(shop.states(), "delivered filtered delivered quarantined amended delivered");
 }
 
 pub fn field_in_the_address(kind: Kind) {

@@ -1,7 +1,6 @@
 use std::path::Path;
 
 use sealpost::ops::Preview;
-use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -29,13 +28,6 @@ pub struct Args {
     aggregate: Option<(String, String)>,
 }
 
-#[derive(Serialize)]
-struct Envelope<'a> {
-    r#type: Option<&'a str>,
-    aggregate: Option<serde_json::Value>,
-    data: &'a RawValue,
-}
-
 pub fn run(args: Args, context: &Context) -> Result {
     let endpoint = super::as_configured(&args.name, context)?;
     let path = Path::new(args.event.strip_prefix('@').unwrap_or(&args.event));
@@ -43,9 +35,9 @@ pub fn run(args: Args, context: &Context) -> Result {
     let preview = if is_payload || path == "-" || path.exists() || path.extension().is_some_and(|it| it == "json") {
         let text = input::text(path, input::BODY_BYTES)?;
         // Text that is not JSON goes on as it is, for the library to say what is wrong.
-        let envelope = serde_json::from_str(&text).ok().filter(|_| is_payload).and_then(|data| {
+        let envelope = serde_json::from_str::<&RawValue>(&text).ok().filter(|_| is_payload).map(|data| {
             let aggregate = args.aggregate.as_ref().map(|(kind, id)| json!({ "type": kind, "id": id }));
-            serde_json::to_string(&Envelope { r#type: args.event_type.as_deref(), aggregate, data }).ok()
+            format!(r#"{{"type":{},"aggregate":{},"data":{data}}}"#, json!(args.event_type), json!(aggregate))
         });
         let sample = envelope.unwrap_or(text);
         // The contracts are in the file, if there is one yet.

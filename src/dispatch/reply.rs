@@ -4,7 +4,6 @@ use http::Response;
 use http::header::CONTENT_TYPE;
 use sha2::{Digest, Sha256};
 
-use super::job::ClaimedDelivery;
 use crate::store::Tx;
 use crate::tables::events;
 use crate::tables::messages::{self, StoredReply};
@@ -17,15 +16,13 @@ use crate::{Endpoint, Message, Result};
 pub(super) fn keep(
     tx: &Tx<'_>,
     endpoint: &Endpoint,
-    job: &ClaimedDelivery,
+    event: i64,
     answer: &Response<Vec<u8>>,
     is_whole: bool,
 ) -> Result<()> {
     // It was erased while the request was in flight, and the reply may quote it.
-    if events::is_erased(tx, job.key.event)? {
-        return Ok(());
-    }
-    let (event, body) = (&job.event, answer.body());
+    let Some(event) = events::load_unless_gone(tx, event)? else { return Ok(()) };
+    let (event, body) = (event.envelope, answer.body());
     let fingerprint = &Sha256::new_with_prefix(&event.id).chain_update(body).finalize()[..16];
     let earlier = messages::replies(tx, &endpoint.name, &event.id)?;
     let is_same = |it: &&StoredReply| it.fingerprint.as_deref() == Some(fingerprint) || it.body.as_ref() == Some(body);
@@ -46,9 +43,9 @@ pub(super) fn keep(
     let message = Message {
         source: endpoint.name.clone(),
         id,
-        event_type: event.event_type.clone(),
+        event_type: event.event_type,
         version: event.version,
-        aggregate: event.aggregate.clone(),
+        aggregate: event.aggregate,
         http_status: Some(answer.status().as_u16()),
         content_type: answer.headers().get(CONTENT_TYPE).and_then(|name| name.to_str().ok()).map(str::to_owned),
         body: body.clone(),

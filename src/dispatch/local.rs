@@ -8,7 +8,7 @@ use crate::tables::sources::{self, LOCAL_PROVIDER, Order, SourceRow};
 use crate::{Delivery, Endpoint, Error, Message, Result};
 
 /// Makes the source of a local endpoint that is about to be stored, unless its name has another use.
-pub(super) fn add_source(tx: &Tx<'_>, endpoint: &Endpoint) -> Result<()> {
+pub(crate) fn add_source(tx: &Tx<'_>, endpoint: &Endpoint) -> Result<()> {
     let name = &endpoint.name;
     let taken =
         |by: &str, hint: &str| Err(Error::invalid(format!("{by} has this name"), hint).within(endpoint.label()));

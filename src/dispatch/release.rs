@@ -1,0 +1,28 @@
+//! Releases timers for sending. It takes the write lock, so a cancel comes wholly before it or after it.
+
+use super::event::OutgoingEvent;
+use super::prepare::rest_of_delay;
+use crate::probe::kill_point;
+use crate::tables::due::DueDelivery;
+use crate::tables::timers;
+use crate::{Result, Store};
+
+/// Releases, in one commit, those whose time has come and that are not cancelled. `prepare` holds back the others.
+pub(crate) fn due_timers<'a>(
+    store: &Store,
+    batch: impl Iterator<Item = (&'a DueDelivery, &'a mut OutgoingEvent)>,
+) -> Result<()> {
+    let now = store.now();
+    let due: Vec<_> =
+        batch.filter(|(delivery, event)| event.awaits_release && rest_of_delay(event, delivery, now) == 0).collect();
+    if due.is_empty() {
+        return Ok(());
+    }
+    let cancelled: Vec<bool> = store.write_in_background(|tx| {
+        let release = |key| timers::end_if_cancelled(tx, key);
+        due.iter().map(|(it, _)| timers::release(tx, it.key.event).and_then(|()| release(it.key))).collect()
+    })?;
+    kill_point!(Released);
+    due.into_iter().zip(cancelled).for_each(|((_, event), is_cancelled)| event.awaits_release = is_cancelled);
+    Ok(())
+}

@@ -1,0 +1,46 @@
+//! A delivery that a person sends again gets the endpoint's filter and template as they are then.
+
+use rusqlite::Connection;
+
+use super::event::Loader;
+use super::prepare::{self, Unsent};
+use super::render::{Shape, render};
+use crate::outbox::endpoint::Settings;
+use crate::tables::deliveries::{self, DeliveryKey, DeliveryState};
+use crate::tables::{events, templates};
+use crate::{Result, Tx};
+
+/// Why the filter stops the event at this position, if it does.
+pub(crate) fn stopped_by_filter(connection: &Connection, event: i64, settings: &Settings) -> Result<Option<Unsent>> {
+    if settings.when.is_none() {
+        return Ok(None);
+    }
+    Ok(prepare::filter(&Loader::default().event(connection, event)?, settings).err())
+}
+
+/// The number of the template that a delivery gets now.
+pub(super) fn template_number(tx: &Tx<'_>, settings: &Settings) -> Result<Option<i64>> {
+    settings.template().map(|template| templates::number_or_add(tx, &template.to_stored())).transpose()
+}
+
+/// Filters a pending delivery again, and gives it the current template if it is to be sent.
+pub(crate) fn renew(tx: &Tx<'_>, key: DeliveryKey, settings: &Settings) -> Result<()> {
+    match stopped_by_filter(tx, key.event, settings)? {
+        Some(Unsent::Filtered) => deliveries::end(tx, key, DeliveryState::Filtered, None).map(drop),
+        Some(Unsent::Quarantined(reason)) => deliveries::quarantine(tx, key, &reason, settings.holds_lanes()).map(drop),
+        Some(Unsent::Waits { .. }) | None => {
+            deliveries::set_template(tx, key, template_number(tx, settings)?, settings.body)
+        }
+    }
+}
+
+/// Whether the current template gives an event another body than it was last sent to this endpoint with.
+pub(crate) fn changes_body(connection: &Connection, event: i64, endpoint: i64, settings: &Settings) -> Result<bool> {
+    let Some((format, template)) = deliveries::last_sent_as(connection, event, endpoint)? else { return Ok(false) };
+    if template.is_none() && settings.template().is_none() {
+        return Ok(false);
+    }
+    let event = events::load(connection, event)?;
+    let body = |shape| Some(render(&event, event.payload.clone()?, &shape).ok()?.body);
+    Ok(body(Loader::default().shape(connection, format, template)?) != body(Shape::current(settings)))
+}
