@@ -11,7 +11,7 @@ use crate::error::needs_the_application;
 use crate::probe::kill_point;
 use crate::tables::deliveries::{self, DeliveryState};
 use crate::tables::selections::erasure::{Affected, Subject};
-use crate::tables::{audit, capture_conflicts, events, messages, state};
+use crate::tables::{audit, captures, events, messages, state};
 use crate::{Actor, Error, Result, Store, Tx};
 
 /// Whose payloads to erase. Each erasure rewrites the file, so name many in one.
@@ -165,7 +165,7 @@ fn cancel_and_clear(tx: &Tx<'_>, affected: Affected, actor: &Actor) -> Result<()
     for key in affected.open_deliveries(tx)? {
         deliveries::end(tx, key, DeliveryState::Cancelled, Some(&reason))?;
     }
-    capture_conflicts::clear(tx)?;
+    captures::clear_conflicts(tx)?;
     messages::erase(tx, &Vec::from_iter(affected.messages), &reason)?;
     events::erase(tx, &Vec::from_iter(affected.events))
 }

@@ -6,10 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use rusqlite::Connection;
-
 use super::capture_triggers::{NEXT_POSITION, NOW, Triggers, identifier, join, literal, nulls, prefix};
-use crate::Result;
 
 const KEY_COLUMNS: [&str; 3] = ["key_1", "key_2", "key_3"];
 
@@ -64,11 +61,6 @@ impl Unique {
 /// Whether a trigger looks rows up in a table of this name. A rename with `legacy_alter_table` leaves it so.
 pub(crate) fn reads_table(trigger: &str, table: &str) -> bool {
     trigger.contains(&format!("FROM {} ", identifier(table)))
-}
-
-/// Forgets every note. Between statements all are stale, and each holds a row's values.
-pub(crate) fn clear(connection: &Connection) -> Result<()> {
-    Ok(connection.execute_batch("DELETE FROM sealpost_capture_conflicts")?)
 }
 
 impl Triggers<'_> {

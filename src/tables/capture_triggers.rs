@@ -3,7 +3,7 @@
 use rusqlite::Connection;
 
 use super::captures::StoredCapture;
-use super::{capture_conflicts, select};
+use super::{captures, select};
 use crate::store::canonical;
 use crate::{Result, limits};
 
@@ -47,7 +47,7 @@ pub(crate) fn replace(connection: &Connection, capture: &StoredCapture, statemen
     for name in triggers(connection, capture, "name")? {
         connection.execute_batch(&format!("DROP TRIGGER {}", identifier(&name)))?;
     }
-    capture_conflicts::clear(connection)?;
+    captures::clear_conflicts(connection)?;
     Ok(statements.iter().try_for_each(|statement| connection.execute_batch(statement))?)
 }
 

@@ -48,3 +48,9 @@ pub(crate) fn save_times(connection: &Connection, capture: &StoredCapture) -> Re
 pub(crate) fn delete(connection: &Connection, number: i64) -> Result<()> {
     Ok(connection.execute("DELETE FROM sealpost_captures WHERE number = ?1", [number]).map(drop)?)
 }
+
+/// Forgets the rows that the triggers have noted as in the way of a `REPLACE`.
+/// Between statements all are stale, and each holds a row's values.
+pub(crate) fn clear_conflicts(connection: &Connection) -> Result<()> {
+    Ok(connection.execute_batch("DELETE FROM sealpost_capture_conflicts")?)
+}

@@ -5,14 +5,13 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::time_provider::TimeProvider;
 use rustls::{CertificateError, DigitallySignedStruct, SignatureScheme};
 use sha2::{Digest, Sha256};
 
-use super::tls::PROVIDER;
 use crate::Error;
 
 /// The SHA-256 of a public key, in the DER form that a certificate holds. As text it is hex.
@@ -39,7 +38,11 @@ impl FromStr for Pin {
     }
 }
 
-impl ServerCertVerifier for Pin {
+/// Trusts the server that has the pinned key, and no other.
+#[derive(Debug)]
+pub(super) struct Verifier(pub(super) Pin, pub(super) WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,
@@ -48,7 +51,7 @@ impl ServerCertVerifier for Pin {
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        (Self::of(certificate)? == *self)
+        (Pin::of(certificate)? == self.0)
             .then(ServerCertVerified::assertion)
             .ok_or(CertificateError::ApplicationVerificationFailure.into())
     }
@@ -59,7 +62,7 @@ impl ServerCertVerifier for Pin {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &PROVIDER.signature_verification_algorithms)
+        verify_tls12_signature(message, certificate, signature, &self.1)
     }
 
     fn verify_tls13_signature(
@@ -68,11 +71,11 @@ impl ServerCertVerifier for Pin {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &PROVIDER.signature_verification_algorithms)
+        verify_tls13_signature(message, certificate, signature, &self.1)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        PROVIDER.signature_verification_algorithms.supported_schemes()
+        self.1.supported_schemes()
     }
 }
 

@@ -39,7 +39,10 @@ pub(crate) fn client_config(tls: &Tls, ca_setting: &str, pin: Option<Pin>) -> Re
     };
     let builder = builder.with_safe_default_protocol_versions().expect("ring supports the default versions");
     let builder = match pin {
-        Some(pin) => builder.dangerous().with_custom_certificate_verifier(Arc::new(pin)),
+        Some(pin) => {
+            let verifier = pin::Verifier(pin, PROVIDER.signature_verification_algorithms);
+            builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
+        }
         None => builder.with_root_certificates(ca.map_or_else(|| Arc::clone(&DEFAULT_ROOTS), Arc::new)),
     };
     Ok(Arc::new(match own {

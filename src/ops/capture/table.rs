@@ -107,7 +107,7 @@ pub(super) fn new_triggers(connection: &Connection, capture: &StoredCapture) -> 
         Some(table) if capture.key.iter().all(|column| table.column(column).is_some()) => {
             let columns = capture.columns.iter().filter(|column| table.column(column).is_some()).collect();
             let triggers = Triggers { capture, columns, fold: rules::fold };
-            let constraints = unique::constraints(connection, &table, &capture.key)?;
+            let constraints = unique::constraints(connection, &table.name, &table.primary_key, &capture.key)?;
             [triggers.statements(), triggers.conflict_statements(&constraints, &row_order(connection, &table.name)?)]
                 .concat()
         }

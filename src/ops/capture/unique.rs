@@ -2,7 +2,6 @@
 
 use rusqlite::Connection;
 
-use super::table::Table;
 use crate::Result;
 use crate::tables::capture_conflicts::{Unique, UniqueIndex};
 use crate::tables::capture_triggers::identifier;
@@ -11,18 +10,23 @@ use crate::tables::json_column;
 /// A column's name, its default if it may not be null, and whether it is generated.
 type Column = (String, Option<String>, bool);
 
-pub(super) fn constraints(connection: &Connection, table: &Table, key: &[String]) -> Result<Vec<Unique>> {
+pub(super) fn constraints(
+    connection: &Connection,
+    table: &str,
+    primary_key: &[String],
+    key: &[String],
+) -> Result<Vec<Unique>> {
     let mut query = connection.prepare(
         "SELECT origin = 'pk', coalesce((SELECT sql FROM sqlite_master WHERE name = i.name AND type = 'index'), ''),
                 (SELECT json_group_array(json_array(name, coll) ORDER BY seqno) FROM pragma_index_xinfo(i.name) WHERE key),
                 name
          FROM pragma_index_list(?1) AS i WHERE \"unique\" ORDER BY name",
     )?;
-    let (mut indexes, mut constraints) = (query.query([&table.name])?, Vec::new());
+    let (mut indexes, mut constraints) = (query.query([table])?, Vec::new());
     let sql = "SELECT name, iif(\"notnull\", dflt_value, NULL), hidden > 0 FROM pragma_table_xinfo(?1)";
     let columns: Vec<Column> =
-        connection.prepare(sql)?.query_map([&table.name], |row| row.try_into())?.collect::<Result<_, _>>()?;
-    let mut is_rowid_in_key = matches!(&table.primary_key[..], [column] if key.contains(column));
+        connection.prepare(sql)?.query_map([table], |row| row.try_into())?.collect::<Result<_, _>>()?;
+    let mut is_rowid_in_key = matches!(primary_key, [column] if key.contains(column));
     while let Some(index) = indexes.next()? {
         // A primary key with no index is the rowid under another name.
         is_rowid_in_key &= !index.get::<_, bool>(0)?;
@@ -32,7 +36,7 @@ pub(super) fn constraints(connection: &Connection, table: &Table, key: &[String]
             constraints.extend(of_index(index.get(3)?, &sql, terms, &columns).map(Unique::Index));
         }
     }
-    let has_rowid = connection.prepare("SELECT 1 FROM pragma_table_list(?1) WHERE NOT wr")?.exists([&table.name])?;
+    let has_rowid = connection.prepare("SELECT 1 FROM pragma_table_list(?1) WHERE NOT wr")?.exists([table])?;
     constraints.extend((has_rowid && !is_rowid_in_key).then_some(Unique::Rowid));
     Ok(constraints)
 }

@@ -5,8 +5,29 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value, json};
 
 use super::fields::one_or_many;
-use super::schema::{HOLD_NAMED_SCHEMAS, HOLD_SCHEMAS};
 use crate::{Error, Result};
+
+/// The keywords whose value is a schema or a list of them.
+pub(super) const HOLD_SCHEMAS: [&str; 15] = [
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "not",
+    "if",
+    "then",
+    "else",
+    "items",
+    "prefixItems",
+    "additionalItems",
+    "unevaluatedItems",
+    "contains",
+    "additionalProperties",
+    "unevaluatedProperties",
+    "propertyNames",
+];
+/// The keywords whose value has a schema for each name.
+pub(super) const HOLD_NAMED_SCHEMAS: [&str; 4] =
+    ["properties", "patternProperties", "dependentSchemas", "dependencies"];
 
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 pub(super) enum Draft {

@@ -8,31 +8,10 @@ use std::rc::Rc;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
-use super::draft::Draft;
+use super::draft::{Draft, HOLD_NAMED_SCHEMAS, HOLD_SCHEMAS};
 use crate::text::excerpt;
 use crate::{Error, Result, bounded, json, limits};
 
-/// The keywords whose value is a schema or a list of them.
-pub(super) const HOLD_SCHEMAS: [&str; 15] = [
-    "allOf",
-    "anyOf",
-    "oneOf",
-    "not",
-    "if",
-    "then",
-    "else",
-    "items",
-    "prefixItems",
-    "additionalItems",
-    "unevaluatedItems",
-    "contains",
-    "additionalProperties",
-    "unevaluatedProperties",
-    "propertyNames",
-];
-/// The keywords whose value has a schema for each name.
-pub(super) const HOLD_NAMED_SCHEMAS: [&str; 4] =
-    ["properties", "patternProperties", "dependentSchemas", "dependencies"];
 /// The keywords that only serve references.
 const FOR_REFERENCES: [&str; 7] = ["$ref", "$defs", "definitions", "$id", "id", "$anchor", "$schema"];
 /// The keywords that no payload can break.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::templates::TemplateSetting;
+use super::settings::TemplateSetting;
 use super::{BodyFormat, Endpoint, OnQuarantine, Rate};
 use crate::Secret;
 use crate::duration::Period;

@@ -1,43 +1,12 @@
-//! The kinds of endpoint, and the settings that choose among them.
+//! Which kind of endpoint some settings choose.
 
 use std::mem;
-use std::path::{self, Path, PathBuf};
-
-use serde::de::{Error as _, IgnoredAny};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::address::Guard;
-use super::settings::{Answers, HttpSettings, MailSettings, Message, NatsSettings, Server, Written};
+use super::command::Command;
+use super::settings::{Answers, HttpSettings, Kind, MailSettings, Message, NatsSettings, Route, Server, Written};
 use super::{Endpoint, Mail, Settings};
-use crate::outbox::credentials::Tls;
-use crate::secret::StoredSecret;
 use crate::{Error, Result};
-
-/// What an endpoint's events are handed to, with the settings that only it has.
-#[derive(Clone)]
-pub(crate) enum Kind {
-    Http(HttpSettings),
-    Nats(NatsSettings),
-    Mail(MailSettings),
-    Command {
-        command: Command,
-        reply: bool,
-    },
-    /// This file's own inbox.
-    Local,
-    /// Another file, through a link. No relay sends to it. Its address and key are in the table of peers.
-    Peer(#[cfg_attr(not(feature = "link"), expect(dead_code, reason = "only a link dials it"))] Route),
-    /// A transport that a program gives its relay.
-    Custom(Answers),
-}
-
-/// How an HTTP server is reached.
-#[derive(Clone, Default)]
-pub(crate) struct Route {
-    pub(crate) tls: Tls,
-    pub(crate) proxy: Option<StoredSecret>,
-    pub(crate) guard: Guard,
-}
 
 impl Kind {
     /// Chooses the kind, and moves its keys out of `it`. Where a reference hides the URL's `scheme`, the keys decide.
@@ -111,59 +80,6 @@ impl Endpoint {
         match rest.find_set(|key| !is_harmless(key))?.or(self.written.find_set(|key| unused.contains(&key))?) {
             Some(key) => Err(Error::invalid(format!("{key} has no effect on {name}"), "remove the setting")),
             None => Ok(kind),
-        }
-    }
-}
-
-/// A program to run for each event. Whoever can write to the file must not get to run programs, so the file only ever
-/// says that there is one.
-#[derive(Clone)]
-pub(crate) enum Command {
-    /// From this process's own config or code.
-    Given {
-        /// The program, and its arguments.
-        line: Vec<String>,
-        /// Where it runs, if not in this process's working directory.
-        folder: Option<PathBuf>,
-    },
-    /// All that an endpoint from the file has.
-    Withheld,
-}
-
-impl Command {
-    pub(super) fn run_in(&mut self, config_folder: &Path) {
-        if let Self::Given { folder: folder @ None, .. } = self {
-            *folder = path::absolute(config_folder.join(".")).ok();
-        }
-    }
-}
-
-/// The arguments may hold a secret.
-impl std::fmt::Debug for Command {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Command")
-    }
-}
-
-impl Serialize for Command {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq([(); 0])
-    }
-}
-
-impl<'de> Deserialize<'de> for Command {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        enum Written {
-            Line(Vec<String>),
-            Other(IgnoredAny),
-        }
-        match Written::deserialize(deserializer)? {
-            Written::Line(line) => Ok(Self::Given { line, folder: None }),
-            Written::Other(_) => Err(D::Error::custom(
-                "command is not a list of strings\n  no shell splits it, so write it as [\"lp\", \"-d\", \"labels\"]",
-            )),
         }
     }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod address;
 mod builder;
 mod check;
+mod command;
 mod given;
 pub(crate) mod impact;
 mod kind;
@@ -21,8 +22,8 @@ use std::{env, fmt};
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Deserializer, de};
 
+pub(crate) use command::Command;
 pub(crate) use given::Merged;
-pub(crate) use kind::{Command, Kind, Route};
 pub use mail::Mail;
 #[cfg(feature = "mail")]
 pub(crate) use mail::is_template;

@@ -1,18 +1,17 @@
 //! An endpoint's settings: those that every kind has, and those of each kind.
 
 use std::collections::BTreeMap;
-use std::mem;
 use std::sync::LazyLock;
 use std::time::Duration;
+use std::{fmt, mem};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::address::Guard;
-use super::kind::{Command, Kind};
+use super::command::Command;
 use super::mail::Mail;
 use super::rate::Rate;
-use super::templates::TemplateSetting;
-use super::written::Unreadable;
 use crate::duration::Period;
 use crate::outbox::credentials::{Auth, Tls};
 use crate::secret::{StoredSecret, one_or_many};
@@ -134,6 +133,51 @@ settings! {
         quarantine_codes: Vec<u16> = vec![413, 422],
         reply: bool = false,
     }
+}
+
+/// What an endpoint's events are handed to, with the settings that only it has.
+#[derive(Clone)]
+pub(crate) enum Kind {
+    Http(HttpSettings),
+    Nats(NatsSettings),
+    Mail(MailSettings),
+    Command {
+        command: Command,
+        reply: bool,
+    },
+    /// This file's own inbox.
+    Local,
+    /// Another file, through a link. No relay sends to it. Its address and key are in the table of peers.
+    Peer(#[cfg_attr(not(feature = "link"), expect(dead_code, reason = "only a link dials it"))] Route),
+    /// A transport that a program gives its relay.
+    Custom(Answers),
+}
+
+/// How an HTTP server is reached.
+#[derive(Clone, Default)]
+pub(crate) struct Route {
+    pub(crate) tls: Tls,
+    pub(crate) proxy: Option<StoredSecret>,
+    pub(crate) guard: Guard,
+}
+
+/// A template as it was given. `Debug` hides it, since some APIs take their token in the body.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(transparent)]
+pub(crate) struct TemplateSetting(pub(super) Value);
+
+impl fmt::Debug for TemplateSetting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("(hidden)")
+    }
+}
+
+/// Stored settings that this build could not read in full, as when a newer one wrote them.
+#[derive(Clone, Debug)]
+pub(crate) struct Unreadable {
+    pub(crate) problem: String,
+    /// A delivery made without them could be unwanted, or in the wrong format.
+    pub(crate) affects_routing: bool,
 }
 
 impl Settings {

@@ -1,26 +1,13 @@
 //! The settings `when` and `template`.
 
-use std::fmt;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Kind, Mail, Settings, Written};
+use super::{Kind, Mail, Settings, TemplateSetting, Written};
 use crate::outbox::template::{Condition, Renderer, Template, file};
 use crate::tables::deliveries::BodyFormat;
 use crate::{Error, Result, json};
-
-/// A template as it was given. `Debug` hides it, since some APIs take their token in the body.
-#[derive(Clone, Deserialize, Serialize)]
-#[serde(transparent)]
-pub(crate) struct TemplateSetting(pub(super) Value);
-
-impl fmt::Debug for TemplateSetting {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("(hidden)")
-    }
-}
 
 impl TemplateSetting {
     pub(super) fn is_empty(&self) -> bool {

@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::Endpoint;
-use super::kind::Command;
-use super::settings::Written;
+use super::command::Command;
+use super::settings::{Unreadable, Written};
 use crate::outbox::credentials::Auth;
 use crate::secret::StoredSecret;
 use crate::{Error, Result, text};
@@ -26,14 +26,6 @@ pub(super) fn is_set(json: &Fields, key: &str) -> bool {
     static DEFAULTS: LazyLock<Fields> = LazyLock::new(|| fields(&Endpoint::custom("").to_stored().unwrap_or_default()));
     let default = DEFAULTS.get(key).map(|value| value.get());
     json.get(key).is_some_and(|value| value.get() != "null" && Some(value.get()) != default)
-}
-
-/// Stored settings that this build could not read in full, as when a newer one wrote them.
-#[derive(Clone, Debug)]
-pub(crate) struct Unreadable {
-    pub(crate) problem: String,
-    /// A delivery made without them could be unwanted, or in the wrong format.
-    pub(crate) affects_routing: bool,
 }
 
 impl Unreadable {
