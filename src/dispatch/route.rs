@@ -80,7 +80,7 @@ pub(crate) fn batch(tx: &Tx<'_>, endpoints: &StoredEndpoints) -> Result<RoutedBa
     if latest_delayed > 0 {
         state::raise_clock_seen(tx, latest_delayed)?;
     }
-    if router.routed.endpoints.iter().any(|number| endpoints.get(number).is_some_and(|it| it.settings.peer)) {
+    if router.routed.endpoints.iter().any(|number| endpoints.get(number).is_some_and(|it| it.is_peer())) {
         tx.wake(Topic::Link);
     }
     router.tally.save(tx)?;

@@ -121,9 +121,7 @@ impl Endpoint {
 }
 
 fn preview(endpoint: &Endpoint, event: &OutgoingEvent, target: Option<&str>) -> Result<Preview> {
-    let mut endpoint = endpoint.clone();
-    let checked = endpoint.settings.read_templates().and_then(|()| endpoint.settings.check());
-    checked.map_err(|error| error.within(endpoint.label()))?;
+    let endpoint = endpoint.checked().map_err(|error| error.within(endpoint.label()))?;
     let (settings, envelope) = (&endpoint.settings, &event.row.envelope);
     let about = Preview {
         endpoint: endpoint.name.clone(),

@@ -1,7 +1,6 @@
 //! When a delivery leaves, and how many at once: the schedule, leases and senders.
 
 mod admission;
-mod blame;
 mod breaker;
 mod clock_step;
 mod configured;

@@ -49,14 +49,12 @@ impl Store {
     /// # Errors
     /// As [`Contract::check`], and if the file cannot be written.
     pub fn add_contract(&self, contract: &Contract) -> Result<()> {
-        let mut new = contract.to_row()?;
-        let stored = self.read(|connection| contracts::find(connection, &new.event_type))?;
-        if let Some(old) = stored.as_ref().filter(|old| contract.personal.is_none() && !old.personal.is_empty()) {
-            let name = &old.event_type;
+        let (mut new, stored) = self.new_and_stored(contract)?;
+        if contract.personal.is_none() && !new.personal.is_empty() {
+            let name = &new.event_type;
             tracing::warn!(
                 "contract {name} keeps its personal fields, which were left out; for none, give it `personal = []`"
             );
-            new.personal.clone_from(&old.personal);
         }
         if stored.as_ref() == Some(&new) {
             return Ok(());
@@ -84,10 +82,18 @@ impl Store {
     /// # Errors
     /// As [`Contract::check`], and if the file cannot be read.
     pub fn check_contract(&self, contract: &Contract) -> Result<Vec<SchemaChange>> {
-        let mut new = contract.to_row()?;
-        let old = self.read(|connection| contracts::find(connection, &new.event_type))?;
-        new.personal.extend(old.iter().filter(|_| contract.personal.is_none()).flat_map(|old| old.personal.clone()));
+        let (new, old) = self.new_and_stored(contract)?;
         Ok(old.map_or(Vec::new(), |old| changes(&old, &new)))
+    }
+
+    /// Personal fields that the new one leaves out stay as they are stored.
+    fn new_and_stored(&self, contract: &Contract) -> Result<(ContractRow, Option<ContractRow>)> {
+        let mut new = contract.to_row()?;
+        let stored = self.read(|connection| contracts::find(connection, &new.event_type))?;
+        if let Some(stored) = stored.as_ref().filter(|_| contract.personal.is_none()) {
+            new.personal.clone_from(&stored.personal);
+        }
+        Ok((new, stored))
     }
 
     /// Removes a type's contract and its totals, and says so in the audit log.

@@ -20,7 +20,7 @@ impl Endpoint {
 }
 
 impl Settings {
-    pub(crate) fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         self.unreadable.as_ref().map_or(Ok(()), |unreadable| Err(unreadable.error()))?;
         // With no types it still gets the events that are aimed at it.
         if !self.types.is_empty() {

@@ -62,7 +62,7 @@ impl Endpoint {
     /// ignored, it would look like protection that is not there.
     pub(crate) fn checked_kind(&self, scheme: Option<&str>) -> Result<Kind> {
         let mut rest = self.written.clone();
-        let Settings { kind, .. } = Settings::take(Kind::take(&mut rest, scheme), false, &mut rest);
+        let Settings { kind, .. } = Settings::take(Kind::take(&mut rest, scheme), &mut rest);
         // Each kind's name, and the keys of `Settings` itself that mean nothing to it.
         let (name, unused): (_, &[&str]) = match kind {
             Kind::Http(_) => ("an HTTP endpoint", &[]),

@@ -64,7 +64,7 @@ impl Endpoint {
         let mut rest = written.clone();
         let url = written.url.as_ref().filter(|url| !url.0.is_reference()).map(|url| url.0.as_written());
         let scheme = url.and_then(|url| url.split_once("://")).map(|(scheme, _)| scheme.to_ascii_lowercase());
-        let settings = Settings::take(Kind::take(&mut rest, scheme.as_deref()), written.peer, &mut rest);
+        let settings = Settings::take(Kind::take(&mut rest, scheme.as_deref()), &mut rest);
         Self { name: name.into(), settings, written, given: Given::default() }
     }
 

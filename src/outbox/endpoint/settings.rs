@@ -73,7 +73,7 @@ settings! {
     }
 
     /// Which events an endpoint gets, and how the relay treats them.
-    struct Settings(kind: Kind, peer: bool) {
+    struct Settings(kind: Kind) {
         types: Vec<String> = vec!["*".to_owned()],
         #[serde(skip_serializing_if = "Option::is_none")]
         when: Option<String> = None,

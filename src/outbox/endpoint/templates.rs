@@ -35,14 +35,6 @@ impl Settings {
         written.unwrap_or("text/plain; charset=utf-8")
     }
 
-    pub(crate) fn read_templates(&mut self) -> Result<()> {
-        if let Kind::Mail(mail) = &mut self.kind {
-            mail.fields.bodies_mut().try_for_each(file::read)?;
-        }
-        let mut written = Written { template: self.template.take(), ..Written::default() };
-        written.read_templates().map(|()| self.template = written.template)
-    }
-
     pub(super) fn check_templates(&self) -> Result<()> {
         self.when.as_deref().map(Condition::of).transpose()?;
         self.answers().success_when.as_deref().map(Condition::on_answers).transpose()?;
