@@ -69,7 +69,7 @@ impl SourceReceiver {
             return messages::add(tx, &NewMessage::new(&earlier, false)).map(|_| "duplicate");
         }
         let extractor = &self.verifier.extractor;
-        if extractor.doubts_ids() && messages::has_other_type(tx, message)? {
+        if extractor.ids_may_collide() && messages::has_other_type(tx, message)? {
             let is_new = messages::add(tx, &NewMessage::new(&extractor.set_apart(message), false))?;
             return Ok(if is_new { QUARANTINED } else { "duplicate" });
         }

@@ -56,13 +56,22 @@ struct StreamReader {
     throttle: Throttle<&'static str>,
 }
 
+enum Interruption {
+    Broker(String),
+    Store(Error),
+}
+
+fn by_broker(failure: impl ToString) -> Interruption {
+    Interruption::Broker(failure.to_string())
+}
+
 impl StreamReader {
     fn run(self, running: &Running) -> Result<()> {
         while !running.is_stopped() {
             let cause = match self.read(running) {
-                Ok(Err(error @ Error::File { .. })) => return Err(error),
-                Ok(Err(error)) if !running.is_stopped() => error.one_line(),
-                Err(broker) if !running.is_stopped() => broker,
+                Err(Interruption::Store(error @ Error::File { .. })) => return Err(error),
+                Err(Interruption::Store(error)) if !running.is_stopped() => error.one_line(),
+                Err(Interruption::Broker(cause)) if !running.is_stopped() => cause,
                 _ => break,
             };
             self.warn("cannot consume the stream; trying again", &cause, None);
@@ -71,19 +80,16 @@ impl StreamReader {
         Ok(())
     }
 
-    /// Reads until it is stopped. The outer error is the broker's, and the inner one the store's.
-    fn read(&self, running: &Running) -> Result<Result<()>, String> {
-        let feed = self.subscription.open().map_err(|failure| failure.to_string())?;
+    /// Reads until it is stopped.
+    fn read(&self, running: &Running) -> Result<(), Interruption> {
+        let feed = self.subscription.open().map_err(by_broker)?;
         while !running.is_stopped() {
-            let pulled = feed.next().map_err(|failure| failure.to_string())?;
+            let pulled = feed.next().map_err(by_broker)?;
             if !pulled.is_empty() {
-                match self.save(pulled) {
-                    Ok(saved) => feed.settle(saved).map_err(|failure| failure.to_string())?,
-                    Err(error) => return Ok(Err(error)),
-                }
+                feed.settle(self.save(pulled).map_err(Interruption::Store)?).map_err(by_broker)?;
             }
         }
-        Ok(Ok(()))
+        Ok(())
     }
 
     /// Says of each message whether it is on disk.

@@ -6,7 +6,7 @@ use super::event::{Event, Payload};
 use super::rules;
 use crate::clock::{self, Clock, Millis};
 use crate::random::Random;
-use crate::store::{Topic, Tx, ffi};
+use crate::store::{Topic, Tx, drift, ffi};
 use crate::tables::events::{self, NewEvent};
 use crate::tables::{keys, timers};
 use crate::{Error, Result};
@@ -69,7 +69,7 @@ pub fn emit(tx: &Transaction<'_>, event: Event) -> Result<String> {
             tracing::warn!(%cause, "could not close a transaction after its emit failed");
         }
         match error {
-            Error::Sqlite(cause) if cause.to_string().contains("no such table: sealpost_") => Error::refused(
+            Error::Sqlite(_) if drift::lacks_tables(tx) => Error::refused(
                 "the database has no sealpost tables",
                 "open it once with `Store::open`, or run `sealpost init`",
             ),

@@ -32,7 +32,7 @@ pub(super) struct Usage {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum Clearance {
     Start,
     /// Ask again after this long, or when a request has ended.
     After(Duration),
@@ -65,10 +65,10 @@ impl Admission {
         (self.busy_endpoints, self.succeeding_endpoints) = (busy.max(1), succeeding);
     }
 
-    pub(super) fn judge(&self, usage: &Usage, concurrency: usize, queued: usize, now: Instant) -> Verdict {
+    pub(super) fn judge(&self, usage: &Usage, concurrency: usize, queued: usize, now: Instant) -> Clearance {
         let has_memory = self.bytes < limits::BODY_BYTES || usage.bytes < limits::BODY_BYTES / self.busy_endpoints;
         if usage.in_flight >= concurrency || usage.in_flight > 0 && !has_memory {
-            return Verdict::Refuse;
+            return Clearance::Refuse;
         }
         // Requests that never wait gain nothing from more threads than cores. Those would only crowd out the relay's own
         // thread, which fills the queue, so they are allowed as far as the queue is full.
@@ -76,19 +76,19 @@ impl Admission {
         if let Some(until) = instant_until.filter(|until| now < *until)
             && usage.in_flight >= self.cores + queued / limits::QUEUED_PER_INSTANT_REQUEST
         {
-            return Verdict::After(until - now);
+            return Clearance::After(until - now);
         }
         let share = (self.for_succeeding.max(concurrency) / self.succeeding_endpoints.max(1)).max(1);
         if self.in_flight < self.for_anyone || usage.in_flight < share && usage.has_lately_succeeded(now) {
-            return Verdict::Start;
+            return Clearance::Start;
         }
         if usage.in_flight > 0 {
-            return Verdict::Refuse;
+            return Clearance::Refuse;
         }
         // While requests keep ending, as refused ones do, a thread is about to come free and no new one is needed. The
         // last free thread stays free to notice when they stop.
         let wait = limits::SENDERS_STALLED.saturating_sub(now.saturating_duration_since(self.last_ended));
-        if wait.is_zero() || self.in_flight + 1 < self.threads { Verdict::Start } else { Verdict::After(wait) }
+        if wait.is_zero() || self.in_flight + 1 < self.threads { Clearance::Start } else { Clearance::After(wait) }
     }
 
     pub(super) fn started(&mut self, usage: &mut Usage, bytes: usize) {
@@ -125,7 +125,7 @@ mod tests {
     fn fill(admission: &mut Admission, usages: &mut [Usage], bytes: usize, now: Instant) -> Vec<usize> {
         for _ in 0..limits::CONCURRENCY {
             for usage in &mut *usages {
-                if admission.judge(usage, limits::CONCURRENCY, 1, now) == Verdict::Start {
+                if admission.judge(usage, limits::CONCURRENCY, 1, now) == Clearance::Start {
                     admission.started(usage, bytes);
                     admission.threads = admission.in_flight + 1;
                 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::admission::{Admission, Verdict};
+use super::admission::{Admission, Clearance};
 use super::schedule::ClockReading;
 use super::sender::{InFlight, SenderState, Senders};
 use crate::store::{Store, Waker};
@@ -153,8 +153,8 @@ impl Shared {
         for _ in 0..state.turns.len() {
             let Some(senders) = state.turns.pop_front() else { break };
             let mut endpoint = senders.lock();
-            let wait = match state.verdict(&endpoint, now) {
-                Verdict::Start => {
+            let wait = match state.clearance(&endpoint, now) {
+                Clearance::Start => {
                     if let Some(request) = endpoint.take(&self.store) {
                         state.admission.started(&mut endpoint.usage, request.bytes());
                         endpoint.has_turn = false;
@@ -166,8 +166,8 @@ impl Shared {
                     self.report(&endpoint);
                     endpoint.schedule.wait(ClockReading::of(self.store.clock()))
                 }
-                Verdict::After(wait) => wait,
-                Verdict::Refuse => Duration::ZERO,
+                Clearance::After(wait) => wait,
+                Clearance::Refuse => Duration::ZERO,
             };
             // With no time to wait for, it gets its next turn from the end of a request or from the engine's next step.
             endpoint.has_turn = !wait.is_zero();
@@ -188,21 +188,21 @@ impl Shared {
 }
 
 impl State {
-    fn verdict(&self, endpoint: &SenderState, now: Instant) -> Verdict {
+    fn clearance(&self, endpoint: &SenderState, now: Instant) -> Clearance {
         let (concurrency, queued) = (endpoint.schedule.endpoint.settings.concurrency(), endpoint.schedule.queued());
         if queued == 0 {
-            return Verdict::Refuse;
+            return Clearance::Refuse;
         }
         self.admission.judge(&endpoint.usage, concurrency, queued, now)
     }
 
     /// Spares a wake-up at every request for an endpoint that could only be told to wait again.
     fn can_wait_for_alarm(&self, endpoint: &SenderState, now: Instant) -> bool {
-        matches!((self.verdict(endpoint, now), self.alarm), (Verdict::After(wait), Some(alarm)) if alarm <= now + wait)
+        matches!((self.clearance(endpoint, now), self.alarm), (Clearance::After(wait), Some(alarm)) if alarm <= now + wait)
     }
 
     fn give_turn(&mut self, senders: &Arc<Senders>, endpoint: &mut SenderState, now: Instant) {
-        if !endpoint.has_turn && !self.is_closed && self.verdict(endpoint, now) != Verdict::Refuse {
+        if !endpoint.has_turn && !self.is_closed && self.clearance(endpoint, now) != Clearance::Refuse {
             endpoint.has_turn = true;
             self.turns.push_back(Arc::clone(senders));
         }

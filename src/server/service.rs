@@ -20,18 +20,18 @@ pub(super) type RequestHandler = Box<dyn Fn(Request<Vec<u8>>) -> Response<Vec<u8
 pub(super) struct Service {
     handler: RequestHandler,
     body_limit: BodyLimit,
-    refusals: Throttle<StatusCode>,
+    rejections: Throttle<StatusCode>,
     clock: Clock,
 }
 
 impl Service {
     pub(super) fn new(handler: RequestHandler, body_limit: BodyLimit) -> Self {
-        Self { handler, body_limit, refusals: Throttle::default(), clock: Clock::system() }
+        Self { handler, body_limit, rejections: Throttle::default(), clock: Clock::system() }
     }
 
     /// The handler never sees these requests, so this line is the only sign that a sender is being turned away.
-    fn log_refusal(&self, peer: SocketAddr, uri: Option<&Uri>, status: StatusCode, cause: &str) {
-        if let Some(repeats) = self.refusals.admit(status, &self.clock) {
+    fn log_rejection(&self, peer: SocketAddr, uri: Option<&Uri>, status: StatusCode, cause: &str) {
+        if let Some(repeats) = self.rejections.admit(status, &self.clock) {
             let path = uri.map(|uri| text::excerpt(uri.path().as_bytes()));
             tracing::warn!(%peer, path, status = status.as_u16(), cause, repeats, "request refused");
         }
@@ -82,7 +82,7 @@ pub(super) fn refuse(
     service: &Service,
     (status, reason): (StatusCode, &str),
 ) -> io::Result<()> {
-    service.log_refusal(peer, uri, status, reason);
+    service.log_rejection(peer, uri, status, reason);
     answer(wire, &text::plain_response(status, reason), &Method::POST, false)?;
     linger(wire)
 }

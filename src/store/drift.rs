@@ -90,6 +90,13 @@ impl Drift {
     }
 }
 
+/// Whether a table or a column of this build's format is missing. SQLite has no error code of its own for that.
+pub(crate) fn lacks_tables(connection: &Connection) -> bool {
+    Drift::find(connection, CURRENT).is_ok_and(|drift| {
+        !drift.lost.is_empty() || drift.restorable.iter().any(|(object, _)| object.kind == Kind::Table)
+    })
+}
+
 /// The format of a file that lacks the view that names it, going by its tables' columns. 0 if nothing in it is ours,
 /// and `None` if they fit no format that this build knows.
 pub(super) fn infer_format(connection: &Connection) -> Result<Option<usize>> {

@@ -42,7 +42,7 @@ pub(crate) enum Isolated<T, E> {
 pub(super) enum Loss {
     DiskFull,
     /// The disk failed in the commit. All of it may be in the WAL, where the recovery after a crash would find it.
-    InDoubt(String),
+    MayBeSaved(String),
     Other(String),
 }
 
@@ -163,7 +163,7 @@ impl From<rusqlite::Error> for Loss {
 impl Loss {
     pub(super) fn of_commit(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
-            Some(ErrorCode::SystemIoFailure) if !is_out_of_room(&error) => Self::InDoubt(error.to_string()),
+            Some(ErrorCode::SystemIoFailure) if !is_out_of_room(&error) => Self::MayBeSaved(error.to_string()),
             _ => error.into(),
         }
     }
@@ -173,7 +173,7 @@ impl From<Loss> for Error {
     fn from(loss: Loss) -> Self {
         match loss {
             Loss::DiskFull => Self::DiskFull,
-            Loss::InDoubt(cause) => Self::io(
+            Loss::MayBeSaved(cause) => Self::io(
                 "the write is undone, but a crash before the next one may bring it back",
                 std::io::Error::other(format!("{cause}\n  check the disk; give an event a key to make a repeat safe")),
             ),

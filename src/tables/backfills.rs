@@ -15,7 +15,7 @@ use crate::{Result, limits};
 pub(crate) type BackfillKey<'a> = (i64, Option<&'a str>);
 
 #[derive(Default)]
-pub(crate) struct Cursor {
+pub(crate) struct WalkCursor {
     /// Names the order of the walk. Under another order, `last_key` means nothing.
     pub(crate) walk: String,
     /// Empty before the first row.
@@ -57,16 +57,21 @@ fn parameters(key: &[KeyPart]) -> impl Iterator<Item = Value> {
     })
 }
 
-pub(crate) fn load(connection: &Connection, key: BackfillKey<'_>) -> Result<Option<Cursor>> {
+pub(crate) fn load(connection: &Connection, key: BackfillKey<'_>) -> Result<Option<WalkCursor>> {
     let sql = "SELECT walk, last_key, emitted, is_finished FROM sealpost_backfills
                WHERE capture = ?1 AND target = coalesce(?2, '')";
     select::first(connection, sql, key, |row| {
-        Ok(Cursor { walk: row.get(0)?, last_key: json_column(row, 1)?, emitted: row.get(2)?, is_finished: row.get(3)? })
+        Ok(WalkCursor {
+            walk: row.get(0)?,
+            last_key: json_column(row, 1)?,
+            emitted: row.get(2)?,
+            is_finished: row.get(3)?,
+        })
     })
 }
 
-pub(crate) fn save(tx: &Tx<'_>, (capture, target): BackfillKey<'_>, cursor: &Cursor) -> Result<()> {
-    let Cursor { walk, last_key, emitted, is_finished } = cursor;
+pub(crate) fn save(tx: &Tx<'_>, (capture, target): BackfillKey<'_>, cursor: &WalkCursor) -> Result<()> {
+    let WalkCursor { walk, last_key, emitted, is_finished } = cursor;
     tx.prepare_cached(
         "INSERT OR REPLACE INTO sealpost_backfills (capture, target, walk, last_key, emitted, is_finished)
          VALUES (?1, coalesce(?2, ''), ?3, ?4, ?5, ?6)",

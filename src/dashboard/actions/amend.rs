@@ -31,14 +31,14 @@ pub(crate) fn amend(ctx: &PageContext<'_>) -> Result<Output> {
     RepairScope::read(ctx)?.repair(ctx, repair.only_if_changed(), "corrected").or_else(|why| form(ctx, Some(why)))
 }
 
-fn form(ctx: &PageContext<'_>, refusal: Option<Error>) -> Result<Output> {
+fn form(ctx: &PageContext<'_>, failure: Option<Error>) -> Result<Output> {
     let scope = RepairScope::read(ctx)?;
-    if let Some(conflict) = conflict::find(ctx, &scope, refusal.as_ref())? {
+    if let Some(conflict) = conflict::find(ctx, &scope, failure.as_ref())? {
         return Ok(conflict);
     }
     let payload = if ctx.fields.has("id") { editable(ctx)? } else { None };
     let form =
-        AmendForm { ctx, preview: scope.preview(ctx, "amend", Repair::unwritten_amendment(), refusal)?, payload };
+        AmendForm { ctx, preview: scope.preview(ctx, "amend", Repair::unwritten_amendment(), failure)?, payload };
     Ok(PageBody::new("Amend", &form)?.with_status_of(form.preview.problem.as_ref()).into())
 }
 

@@ -21,9 +21,10 @@ struct Conflict<'a> {
 }
 
 /// A link carries the state that its page showed, in the field `was`. A form's POST is refused by the repair itself.
-pub(super) fn find(ctx: &PageContext<'_>, scope: &RepairScope, refusal: Option<&Error>) -> Result<Option<Output>> {
-    let (id, was, is_refused) = (ctx.fields.text("id"), ctx.fields.get("was"), matches!(refusal, Some(Error::Changed)));
-    if id.is_empty() || was.is_none() && !is_refused {
+pub(super) fn find(ctx: &PageContext<'_>, scope: &RepairScope, failure: Option<&Error>) -> Result<Option<Output>> {
+    let (id, was, has_changed) =
+        (ctx.fields.text("id"), ctx.fields.get("was"), matches!(failure, Some(Error::Changed)));
+    if id.is_empty() || was.is_none() && !has_changed {
         return Ok(None);
     }
     let (states, name): (Vec<_>, _) = match scope {
@@ -40,7 +41,7 @@ pub(super) fn find(ctx: &PageContext<'_>, scope: &RepairScope, refusal: Option<&
             (states.collect(), format!("message {id} from {source}"))
         }
     };
-    if !is_refused && states.iter().any(|(_, state, _)| was == Some(state)) {
+    if !has_changed && states.iter().any(|(_, state, _)| was == Some(state)) {
         return Ok(None);
     }
     let last_change = ctx.store.audit_log(&AuditFilter { text: Some(name), limit: 1, ..AuditFilter::default() })?.pop();

@@ -54,7 +54,7 @@ pub(crate) fn start(ctx: &PageContext<'_>) -> Result<Output> {
     }
     let started = match read(ctx).and_then(|(_, replay)| ctx.store.start_replay(&replay, &ctx.actor()?)) {
         Ok(started) => started,
-        Err(refusal) => return form(ctx, Some(refusal.into())),
+        Err(failure) => return form(ctx, Some(failure.into())),
     };
     queue_in_background(ctx.store.clone(), started.number);
     let events = words::count(started.events, "event");
@@ -73,12 +73,12 @@ pub(crate) fn cancel(ctx: &PageContext<'_>) -> Result<Output> {
     })
 }
 
-fn form(ctx: &PageContext<'_>, refusal: Option<Problem>) -> Result<Output> {
+fn form(ctx: &PageContext<'_>, failure: Option<Problem>) -> Result<Output> {
     let endpoint = ctx.store.endpoint(ctx.fields.text("endpoint"))?;
     let is_filled = ["count", "plan", "since", "aggregate", "id"].iter().any(|field| ctx.fields.has(field));
     let count = || read(ctx).and_then(|(at, replay)| Ok((at, ctx.store.plan_replay(&replay)?)));
     let (counted, problem) = match is_filled.then(count).transpose() {
-        Ok(counted) => (counted, refusal),
+        Ok(counted) => (counted, failure),
         Err(error) => (None, Some(error.into())),
     };
     let has_window = endpoint.settings.idempotency_window.is_some();

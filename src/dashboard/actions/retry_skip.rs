@@ -58,12 +58,12 @@ pub(crate) fn skip(ctx: &PageContext<'_>) -> Result<Output> {
 }
 
 impl RepairAction {
-    fn ask(&self, ctx: &PageContext<'_>, refusal: Option<Error>) -> Result<Output> {
+    fn ask(&self, ctx: &PageContext<'_>, failure: Option<Error>) -> Result<Output> {
         let scope = RepairScope::read(ctx)?;
-        if let Some(conflict) = conflict::find(ctx, &scope, refusal.as_ref())? {
+        if let Some(conflict) = conflict::find(ctx, &scope, failure.as_ref())? {
             return Ok(conflict);
         }
-        let preview = scope.preview(ctx, self.verb, (self.repair)(), refusal)?;
+        let preview = scope.preview(ctx, self.verb, (self.repair)(), failure)?;
         let form = RetrySkipForm { ctx, verb: words::capital(self.verb), consequence: self.consequence, preview };
         Ok(PageBody::new(&form.verb, &form)?.with_status_of(form.preview.problem.as_ref()).into())
     }

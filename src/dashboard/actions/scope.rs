@@ -57,13 +57,13 @@ impl RepairScope {
         }
     }
 
-    /// `refusal` is why the form came back, if it did.
+    /// `failure` is why the form came back, if it did.
     pub(super) fn preview(
         &self,
         ctx: &PageContext<'_>,
         verb: &str,
         repair: Repair,
-        refusal: Option<Error>,
+        failure: Option<Error>,
     ) -> Result<Preview> {
         // A form that comes back still leaves out what is newer than its first count.
         let repair = repair.as_planned(ctx.planned()?);
@@ -87,7 +87,7 @@ impl RepairScope {
             cause,
             needs_consent: !self.plan(ctx, &repair).is_ok_and(|without| without.count == plan.count),
             // The form already shows the id, so the message says "it" instead.
-            problem: refusal.map(Problem::from).map(|problem| Problem {
+            problem: failure.map(Problem::from).map(|problem| Problem {
                 cause: problem.cause.replacen(&format!("{verb} {}:", ctx.fields.text("id")), &format!("{verb} it:"), 1),
                 ..problem
             }),

@@ -2,7 +2,7 @@
 
 use askama::Template;
 
-use super::listing::{Cursors, Listing};
+use super::listing::{Listing, PageStart};
 use crate::Result;
 use crate::dashboard::context::PageContext;
 use crate::dashboard::response::{Output, PageBody};
@@ -22,7 +22,7 @@ pub(crate) fn show(ctx: &PageContext<'_>) -> Result<Output> {
     Ok(PageBody::new("Audit log", &page)?.with_status_of(page.listing.problem.as_ref()).into())
 }
 
-fn search(ctx: &PageContext<'_>, Cursors { before, after }: Cursors) -> Result<(Vec<AuditEntry>, Option<i64>)> {
+fn search(ctx: &PageContext<'_>, PageStart { before, after }: PageStart) -> Result<(Vec<AuditEntry>, Option<i64>)> {
     let mut entries = ctx.store.audit_log(&AuditFilter {
         before: before.map(i64::unsigned_abs),
         after: after.map(i64::unsigned_abs),

@@ -2,7 +2,7 @@
 
 use askama::Template;
 
-use super::listing::{Cursors, Listing};
+use super::listing::{Listing, PageStart};
 use crate::Result;
 use crate::dashboard::context::PageContext;
 use crate::dashboard::response::{Output, PageBody};
@@ -24,7 +24,7 @@ pub(crate) fn list(ctx: &PageContext<'_>) -> Result<Output> {
     Ok(PageBody::new("Inbox", &page)?.with_status_of(page.listing.problem.as_ref()).into())
 }
 
-fn search(ctx: &PageContext<'_>, Cursors { before, after }: Cursors) -> Result<(Vec<MessageReport>, Option<i64>)> {
+fn search(ctx: &PageContext<'_>, PageStart { before, after }: PageStart) -> Result<(Vec<MessageReport>, Option<i64>)> {
     let text = |name| ctx.fields.get(name).map(str::to_owned);
     let found = ctx.store.messages(&MessageSearch {
         source: text("source"),

@@ -6,13 +6,13 @@ use crate::dashboard::fields::link;
 use crate::dashboard::response::Problem;
 
 /// Where a page starts. With `after`, its rows come oldest first.
-pub(super) struct Cursors {
+pub(super) struct PageStart {
     pub(super) before: Option<i64>,
     pub(super) after: Option<i64>,
 }
 
 /// Gives a page of rows, and the cursor of the next page in that direction.
-type Search<T> = fn(&PageContext<'_>, Cursors) -> Result<(Vec<T>, Option<i64>)>;
+type Search<T> = fn(&PageContext<'_>, PageStart) -> Result<(Vec<T>, Option<i64>)>;
 
 pub(super) struct Listing<T> {
     pub(super) rows: Vec<T>,
@@ -31,8 +31,8 @@ impl<T> Listing<T> {
         let before = |cursor: i64| link(page, &[&filters[..], &[("before", &cursor.to_string())]].concat());
         let read = || -> Result<_> {
             let cursor = ctx.fields.cursor()?;
-            let (rows, older) = search(ctx, Cursors { before: cursor, after: None })?;
-            let newer = cursor.map(|cursor| search(ctx, Cursors { before: None, after: Some(cursor - 1) }));
+            let (rows, older) = search(ctx, PageStart { before: cursor, after: None })?;
+            let newer = cursor.map(|cursor| search(ctx, PageStart { before: None, after: Some(cursor - 1) }));
             let newer = newer.transpose()?.map(|(_, last)| last.map_or(link(page, &filters), |last| before(last + 1)));
             Ok((rows, newer, older.map(before)))
         };

@@ -162,7 +162,7 @@ impl Extractor {
 
     /// Whether the id may be an order's and not its event's, which a second type for one id would show. A type from a
     /// header shows nothing, since it may not be signed.
-    pub(crate) fn doubts_ids(&self) -> bool {
+    pub(crate) fn ids_may_collide(&self) -> bool {
         self.is_custom && self.id.needs_body() && self.event_type.needs_body()
     }
 

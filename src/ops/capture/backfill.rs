@@ -17,7 +17,7 @@ use crate::outbox::endpoint::stored;
 use crate::outbox::rules::{self, PayloadRules};
 use crate::probe::kill_point;
 use crate::store::drift::schema_version;
-use crate::tables::backfills::{self, Cursor, Rows};
+use crate::tables::backfills::{self, Rows, WalkCursor};
 use crate::tables::capture_triggers::Triggers;
 use crate::tables::captures::StoredCapture;
 use crate::tables::{audit, contracts};
@@ -157,7 +157,11 @@ impl Walk {
     fn read(connection: &Connection, backfill: &Backfill, endpoints: &[String]) -> Result<Self> {
         let capture = find(connection, &backfill.table)?;
         if let Some(problem) = mismatch(connection, &capture)? {
-            return Err(refusal(&capture.table, &problem, "run `sealpost capture add` with the columns that it has"));
+            return Err(cannot_backfill(
+                &capture.table,
+                &problem,
+                "run `sealpost capture add` with the columns that it has",
+            ));
         }
         let order = row_order(connection, &capture.table)?;
         let name = match &order[..] {
@@ -171,15 +175,15 @@ impl Walk {
     }
 
     /// Where a backfill that was cut short has stopped, or else the first row.
-    fn start(&self, connection: &Connection, backfill: &Backfill) -> Result<Cursor> {
+    fn start(&self, connection: &Connection, backfill: &Backfill) -> Result<WalkCursor> {
         let stored = backfills::load(connection, (self.capture.number, backfill.target.as_deref()))?;
         let resumed = stored.filter(|cursor| !backfill.restart && !cursor.is_finished && cursor.walk == self.name);
-        Ok(resumed.unwrap_or_else(|| Cursor { walk: self.name.clone(), ..Cursor::default() }))
+        Ok(resumed.unwrap_or_else(|| WalkCursor { walk: self.name.clone(), ..WalkCursor::default() }))
     }
 }
 
 /// The cursor is read and written with the snapshots, so neither a kill nor a second run emits a row twice.
-fn emit_slice(tx: &Tx<'_>, backfill: &Backfill, endpoints: &[String]) -> Result<Cursor> {
+fn emit_slice(tx: &Tx<'_>, backfill: &Backfill, endpoints: &[String]) -> Result<WalkCursor> {
     let (walk, target) = (Walk::read(tx, backfill, endpoints)?, backfill.target.as_deref());
     if let Some(name) = target {
         stored::find(tx, name)?;
@@ -190,7 +194,7 @@ fn emit_slice(tx: &Tx<'_>, backfill: &Backfill, endpoints: &[String]) -> Result<
         // Beginning anew unasked would never end beside a program that keeps changing the schema.
         _ => {
             let problem = "its capture, the endpoints or the schema changed meanwhile";
-            return Err(refusal(&walk.capture.table, problem, "start it again"));
+            return Err(cannot_backfill(&walk.capture.table, problem, "start it again"));
         }
     };
     let keys = walk.rows.keys_after(tx, &cursor.last_key)?;
@@ -219,7 +223,7 @@ fn recipients(connection: &Connection, backfill: &Backfill, event_type: &str) ->
     let names: Vec<_> = takers.map(|endpoint| endpoint.name.clone()).collect();
     if names.is_empty() {
         let problem = format!("no endpoint takes {event_type:?}");
-        return Err(refusal(&backfill.table, &problem, "add that type to an endpoint, or name one with --to"));
+        return Err(cannot_backfill(&backfill.table, &problem, "add that type to an endpoint, or name one with --to"));
     }
     Ok(names)
 }
@@ -228,32 +232,40 @@ fn recipients(connection: &Connection, backfill: &Backfill, event_type: &str) ->
 fn check(connection: &Connection, capture: StoredCapture, event_type: &str, endpoints: &[String]) -> Result<()> {
     let (table, rules) = (capture.table.clone(), PayloadRules::load(connection)?);
     if let Some(denied) = capture.columns.iter().chain(&capture.key).find(|column| rules.denies(column)) {
-        return Err(refusal(
+        return Err(cannot_backfill(
             &table,
             &format!("column {denied:?} is on the deny-list"),
             "capture it without that column",
         ));
     }
     if event_type.len() > limits::LABEL_BYTES {
-        return Err(refusal(&table, "the snapshots' type is too long", "capture it under a shorter name, with --as"));
+        return Err(cannot_backfill(
+            &table,
+            "the snapshots' type is too long",
+            "capture it under a shorter name, with --as",
+        ));
     }
     if contracts::personal(connection, event_type)?.is_none() {
         for name in endpoints {
             if !stored::find(connection, name)?.1.settings.personal_data {
                 let problem = format!("{name} takes no personal data, and {event_type:?} has no contract");
-                return Err(refusal(&table, &problem, "add a contract that says what is personal in that type"));
+                return Err(cannot_backfill(
+                    &table,
+                    &problem,
+                    "add a contract that says what is personal in that type",
+                ));
             }
         }
     }
     let suspended = capture.suspended_at.map(|_| "its capture is suspended".to_owned());
     match suspended.or(report(connection, capture)?.problem) {
         Some(problem) => {
-            Err(refusal(&table, &problem, &format!("run `sealpost capture resume {}`", shell_word(&table))))
+            Err(cannot_backfill(&table, &problem, &format!("run `sealpost capture resume {}`", shell_word(&table))))
         }
         None => Ok(()),
     }
 }
 
-fn refusal(table: &str, problem: &str, hint: &str) -> Error {
+fn cannot_backfill(table: &str, problem: &str, hint: &str) -> Error {
     Error::invalid(format!("cannot backfill table {table:?}: {problem}"), hint)
 }

@@ -47,7 +47,7 @@ impl Store {
 pub(super) struct Sweep {
     store: Store,
     /// `None` once all is done.
-    next: Option<Cursor>,
+    next: Option<NextBatch>,
     archive: Option<PathBuf>,
     /// A mark that is due and not saved yet. It waits for the first deletion, so that an idle file is not written to.
     mark: Option<Mark>,
@@ -60,7 +60,7 @@ pub(super) struct Sweep {
 }
 
 /// The next batch starts after this position or key.
-enum Cursor {
+enum NextBatch {
     Misdated(RowKind, i64),
     Rows(RowKind, i64),
     Templates,
@@ -81,7 +81,7 @@ impl Sweep {
             let uncounted_seconds = if retention.trust_clock { 0 } else { timeline.uncounted().as_secs() };
             Ok(Self {
                 store: store.clone(),
-                next: Some(Cursor::Misdated(RowKind::Events, 0)),
+                next: Some(NextBatch::Misdated(RowKind::Events, 0)),
                 oldest_useful_mark: cutoffs.keys.as_ref().and_then(|keys| keys.mark).unwrap_or(0),
                 archive: retention.archive.clone(),
                 is_mark_urgent: timeline.has_new_rows && timeline.is_interrupted(),
@@ -100,22 +100,22 @@ impl Sweep {
     /// Prunes at most one batch, and returns whether there may be more.
     pub(super) fn step(&mut self) -> Result<bool> {
         self.next = match self.next.take() {
-            Some(Cursor::Misdated(rows, after)) => Some(match (self.next_misdated(rows, after)?, rows) {
-                (Some(last), _) => Cursor::Misdated(rows, last),
-                (None, RowKind::Events) => Cursor::Misdated(RowKind::Messages, 0),
-                (None, _) => Cursor::Rows(RowKind::Events, 0),
+            Some(NextBatch::Misdated(rows, after)) => Some(match (self.next_misdated(rows, after)?, rows) {
+                (Some(last), _) => NextBatch::Misdated(rows, last),
+                (None, RowKind::Events) => NextBatch::Misdated(RowKind::Messages, 0),
+                (None, _) => NextBatch::Rows(RowKind::Events, 0),
             }),
-            Some(Cursor::Rows(rows, after)) => Some(match (self.next_rows(rows, after)?, rows) {
-                (Some(last), _) => Cursor::Rows(rows, last),
-                (None, RowKind::Events) => Cursor::Templates,
-                (None, RowKind::Bodies) => Cursor::Rows(RowKind::Messages, 0),
-                (None, RowKind::Messages) => Cursor::Keys(RawKey::default()),
+            Some(NextBatch::Rows(rows, after)) => Some(match (self.next_rows(rows, after)?, rows) {
+                (Some(last), _) => NextBatch::Rows(rows, last),
+                (None, RowKind::Events) => NextBatch::Templates,
+                (None, RowKind::Bodies) => NextBatch::Rows(RowKind::Messages, 0),
+                (None, RowKind::Messages) => NextBatch::Keys(RawKey::default()),
             }),
-            Some(Cursor::Templates) => {
+            Some(NextBatch::Templates) => {
                 self.remove_unused_templates()?;
-                Some(Cursor::Rows(RowKind::Bodies, 0))
+                Some(NextBatch::Rows(RowKind::Bodies, 0))
             }
-            Some(Cursor::Keys(after)) => self.next_keys(&after)?.map(Cursor::Keys),
+            Some(NextBatch::Keys(after)) => self.next_keys(&after)?.map(NextBatch::Keys),
             None => None,
         };
         Ok(self.next.is_some())

@@ -47,7 +47,7 @@ impl Signer {
         let used = self.offset.load(Ordering::Relaxed);
         self.sign(request, id, used)?;
         let mut answer = send(request)?;
-        if !is_refusal(&answer, settings) {
+        if !may_blame_signature(&answer, settings) {
             return Ok(answer);
         }
         let correction = self.offset_shown_by(&answer).filter(|shown| is_skewed(shown - used));
@@ -59,7 +59,7 @@ impl Signer {
             answer = send(request)?;
         }
         // `Date` may come from a proxy whose own clock is the wrong one, so an offset is kept only while it helps.
-        let kept = correction.filter(|_| !is_refusal(&answer, settings));
+        let kept = correction.filter(|_| !may_blame_signature(&answer, settings));
         self.offset.store(kept.unwrap_or(0), Ordering::Relaxed);
         Ok(answer)
     }
@@ -88,7 +88,7 @@ impl Signer {
     }
 }
 
-fn is_refusal(answer: &HttpResponse, settings: &Settings) -> bool {
+fn may_blame_signature(answer: &HttpResponse, settings: &Settings) -> bool {
     let status = answer.status().as_u16();
     matches!(status, 400 | 401 | 403) && !settings.is_success(status)
 }

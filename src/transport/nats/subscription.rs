@@ -68,8 +68,10 @@ impl Subscription {
         let connection = self.broker.connection(deadline)?;
         let (stream, consumer) = (self.stream.clone(), self.consumer.clone());
         let opening = subscribe(connection.jetstream.clone(), stream, consumer, self.config.clone());
-        let opened =
-            connection.client_thread.run(Stage::Answer, deadline, opening).and_then(|opened| opened.map_err(refusal));
+        let opened = connection
+            .client_thread
+            .run(Stage::Answer, deadline, opening)
+            .and_then(|opened| opened.map_err(broker_error));
         let messages = opened.inspect_err(|_| connection.client_thread.end())?.ready_chunks(limits::STREAM_BATCH);
         Ok(Feed { connection, messages: Arc::new(messages.into()) })
     }
@@ -105,8 +107,8 @@ impl Feed {
         let messages = Arc::clone(&self.messages);
         let pull = async move { tokio::time::timeout(TIMEOUT, messages.lock().await.next()).await };
         match self.connection.client_thread.run(Stage::Answer, Instant::now() + 2 * TIMEOUT, pull)? {
-            Ok(Some(batch)) => batch.into_iter().map(|message| message.map(Pulled).map_err(refusal)).collect(),
-            Ok(None) => Err(refusal("the consumer has ended")),
+            Ok(Some(batch)) => batch.into_iter().map(|message| message.map(Pulled).map_err(broker_error)).collect(),
+            Ok(None) => Err(broker_error("the consumer has ended")),
             Err(_idle) => Ok(Vec::new()),
         }
     }
@@ -120,7 +122,7 @@ impl Feed {
             }
             Ok::<_, async_nats::Error>(client.flush().await?)
         };
-        self.connection.client_thread.run(Stage::Answer, Instant::now() + TIMEOUT, answer)?.map_err(refusal)
+        self.connection.client_thread.run(Stage::Answer, Instant::now() + TIMEOUT, answer)?.map_err(broker_error)
     }
 }
 
@@ -153,7 +155,7 @@ impl Pulled {
     }
 }
 
-fn refusal(error: impl ToString) -> StageError {
+fn broker_error(error: impl ToString) -> StageError {
     Stage::Status.failed(excerpt(error.to_string().as_bytes()))
 }
 
