@@ -22,6 +22,8 @@ pub enum Error {
         problem: String,
         /// What to do about it.
         hint: String,
+        #[doc(hidden)]
+        remedy: Option<Remedy>,
     },
 
     /// An event breaks a rule. The transaction that emitted it saves nothing.
@@ -42,6 +44,8 @@ pub enum Error {
         problem: String,
         /// How to find the right one.
         hint: String,
+        #[doc(hidden)]
+        remedy: Option<Remedy>,
     },
 
     /// An action was bound to a plan, and what that plan counted has changed since. Nothing was done.
@@ -111,9 +115,22 @@ pub enum Error {
     Sqlite(rusqlite::Error),
 }
 
+/// What a hint asks for, where it names the command line's flags. The dashboard has its own words for each.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Remedy {
+    /// Allowing what the receiver may have acted on to be sent again.
+    Consent,
+    /// That, or a later start for a replay.
+    ConsentOrLaterStart,
+    Bound,
+    Reason,
+    OneDelivery,
+    WholeId,
+}
+
 impl Error {
     pub(crate) fn invalid(problem: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self::Invalid { problem: problem.into(), hint: hint.into() }
+        Self::Invalid { problem: problem.into(), hint: hint.into(), remedy: None }
     }
 
     pub(crate) fn refused(problem: impl Into<String>, hint: impl Into<String>) -> Self {
@@ -121,7 +138,7 @@ impl Error {
     }
 
     pub(crate) fn not_found(problem: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self::NotFound { problem: problem.into(), hint: hint.into() }
+        Self::NotFound { problem: problem.into(), hint: hint.into(), remedy: None }
     }
 
     pub(crate) fn file(path: &Path, problem: impl Into<String>, hint: impl Into<String>) -> Self {
@@ -136,10 +153,19 @@ impl Error {
         Self::Io { what: what.into(), cause }
     }
 
+    pub(crate) fn asking_for(mut self, wanted: impl Into<Option<Remedy>>) -> Self {
+        if let Self::Invalid { remedy, .. } | Self::NotFound { remedy, .. } = &mut self {
+            *remedy = wanted.into();
+        }
+        self
+    }
+
     /// Says whose setting was invalid, as in `endpoint "erp": …`.
     pub(crate) fn within(self, owner: impl Display) -> Self {
         match self {
-            Self::Invalid { problem, hint } => Self::invalid(format!("{owner}: {problem}"), hint),
+            Self::Invalid { problem, hint, remedy } => {
+                Self::Invalid { problem: format!("{owner}: {problem}"), hint, remedy }
+            }
             other => other,
         }
     }

@@ -75,18 +75,19 @@ impl Problem {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        let status = match error {
-            Error::Invalid { .. } | Error::Refused { .. } => StatusCode::BAD_REQUEST,
-            Error::Changed => StatusCode::CONFLICT,
-            Error::NotFound { .. } => StatusCode::NOT_FOUND,
+        let (status, remedy) = match error {
+            Error::Invalid { remedy, .. } => (StatusCode::BAD_REQUEST, remedy),
+            Error::NotFound { remedy, .. } => (StatusCode::NOT_FOUND, remedy),
+            Error::Refused { .. } => (StatusCode::BAD_REQUEST, None),
+            Error::Changed => (StatusCode::CONFLICT, None),
             _ => {
                 tracing::error!(error = error.one_line(), "the dashboard could not answer");
-                StatusCode::SERVICE_UNAVAILABLE
+                (StatusCode::SERVICE_UNAVAILABLE, None)
             }
         };
         let message = error.to_string();
         let (cause, way_out) = message.rsplit_once("\n  ").unwrap_or((&message, "try again"));
-        Self::new(status, words::sentence(cause), words::sentence(way_out))
+        Self::new(status, words::sentence(cause), words::sentence(remedy.map(words::remedy).unwrap_or(way_out)))
     }
 }
 

@@ -4,6 +4,7 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::time::Duration;
 
+use crate::error::Remedy;
 use crate::ops::{EndpointState, EventState, MessageReport, PeerState, ReplayState, Time, in_words, plural};
 use crate::tables::messages::MessageState;
 
@@ -131,21 +132,21 @@ pub(super) fn around_ids(text: impl AsRef<str>) -> Vec<(String, bool)> {
     words.skip(1).collect()
 }
 
-/// The library's hints name the command's flags. Here each of those is a field.
-const FLAGS: [(&str, &str); 7] = [
-    ("add --outcome-unknown", "tick the box below"),
-    ("add --past-window", "tick the box below"),
-    ("give --since, --id or --aggregate", "give a time to start from, an order or an event's id"),
-    ("give one id and --endpoint, or change some fields of each with --patch", "amend each on its own page"),
-    ("as `sealpost events` prints it", "as the event's page shows it"),
-    (" with --reason", ""),
-    (" with --endpoint", " on the event's page"),
-];
+/// In place of a hint that names flags.
+pub(super) fn remedy(remedy: Remedy) -> &'static str {
+    match remedy {
+        Remedy::Consent => "ask the receiver, and to send it all the same, tick the box below",
+        Remedy::ConsentOrLaterStart => "start later, or tick the box below if the receiver has lost these events",
+        Remedy::Bound => "give a time to start from, an order or an event's id",
+        Remedy::Reason => "say why, for the audit log",
+        Remedy::OneDelivery => "use the buttons on each event's own page",
+        Remedy::WholeId => "give a whole id; if it is old, it may have been pruned",
+    }
+}
 
 /// One of the library's messages, as a sentence.
 pub(super) fn sentence(text: &str) -> String {
-    let text = FLAGS.iter().fold(text.to_owned(), |text, (flag, field)| text.replace(flag, field)).replace('`', "\"");
-    format!("{}.", capital(text.trim_end_matches('.')))
+    format!("{}.", capital(&text.trim_end_matches('.').replace('`', "\"")))
 }
 
 #[cfg(test)]

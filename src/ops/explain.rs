@@ -6,6 +6,7 @@ use super::Time;
 use super::report::{Aggregate, EventReport, MessageReport, Reporter, Reveal};
 use super::search::{EventSearch, MessageSearch};
 use crate::clock::Millis;
+use crate::error::Remedy;
 use crate::tables::events;
 use crate::tables::keys::{self, KeyKind};
 use crate::tables::reports::{event, message};
@@ -113,6 +114,7 @@ impl Store {
                 "give a whole id, or an aggregate as order/42; `sealpost events` and `sealpost inbox list` show what \
                  the file has, and old ones may have been pruned",
             )
+            .asking_for(Remedy::WholeId)
         })
     }
 }

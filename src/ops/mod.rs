@@ -52,7 +52,9 @@ pub use preview::Preview;
 pub use reconcile::{Check, CheckReport, Finding};
 pub use repair::{Correction, LeftOut, MessageSelection, QuarantineGroup, Quarantined, Repair, Repaired, Selection};
 pub use replay::{NotReplayed, Replay, ReplayPlan, ReplayProgress, ReplayState};
-pub use report::{Aggregate, Body, DeliveryReport, EventReport, EventState, FailedAttempts, MessageReport, Reveal};
+pub use report::{
+    Advice, Aggregate, Body, DeliveryReport, EventReport, EventState, FailedAttempts, MessageReport, Reveal,
+};
 pub use retention::{Pruned, Retention};
 pub use search::{EventSearch, MessageSearch, Page};
 pub use status::{EndpointState, EndpointStatus, Figures, InboxFigures, SourceStatus, Status, Stuck};

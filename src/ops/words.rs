@@ -24,6 +24,11 @@ pub(crate) fn span(from: Millis, to: Millis) -> String {
     in_words(clock::duration(to.saturating_sub(from)))
 }
 
+/// The text after its lead-in, or nothing if there is none.
+pub(crate) fn aside(lead: &str, text: &Option<String>) -> String {
+    text.iter().flat_map(|text| [lead, text]).collect()
+}
+
 /// Text as one word of a POSIX shell. A sender chooses its messages' ids, and people paste our advice.
 pub(crate) fn shell_word(text: &str) -> String {
     if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:/@".contains(c)) {

@@ -1,5 +1,5 @@
-use sealpost::ops::{EventReport, EventState, Explanation, Repair, Reveal};
-use sealpost::{Endpoint, Error, Event};
+use sealpost::ops::{EventReport, EventState, Explanation, Repair, Reveal, Selection};
+use sealpost::{Endpoint, Error, Event, Store};
 
 use crate::helpers::{CUSTOMER, created, erp, order, poison};
 use crate::support::{HOUR, MINUTE, SECOND, Shop, operator};
@@ -54,6 +54,37 @@ fn each_thing_that_can_hold_an_event_is_named() {
 
     let delayed = &shop.send([created(1).delay(3 * HOUR)])[0];
     says(&shop, delayed, "delayed: due in 3 h", None);
+}
+
+#[test]
+fn the_retry_that_is_advised_is_one_that_the_repair_takes() {
+    let mut shop = Shop::with([erp().idempotency_window(HOUR).retry([])]);
+    shop.answer("erp", 500);
+    let id = &shop.send([created(1)])[0];
+    says(&shop, id, "out of retries", Some(&format!("sealpost quarantine retry --endpoint erp {id}")));
+
+    shop.pass(HOUR);
+    let with_consent = format!("sealpost quarantine retry --outcome-unknown --endpoint erp {id}");
+    says(&shop, id, "ask the receiver", Some(&with_consent));
+
+    shop.store.add_endpoint(erp().shadow(true)).unwrap();
+    says(&shop, id, "turn shadow off first", None);
+}
+
+#[test]
+fn after_a_restore_the_advice_is_to_ask_the_receiver() {
+    let mut shop = Shop::with([erp().idempotency_window(HOUR)]);
+    shop.refuse_poison("erp");
+    let id = &shop.send([poison(1)])[0];
+    let folder = tempfile::tempdir().unwrap();
+    let backup = shop.store.backup(folder.path().join("copy.db")).unwrap();
+    Store::restore(folder.path().join("shop.db"), backup.path, &operator()).unwrap();
+
+    shop.pass_without_running(2 * HOUR);
+    let store = Store::builder(folder.path().join("shop.db")).clock(shop.harness.clock()).open().unwrap();
+    assert!(store.plan_repair(&Selection::default(), &Repair::retry()).is_err());
+    let next = store.explain(id, Reveal::Nothing).unwrap().events.remove(0).next.unwrap();
+    assert_eq!(next, format!("sealpost quarantine retry --outcome-unknown --endpoint erp {id}"));
 }
 
 #[test]

@@ -71,6 +71,15 @@ fn explain_shows_the_answer_and_the_reason_does_not_quote_it() {
 }
 
 #[test]
+fn the_status_does_not_call_a_no_inside_a_200_just_200() {
+    let mut shop = RelayShop::with(api(json!({ "retry": ["1m"] })));
+    shop.erp.answer(|_| response(200, REFUSAL));
+    shop.send([about(1)]);
+    let summary = shop.store.status().unwrap().stuck.remove(0).summary;
+    assert!(summary.contains("ago: it said no, with status 200; next try"), "{summary}");
+}
+
+#[test]
 fn a_no_to_every_event_is_an_outage() {
     let mut shop = RelayShop::with(api(json!({ "retry": ["1m"] })));
     shop.erp.answer(|_| response(200, REFUSAL));

@@ -86,11 +86,7 @@ impl RepairScope {
             examples,
             cause,
             needs_consent: !self.plan(ctx, &repair).is_ok_and(|without| without.count == plan.count),
-            // The form already shows the id, so the message says "it" instead.
-            problem: failure.map(Problem::from).map(|problem| Problem {
-                cause: problem.cause.replacen(&format!("{verb} {}:", ctx.fields.text("id")), &format!("{verb} it:"), 1),
-                ..problem
-            }),
+            problem: failure.map(Problem::from),
         })
     }
 

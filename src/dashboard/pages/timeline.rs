@@ -36,37 +36,25 @@ struct AggregatePage<'a> {
 
 pub(crate) fn event(ctx: &PageContext<'_>) -> Result<Output> {
     let id = ctx.fields.text("id");
-    let found = masking::apply(ctx, ctx.store.explain(id, ctx.reveal()).map_err(or_missing("event"))?)?;
+    let found = masking::apply(ctx, ctx.store.explain(id, ctx.reveal())?)?;
     let event = found.events.iter().find(|event| event.id == id.trim()).ok_or_else(|| missing("event"))?;
     Ok(PageBody::new(&event.event_type, &EventPage { ctx, event, replies: &found.messages })?.into())
 }
 
 pub(crate) fn message(ctx: &PageContext<'_>) -> Result<Output> {
     let (source, id) = (ctx.fields.text("source"), ctx.fields.text("id"));
-    let found = ctx.store.explain_message(source, id, ctx.reveal()).map_err(or_missing("message"))?;
-    let found = masking::apply(ctx, found)?;
+    let found = masking::apply(ctx, ctx.store.explain_message(source, id, ctx.reveal())?)?;
     let message = found.messages.first().ok_or_else(|| missing("message"))?;
     Ok(PageBody::new(words::name(message), &MessagePage { ctx, message })?.into())
 }
 
 pub(crate) fn aggregate(ctx: &PageContext<'_>) -> Result<Output> {
     let about = Aggregate { aggregate_type: ctx.fields.text("type").into(), id: ctx.fields.text("id").into() };
-    let found = ctx.store.explain_aggregate(&about.aggregate_type, &about.id, ctx.reveal_in_list());
-    let found = found.map_err(|error| match error {
-        Error::NotFound { .. } => Error::not_found(format!("nothing was sent or received about {about}"), PRUNED),
-        error => error,
-    })?;
+    let found = ctx.store.explain_aggregate(&about.aggregate_type, &about.id, ctx.reveal_in_list())?;
     let page = AggregatePage { ctx, about: &about, entries: found.timeline(), has_more: found.has_more };
     Ok(PageBody::new(about.to_string(), &page)?.into())
 }
 
-const PRUNED: &str = "if it is old, it may have been pruned";
-
 fn missing(kind: &str) -> Error {
-    Error::not_found(format!("there is no such {kind}"), PRUNED)
-}
-
-/// Replaces the library's message, which names shell commands.
-fn or_missing(kind: &str) -> impl FnOnce(Error) -> Error {
-    move |error| if matches!(error, Error::NotFound { .. }) { missing(kind) } else { error }
+    Error::not_found(format!("there is no such {kind}"), "if it is old, it may have been pruned")
 }

@@ -149,7 +149,7 @@ impl AlertRules {
             }
         }
         self.endpoints.iter().try_for_each(|name| match stored::check_target(connection, name) {
-            Err(Error::NotFound { problem, hint }) => Err(Error::invalid(problem, hint)),
+            Err(Error::NotFound { problem, hint, .. }) => Err(Error::invalid(problem, hint)),
             checked => checked,
         })
     }

@@ -197,7 +197,7 @@ impl<'a> CheckRun<'a> {
 
 fn as_setting(error: Error) -> Error {
     match error {
-        Error::NotFound { problem, hint } => Error::invalid(problem, hint),
+        Error::NotFound { problem, hint, .. } => Error::invalid(problem, hint),
         other => other,
     }
 }

@@ -10,6 +10,7 @@ use super::obstacles;
 use super::selection::Selection;
 use super::{Action, Amendment, Repair, Repaired, amend};
 use crate::dispatch::{renew, route};
+use crate::error::Remedy;
 use crate::ops::{Fingerprint, words};
 use crate::outbox::endpoint::stored;
 use crate::tables::cause::Cause;
@@ -121,7 +122,8 @@ fn candidates(
             return Err(Error::invalid(
                 format!("a whole payload amends one event at one endpoint, and {} match", found.len()),
                 "give one id and --endpoint, or change some fields of each with --patch",
-            ));
+            )
+            .asking_for(Remedy::OneDelivery));
         }
     }
     Ok(found)
@@ -141,7 +143,8 @@ fn narrow_by_id(id: &str, mut undelivered: Vec<Selected>, action: &Action) -> Re
         return Err(Error::invalid(
             format!("event {id} is not quarantined, and {endpoints} endpoints have not got it"),
             format!("choose one with --endpoint; `sealpost explain {id}` lists them"),
-        ));
+        )
+        .asking_for(Remedy::OneDelivery));
     }
     Ok(undelivered)
 }

@@ -7,6 +7,7 @@ use rusqlite::Connection;
 use super::batches::{self, stored_reason};
 use super::selection::check_id_count;
 use super::{Action, Obstacle, Repair, Repaired};
+use crate::error::Remedy;
 use crate::ops::{Fingerprint, TimeRange};
 use crate::store::Topic;
 use crate::tables::messages::{self, MessageState};
@@ -151,7 +152,8 @@ impl MessageSelection {
                 [] => Err(Error::not_found(
                     format!("there is no message {shown:?}"),
                     "give the whole id, as `sealpost inbox list` prints it",
-                )),
+                )
+                .asking_for(Remedy::WholeId)),
                 names => Err(Error::invalid(
                     format!("several sources have a message {shown:?}: {}", names.join(", ")),
                     "choose one with --source",

@@ -13,9 +13,11 @@ use serde::Serialize;
 pub use self::list::{QuarantineGroup, Quarantined};
 pub use self::messages::MessageSelection;
 pub(super) use self::obstacles::broken_rule;
+pub(super) use self::obstacles::obstacle_to_retry;
 pub use self::selection::Selection;
 pub(super) use self::selection::check_ids;
 use super::Fingerprint;
+use crate::error::Remedy;
 use crate::{Error, Result};
 
 /// What to do with deliveries or messages that are stuck.
@@ -167,17 +169,20 @@ pub struct LeftOut {
     pub cause: String,
     /// The way round it.
     pub hint: String,
+    #[serde(skip)]
+    remedy: Option<Remedy>,
 }
 
 /// Why one delivery or message cannot be repaired as asked. It quotes no payload.
-struct Obstacle {
+pub(super) struct Obstacle {
     cause: String,
-    hint: &'static str,
+    pub(super) hint: &'static str,
+    pub(super) remedy: Option<Remedy>,
 }
 
 impl Obstacle {
     fn new(cause: impl Into<String>, hint: &'static str) -> Self {
-        Self { cause: cause.into(), hint }
+        Self { cause: cause.into(), hint, remedy: None }
     }
 }
 
@@ -191,11 +196,11 @@ impl Repaired {
         (self.count, self.fingerprint.count) = (count as u64, count as u64);
     }
 
-    fn leave_out(&mut self, id: &str, Obstacle { cause, hint }: Obstacle) {
+    fn leave_out(&mut self, id: &str, Obstacle { cause, hint, remedy }: Obstacle) {
         // Grouped by hint, not by cause: a cause may hold a size or a name, and so differ for each row.
         match self.left_out.iter_mut().find(|known| known.hint == hint) {
             Some(known) => known.count += 1,
-            None => self.left_out.push(LeftOut { count: 1, example: id.to_owned(), cause, hint: hint.to_owned() }),
+            None => self.left_out.push(LeftOut { count: 1, example: id.into(), cause, hint: hint.into(), remedy }),
         }
     }
 
@@ -203,7 +208,8 @@ impl Repaired {
     fn unless_refused(self, repair: &Repair, by_id: bool) -> Result<Self> {
         match self.left_out.first() {
             Some(first) if by_id || self.count == 0 => {
-                Err(Error::invalid(format!("cannot {} {}: {}", repair.verb(), first.example, first.cause), &first.hint))
+                let problem = format!("cannot {} {}: {}", repair.verb(), first.example, first.cause);
+                Err(Error::invalid(problem, &first.hint).asking_for(first.remedy))
             }
             _ => Ok(self),
         }

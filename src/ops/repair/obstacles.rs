@@ -7,11 +7,22 @@ use crate::Result;
 use crate::clock::{self, Millis};
 use crate::dispatch::renew::{self, stopped_by_filter};
 use crate::duration::Period;
+use crate::error::Remedy;
 use crate::outbox::endpoint::Settings;
-use crate::outbox::endpoint::stored::StoredEndpoints;
+use crate::outbox::endpoint::stored::{self, StoredEndpoints};
 use crate::tables::cause::Cause;
+use crate::tables::deliveries::DeliveryKey;
 use crate::tables::events;
-use crate::tables::selections::deliveries::DeliveryDetails;
+use crate::tables::selections::deliveries::{DeliveryDetails, details};
+
+pub(in crate::ops) fn obstacle_to_retry(
+    connection: &Connection,
+    key: DeliveryKey,
+    now: Millis,
+) -> Result<Option<Obstacle>> {
+    let Some(delivery) = details(connection, key)? else { return Ok(None) };
+    find(connection, &delivery, &stored::load(connection)?, &Repair::retry(), now)
+}
 
 pub(super) fn find(
     connection: &Connection,
@@ -32,10 +43,7 @@ pub(super) fn find(
             "turn shadow off first, or skip the event",
         )),
         (action, Some(settings)) if !repair.outcome_unknown && may_act_twice(delivery, action, settings, now) => {
-            Some(Obstacle::new(
-                "outcome unknown: the receiver may have acted on it, and would act again",
-                "ask the receiver; if it did act, skip the event, and if not, add --outcome-unknown",
-            ))
+            Some(needs_consent("would act again"))
         }
         (Action::Amend(Amendment::Unwritten), _) => None,
         (Action::Amend(amendment), _) => {
@@ -46,10 +54,7 @@ pub(super) fn find(
             Some(Obstacle::new("its payload is not in the file", "amend it with a new payload, or skip it"))
         }
         (Action::Retry, Some(settings)) if !repair.outcome_unknown && is_reshaped(connection, delivery, settings)? => {
-            Some(Obstacle::new(
-                "outcome unknown: the receiver may have acted on it, and the template now gives another body",
-                "ask the receiver; if it did act, skip the event, and if not, add --outcome-unknown",
-            ))
+            Some(needs_consent("the template now gives another body"))
         }
         (Action::Retry, _) if delivery.is_flawed => broken_rule(connection, delivery.key.event)?.map(|rule| {
             Obstacle::new(
@@ -59,6 +64,12 @@ pub(super) fn find(
         }),
         (Action::Retry, _) => None,
     })
+}
+
+fn needs_consent(risk: &str) -> Obstacle {
+    let cause = format!("outcome unknown: the receiver may have acted on it, and {risk}");
+    let hint = "ask the receiver; if it did act, skip the event, and if not, add --outcome-unknown";
+    Obstacle { cause, hint, remedy: Some(Remedy::Consent) }
 }
 
 /// Whether the receiver may have acted on it and would not know a repeat. A correction has a new idempotency key, so

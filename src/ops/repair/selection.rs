@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use rusqlite::Connection;
 
+use crate::error::Remedy;
 use crate::ops::TimeRange;
 use crate::outbox::endpoint::stored;
 use crate::tables::deliveries::DeliveryState::{Pending, Quarantined, Skipped};
@@ -64,7 +65,8 @@ pub(in crate::ops) fn check_ids(connection: &Connection, ids: &[String]) -> Resu
             return Err(Error::not_found(
                 format!("there is no event {:?}", text::excerpt(id.as_bytes())),
                 "give the whole id, as `sealpost events` prints it; a finished event may have been pruned",
-            ));
+            )
+            .asking_for(Remedy::WholeId));
         }
     }
     Ok(())

@@ -11,6 +11,7 @@ pub(super) use self::chore::Replays;
 pub use self::plan::ReplayPlan;
 pub use self::progress::{ReplayProgress, ReplayState};
 use super::{Fingerprint, TimeRange, words};
+use crate::error::Remedy;
 use crate::tables::audit;
 pub use crate::tables::replays::NotReplayed;
 use crate::tables::replays::{self, ReplayRequest};
@@ -122,7 +123,8 @@ impl Store {
     /// [`Error::Changed`] if it is no longer [as planned](Replay::as_planned).
     pub fn start_replay(&self, replay: &Replay, actor: &Actor) -> Result<ReplayProgress> {
         if actor.reason.is_none() {
-            return Err(Error::invalid("a replay needs a reason", "say why with --reason, for the audit log"));
+            return Err(Error::invalid("a replay needs a reason", "say why with --reason, for the audit log")
+                .asking_for(Remedy::Reason));
         }
         let number = match self.read(|connection| replays::find_same(connection, &replay.request))? {
             Some(number) => number,

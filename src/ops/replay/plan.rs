@@ -7,6 +7,7 @@ use super::bound::{events_to_send, is_reshaped};
 use crate::clock::{self, Millis};
 use crate::dispatch::route;
 use crate::duration::Period;
+use crate::error::Remedy;
 use crate::ops::repair::check_ids;
 use crate::ops::{Fingerprint, Time, words};
 use crate::outbox::endpoint::{Endpoint, stored};
@@ -41,7 +42,9 @@ pub struct ReplayPlan {
 pub(super) fn count(store: &Store, replay: &ReplayRequest, limit: i64) -> Result<ReplayPlan> {
     let bound = &replay.bound;
     if bound.since.is_none() && bound.ids.is_empty() && bound.aggregate.is_none() {
-        return Err(Error::invalid("a replay needs a bound", "give --since, --id or --aggregate"));
+        return Err(
+            Error::invalid("a replay needs a bound", "give --since, --id or --aggregate").asking_for(Remedy::Bound)
+        );
     }
     route::catch_up(store)?;
     let ((number, endpoint), last) = store.read(|connection| {
@@ -95,7 +98,8 @@ fn check_bodies(reshaped: u64, has_consent: bool) -> Result<Option<String>> {
     if reshaped == 0 || has_consent {
         return Ok((reshaped > 0).then_some(problem));
     }
-    Err(Error::invalid(problem, "ask the receiver; if it is to get them all the same, add --outcome-unknown"))
+    Err(Error::invalid(problem, "ask the receiver; if it is to get them all the same, add --outcome-unknown")
+        .asking_for(Remedy::Consent))
 }
 
 /// Receivers forget idempotency keys. Where we know when, going further back needs consent; elsewhere it earns a warning.
@@ -114,7 +118,8 @@ fn check_age(plan: &ReplayPlan, endpoint: &Endpoint, past_window: bool, now: Mil
             Err(Error::invalid(
                 format!("the replay is past the idempotency window: {problem}"),
                 "start later, or add --past-window if the receiver has lost these events",
-            ))
+            )
+            .asking_for(Remedy::ConsentOrLaterStart))
         }
         None => Ok((age > limits::KEY_MEMORY).then(|| {
             format!("it reaches back over 24 hours, to {oldest}: receivers forget keys, and may act on an event again")

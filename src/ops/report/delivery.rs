@@ -1,12 +1,17 @@
 //! The report on one event at one endpoint.
 
-use super::advice::Advice;
 use super::reporter::Reporter;
+use super::wait::Wait;
 use crate::Result;
+use crate::error::Remedy;
+use crate::ops::repair;
+use crate::ops::words::span;
 use crate::probe::planted_bug;
+use crate::tables::attempts::Blame;
+use crate::tables::cause::Cause;
 use crate::tables::deliveries::{self, DeliveryKey};
 use crate::tables::pause::{Pause, lets_pass};
-use crate::tables::reports::delivery::{self, DeliveryReport};
+use crate::tables::reports::delivery::{self, Advice, DeliveryReport, FailedAttempts};
 use crate::tables::reports::event;
 use crate::tables::reports::state::EventState;
 
@@ -17,21 +22,60 @@ impl Reporter<'_> {
 
     pub(crate) fn delivery(&self, key: DeliveryKey) -> Result<DeliveryReport> {
         let mut report = delivery::read(self.connection, key, self.reveal)?;
-        let advice = match self.holder(key, &report)? {
-            Some(event) => {
+        let (endpoint, event) = (report.endpoint.clone(), event::routed_id(self.connection, key.event)?);
+        let info = self.endpoints.get(&key.endpoint).filter(|info| info.endpoint.is_some());
+        (report.summary, report.advice) = match (self.holder(key, &report)?, report.state, info) {
+            (Some(event), ..) => {
                 let earlier = event::read(self.connection, event, self.reveal)?;
                 let holder = self.delivery(DeliveryKey { event, ..key })?;
                 let place = earlier.sequence.map(|sequence| format!(" (#{sequence})")).unwrap_or_default();
                 let summary = format!("waiting for {} {}{place}, {}", earlier.event_type, earlier.id, holder.summary);
                 report.held_by = Some(earlier.id);
-                Advice { summary, next: holder.next }
+                (summary, holder.advice)
             }
-            None => {
-                let id = event::routed_id(self.connection, key.event)?;
-                Advice::on(&report, &id, self.endpoints.get(&key.endpoint), self.pause_over(key)?, self.now)
+            (_, EventState::Pending, Some(info)) => {
+                let wait = Wait::of(&report, info, self.pause_over(key)?, self.now);
+                let words = (wait.summary(&report, info, self.now), wait.advice(endpoint));
+                report.quotes_failure = matches!(wait, Wait::Retry(_));
+                words
             }
+            (_, EventState::Pending, None) => {
+                ("its endpoint does not exist".to_owned(), Some(Advice::Skip { endpoint, event }))
+            }
+            (_, EventState::Quarantined, _) => {
+                report.quotes_failure = report.cause == Some(Cause::Failed);
+                let retry = |outcome_unknown| Some(Advice::Retry { endpoint, event, outcome_unknown });
+                // The repair itself is asked, so that no retry is advised that it would refuse.
+                let (way_out, advice) = match repair::obstacle_to_retry(self.connection, key, self.now)? {
+                    None => (String::new(), retry(false)),
+                    Some(obstacle) if obstacle.remedy == Some(Remedy::Consent) => {
+                        ("; ask the receiver, and skip it if it did act".to_owned(), retry(true))
+                    }
+                    Some(obstacle) => (format!("; {}", obstacle.hint), None),
+                };
+                (self.ending(&report) + &way_out, advice)
+            }
+            _ => (self.ending(&report), None),
         };
-        Ok(DeliveryReport { summary: advice.summary, next: advice.next, ..report })
+        Ok(DeliveryReport { next: report.advice.as_ref().map(Advice::to_string), ..report })
+    }
+
+    /// How a delivery stopped being pending.
+    fn ending(&self, delivery: &DeliveryReport) -> String {
+        let reason = delivery.reason.as_deref().unwrap_or("no reason was given");
+        // The reason ends in the status, and the receiver's own words go after it.
+        let answered = delivery.failures.last().filter(|last| delivery.quotes_failure && last.http_status.is_some());
+        let how = match (delivery.state, answered.and_then(|last| last.excerpt.as_ref())) {
+            (EventState::Delivered, _) => format!(" ({})", acceptance(delivery)),
+            (EventState::Filtered, _) => ": the endpoint's `when` turned it down; a replay would judge it again".into(),
+            (EventState::Shadowed, _) => ": rendered, and not sent".into(),
+            (_, Some(excerpt)) => format!(": {reason} \"{excerpt}\""),
+            (state, _) if state != EventState::Quarantined && delivery.failures.iter().any(has_arrived) => {
+                format!(": {reason}; a request in flight arrived all the same")
+            }
+            _ => format!(": {reason}"),
+        };
+        format!("{} {} ago{how}", delivery.state, span(delivery.finished_at.map_or(self.now, |at| at.0), self.now))
     }
 
     /// The pause of all sending, unless this delivery is an alert's, which passes it.
@@ -50,4 +94,14 @@ impl Reporter<'_> {
         let Some(aggregate) = deliveries::lane_of(self.connection, key)? else { return Ok(None) };
         Ok(deliveries::head(self.connection, key, aggregate)?.filter(|head| *head != key.event))
     }
+}
+
+fn has_arrived(failure: &FailedAttempts) -> bool {
+    Blame::parse(&failure.fault) == Some(Blame::Accepted)
+}
+
+fn acceptance(delivery: &DeliveryReport) -> String {
+    let status = delivery.http_status.map_or("accepted".to_owned(), |status| status.to_string());
+    let attempt = if delivery.attempts > 1 { format!(", at attempt {}", delivery.attempts) } else { String::new() };
+    format!("{status} in {} ms{attempt}", delivery.took_ms.unwrap_or(0))
 }

@@ -1,10 +1,9 @@
 //! The report on one event.
 
-use super::advice::SERVE;
 use super::reporter::Reporter;
 use crate::Result;
 use crate::ops::words::shell_word;
-use crate::tables::reports::delivery::DeliveryReport;
+use crate::tables::reports::delivery::{Advice, DeliveryReport};
 use crate::tables::reports::event::{self, EventReport};
 use crate::tables::reports::state::EventState;
 use crate::tables::{contracts, timers};
@@ -36,7 +35,7 @@ impl Reporter<'_> {
                     true => "no relay is running, or it cannot write to the file",
                     false => "a relay takes it up in its turn, if one is running",
                 };
-                (EventState::Pending, format!("not routed yet: {why}"), Some(SERVE.to_owned()))
+                (EventState::Pending, format!("not routed yet: {why}"), Some(Advice::Serve.to_string()))
             }
         };
         Ok(event)

@@ -2,7 +2,7 @@
 
 use super::reporter::{Reporter, is_long_past};
 use crate::Result;
-use crate::ops::words::{count, operand, shell_word, span};
+use crate::ops::words::{aside, count, operand, shell_word, span};
 use crate::tables::messages::MessageState;
 use crate::tables::reports::message::{self, MessageReport};
 
@@ -25,7 +25,7 @@ impl Reporter<'_> {
 
 /// The summary, and the command that helps.
 fn advice(message: &MessageReport, now: i64) -> (String, Option<String>) {
-    let why = message.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    let why = aside(": ", &message.reason);
     let ago = span(message.handled_at.unwrap_or(message.received_at).0, now);
     let due_at = message.due_at.unwrap_or(message.received_at).0;
     let retry = format!("sealpost inbox retry --source {} {}", shell_word(&message.source), operand(&message.id));

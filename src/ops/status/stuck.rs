@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::clock;
 use crate::ops::Time;
 use crate::ops::backlog::Backlogs;
-use crate::ops::report::{Aggregate, EventState, Reporter, Reveal};
+use crate::ops::report::{Advice, Aggregate, EventState, Reporter, Reveal};
 use crate::tables::deliveries::DeliveryKey;
 use crate::tables::reports::{delivery, event, status};
 use crate::{Result, limits};
@@ -33,6 +33,9 @@ pub struct Stuck {
     pub summary: String,
     /// The command that helps.
     pub next: Option<String>,
+    /// The same, for a program to act on.
+    #[serde(skip)]
+    pub advice: Option<Advice>,
 }
 
 pub(super) fn longest(reporter: &Reporter<'_>, waiting: &Backlogs) -> Result<Vec<Stuck>> {
@@ -62,5 +65,6 @@ fn describe(reporter: &Reporter<'_>, key: DeliveryKey) -> Result<Stuck> {
         holds: delivery::others_in_lane(reporter.connection, key)?,
         summary: delivery.summary,
         next: delivery.next,
+        advice: delivery.advice,
     })
 }

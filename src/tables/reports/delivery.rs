@@ -26,6 +26,9 @@ pub struct DeliveryReport {
     pub summary: String,
     /// The command that helps.
     pub next: Option<String>,
+    /// The same, for a program to act on.
+    #[serde(skip)]
+    pub advice: Option<Advice>,
     /// The id of the earlier event of its aggregate that it waits for.
     pub held_by: Option<String>,
     /// What its age counts from: the commit, the end of its delay, or the start of its replay.
@@ -46,6 +49,28 @@ pub struct DeliveryReport {
     pub failures: Vec<FailedAttempts>,
     #[serde(skip)]
     pub(crate) cause: Option<Cause>,
+    /// Whether `summary` has the last failure's answer in it.
+    #[serde(skip)]
+    pub(crate) quotes_failure: bool,
+}
+
+/// What to do about a delivery that waits or is quarantined. It prints as the command that does it.
+#[derive(Clone, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields are an endpoint's name, an event's id and a flag that is described")]
+pub enum Advice {
+    /// Retry the event, or else amend or skip it. If its outcome is unknown, ask the receiver first.
+    Retry { endpoint: String, event: String, outcome_unknown: bool },
+    /// Give up on the event.
+    Skip { endpoint: String, event: String },
+    /// Find out why the endpoint fails.
+    Test { endpoint: String },
+    /// End the endpoint's pause.
+    Resume { endpoint: String },
+    /// End the pause of all sending.
+    ResumeAll,
+    /// Start a relay.
+    Serve,
 }
 
 /// Attempts in a row that ended alike.
@@ -98,7 +123,7 @@ pub(crate) fn read(connection: &Connection, key: DeliveryKey, reveal: Reveal) ->
                FROM sealpost_deliveries JOIN sealpost_endpoints ON number = endpoint
                WHERE event = ?1 AND endpoint = ?2 AND replay = ?3";
     let read: Read<_> = fields!(DeliveryReport: endpoint, replay, state, since, due_at, finished_at, attempts, http_status,
-        took_ms, reason, cause; summary, next, held_by, failures);
+        took_ms, reason, cause; summary, next, advice, held_by, failures, quotes_failure);
     Ok(DeliveryReport {
         failures,
         ..select::one(connection, sql, (key.event, key.endpoint, key.replay, AT_ONCE), read)?

@@ -1,6 +1,6 @@
 use sealpost::ops::{
-    Aggregate, Body, DeliveryReport, EventReport, Explanation, FailedAttempts, MessageReport, Time, TimelineEntry,
-    in_words,
+    Advice, Aggregate, Body, DeliveryReport, EventReport, Explanation, FailedAttempts, MessageReport, Time,
+    TimelineEntry, in_words,
 };
 
 use crate::context::Context;
@@ -57,7 +57,7 @@ fn sent(event: &EventReport, now: Time) {
                 if *count == 1 { first_at.to_string() } else { format!("{count} times, {first_at} to {last_at}") };
             say!("  {indent}tried {when}: {}", failure.answer());
         }
-        print_next_step(&indent, delivery.next.as_deref());
+        print_advice(&indent, delivery.advice.as_ref());
     }
     content(event.payload.as_ref(), event.erased.then_some("its payload was erased"));
 }
@@ -86,14 +86,13 @@ fn name(delivery: &DeliveryReport) -> String {
 }
 
 /// The alternatives go in a shell's comment, so that the whole line can be pasted.
-pub fn print_next_step(indent: &str, next: Option<&str>) {
-    match next {
-        Some(next) if next.starts_with("sealpost quarantine retry") => {
-            say!("  {indent}next: {next}   # or amend, or skip");
-        }
-        Some(next) => say!("  {indent}next: {next}"),
-        None => {}
-    }
+pub fn print_advice(indent: &str, advice: Option<&Advice>) {
+    let others = if matches!(advice, Some(Advice::Retry { .. })) { "   # or amend, or skip" } else { "" };
+    print_next_step(indent, advice.map(|advice| format!("{advice}{others}")));
+}
+
+pub fn print_next_step(indent: &str, next: Option<impl std::fmt::Display>) {
+    next.iter().for_each(|next| say!("  {indent}next: {next}"));
 }
 
 fn content(body: Option<&Body>, gone: Option<&str>) {

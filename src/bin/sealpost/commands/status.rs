@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sealpost::ops::{CertificateStatus, EndpointStatus, Figures, Pause, SourceStatus, Status, Stuck, in_words};
 
-use super::explain::print_next_step;
+use super::explain::{print_advice, print_next_step};
 use super::peer;
 use crate::context::Context;
 use crate::failure::Result;
@@ -62,12 +62,12 @@ fn print(status: &Status) {
         say!();
         say!("stuck longest:");
     }
-    for Stuck { aggregate, endpoint, event, event_type, since, holds, summary, next, .. } in &status.stuck {
+    for Stuck { aggregate, endpoint, event, event_type, since, holds, summary, advice, .. } in &status.stuck {
         let about = aggregate.as_ref().map_or_else(|| event.clone(), ToString::to_string);
         let holds = if *holds > 0 { format!(", with {holds} more behind it") } else { String::new() };
         say!("  {about}  {event_type} to {endpoint}, for {}{holds}", in_words(since.age(status.at)));
         say!("    {summary}");
-        print_next_step("  ", next.as_deref());
+        print_advice("  ", advice.as_ref());
     }
 }
 
