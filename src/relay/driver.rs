@@ -14,8 +14,8 @@ use crate::{Error, Result, limits};
 pub(super) enum Command {
     /// Write outcomes now, since someone waits to see them.
     Settle,
-    /// Release the leases that have no work, then drop this sender.
-    ReleaseIdle(Sender<()>),
+    /// Give up the leases that have no work, then drop this sender.
+    GiveUpIdle(Sender<()>),
     /// Let requests finish until then.
     Stop(Instant),
 }
@@ -34,11 +34,11 @@ impl Driver {
         let mut failed_at: Option<Instant> = None;
         let (mut is_called, mut has_written) = (false, false);
         loop {
-            let mut timing = if std::mem::take(&mut is_called) { Timing::Called } else { Timing::Lazy };
+            let mut timing = if std::mem::take(&mut is_called) { Timing::WriterWaits } else { Timing::Lazy };
             let waiter = match self.commands.try_recv() {
                 Ok(Command::Stop(deadline)) => return self.stop(deadline),
                 Err(TryRecvError::Disconnected) => return self.stop(Instant::now() + limits::DROP_GRACE),
-                Ok(Command::ReleaseIdle(done)) => Some(done),
+                Ok(Command::GiveUpIdle(done)) => Some(done),
                 Ok(Command::Settle) => {
                     timing = Timing::Prompt;
                     None
@@ -112,7 +112,7 @@ impl Driver {
         if self.engine.interrupt_stamped() {
             self.finish_requests(Instant::now() + limits::LAST_WRITE / 4);
         }
-        self.engine.step(LeasePolicy::Release)?;
+        self.engine.step(LeasePolicy::GiveUp)?;
         if is_cut_off {
             return Err(Error::timeout(
                 "requests were still in flight when the relay had to stop",

@@ -35,18 +35,18 @@ pub(super) struct EndpointWorker {
     pub(super) has_work: bool,
     /// When to look again if nothing changes: at the lease while it is not ours, and for more work while some is queued.
     pub(super) look_at: Millis,
-    readiness: Readiness,
+    transport_check: TransportCheck,
     /// It had a recent success at its last look.
     is_succeeding: bool,
 }
 
 /// Whether this process has the secrets, certificates and features to send to the endpoint. It takes no lease without.
 #[derive(PartialEq)]
-enum Readiness {
+enum TransportCheck {
     /// The program gave the transport, so there is nothing to check.
     Given,
     Unchecked,
-    Ready,
+    Passed,
     /// The check failed at this time.
     Failed(Millis),
 }
@@ -63,7 +63,7 @@ pub(crate) enum LeasePolicy {
     Keep,
     /// Only while deliveries are queued or in flight.
     WhileBusy,
-    Release,
+    GiveUp,
 }
 
 /// What a transaction did to the lease. It takes effect in memory only after the commit.
@@ -84,38 +84,38 @@ impl EndpointWorker {
             unsettled: Vec::new(),
             has_work: false,
             look_at: Millis::MIN,
-            readiness: Readiness::Unchecked,
+            transport_check: TransportCheck::Unchecked,
             is_succeeding: false,
         }
     }
 
     pub(super) fn configure(&mut self, endpoint: Arc<Endpoint>, transport: Arc<dyn Transport>, is_built_in: bool) {
-        self.readiness = if is_built_in { Readiness::Unchecked } else { Readiness::Given };
+        self.transport_check = if is_built_in { TransportCheck::Unchecked } else { TransportCheck::Given };
         let mut shared = self.senders.lock();
         shared.schedule.reconfigure(endpoint);
         shared.transport = transport;
     }
 
     fn is_ready(&self) -> bool {
-        matches!(self.readiness, Readiness::Given | Readiness::Ready)
+        matches!(self.transport_check, TransportCheck::Given | TransportCheck::Passed)
     }
 
-    /// Checks readiness, now that there is work. If work still waits at the next check, no other relay has taken it, and
+    /// Checks transport_check, now that there is work. If work still waits at the next check, no other relay has taken it, and
     /// the cause goes into the file for `status` to show.
     fn check_readiness(&mut self, store: &Store, now: Millis) -> Result<()> {
         let pause = clock::millis(limits::FIRST_BACKOFF);
-        let failed_at = match self.readiness {
-            Readiness::Given | Readiness::Ready => return Ok(()),
-            Readiness::Failed(at) if (at..at + pause).contains(&now) => return Ok(()),
-            Readiness::Failed(at) => Some(at),
-            Readiness::Unchecked => None,
+        let failed_at = match self.transport_check {
+            TransportCheck::Given | TransportCheck::Passed => return Ok(()),
+            TransportCheck::Failed(at) if (at..at + pause).contains(&now) => return Ok(()),
+            TransportCheck::Failed(at) => Some(at),
+            TransportCheck::Unchecked => None,
         };
         let endpoint = Arc::clone(&self.senders.lock().schedule.endpoint);
         let Err(cause) = transport::check(&endpoint).map_err(|error| error.one_line()) else {
-            self.readiness = Readiness::Ready;
+            self.transport_check = TransportCheck::Passed;
             return Ok(());
         };
-        (self.readiness, self.look_at) = (Readiness::Failed(now), now + pause);
+        (self.transport_check, self.look_at) = (TransportCheck::Failed(now), now + pause);
         match failed_at {
             Some(since) => store.write_in_background(|tx| leases::note_unserved(tx, self.number, since, &cause))?,
             None => tracing::warn!(cause, "leaving an endpoint to another relay"),
@@ -162,17 +162,17 @@ impl EndpointWorker {
         Ok(true)
     }
 
-    /// Whether the lease is to be claimed, renewed or released.
+    /// Whether the lease is to be claimed, renewed or given up.
     pub(super) fn needs_lease_change(&self, time: ClockReading, policy: LeasePolicy) -> bool {
         match &self.lease {
             // Requests from an earlier lease must end first, or they would be counted under the new one.
             None => self.has_work && self.is_ready() && !self.is_busy(),
-            Some(held) => time.elapsed >= held.beat_at + limits::HEARTBEAT || self.should_release(policy),
+            Some(held) => time.elapsed >= held.beat_at + limits::HEARTBEAT || self.should_give_up(policy),
         }
     }
 
-    fn should_release(&self, policy: LeasePolicy) -> bool {
-        policy == LeasePolicy::Release || policy == LeasePolicy::WhileBusy && !self.is_busy()
+    fn should_give_up(&self, policy: LeasePolicy) -> bool {
+        policy == LeasePolicy::GiveUp || policy == LeasePolicy::WhileBusy && !self.is_busy()
     }
 
     pub(super) fn write(&mut self, tx: &Tx<'_>, time: ClockReading, policy: LeasePolicy) -> Result<LeaseChange> {
@@ -200,8 +200,8 @@ impl EndpointWorker {
         {
             tracing::error!(endpoint = endpoint.name, "paused after 410 Gone; its events wait in the file");
         }
-        if self.should_release(policy) || self.taken.is_empty() && !self.has_work {
-            leases::release(tx, self.number, token)?;
+        if self.should_give_up(policy) || self.taken.is_empty() && !self.has_work {
+            leases::give_up(tx, self.number, token)?;
             return Ok(LeaseChange::Ended);
         }
         Ok(LeaseChange::Kept)
@@ -221,8 +221,8 @@ impl EndpointWorker {
             LeaseChange::Ended => {
                 self.lease = None;
                 // The failure may be that this process can no longer read a secret.
-                if self.readiness == Readiness::Ready && schedule.hand_over(time).0.last_error.is_some() {
-                    self.readiness = Readiness::Unchecked;
+                if self.transport_check == TransportCheck::Passed && schedule.hand_over(time).0.last_error.is_some() {
+                    self.transport_check = TransportCheck::Unchecked;
                 }
                 return schedule.withdraw();
             }

@@ -16,7 +16,7 @@ use crate::clock::Millis;
 use crate::dispatch::route;
 use crate::outbox::endpoint::Endpoint;
 use crate::outbox::endpoint::stored::{self, StoredEndpoints};
-use crate::store::{Store, Tx};
+use crate::store::{Store, Tx, drift};
 use crate::tables::pause;
 use crate::tables::state::{self, FileState};
 use crate::transport::{self, Transport};
@@ -64,7 +64,7 @@ pub(super) enum Timing {
     /// Outcomes that nothing waits for are left a moment, to share the next commit.
     Lazy,
     /// At once and unread, since a writer holds its transaction open for this step.
-    Called,
+    WriterWaits,
 }
 
 /// By endpoint.
@@ -166,7 +166,7 @@ impl Engine {
         let store = self.store.clone();
         let settle_by = self.settle_by.take();
         // The writer that called has checked the file, and `write` reads its state.
-        if timing != Timing::Called {
+        if timing != Timing::WriterWaits {
             self.seen = store.read_checked(|connection| self.follow_file(connection))?;
         }
         let time = ClockReading::of(store.clock());
@@ -177,7 +177,7 @@ impl Engine {
 
         let must_route = !self.is_stopping && self.seen.logged > self.seen.routed;
         let mut must_write = must_route
-            || timing == Timing::Called
+            || timing == Timing::WriterWaits
             || clock_step::has_stepped_back(self.seen.clock_seen, time.now)
             || self.workers.values().any(|worker| worker.needs_lease_change(time, policy));
         if !must_write && self.workers.values().any(EndpointWorker::has_unsettled) {
@@ -320,7 +320,9 @@ impl Engine {
                     "run `sealpost doctor`",
                 )
             }
-            Error::Sqlite(cause) if cause.to_string().contains("no such table") => self.was_reset(),
+            Error::Sqlite(_) if self.store.read(|file| Ok(drift::lacks_tables(file))).unwrap_or(false) => {
+                self.was_reset()
+            }
             _ => error,
         }
     }

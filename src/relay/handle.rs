@@ -70,7 +70,7 @@ impl Relay {
             }
             // A short-lived program exits next, and a lease that it left behind would delay its next run.
             let (done, released) = crossbeam_channel::bounded(0);
-            self.command(Command::ReleaseIdle(done));
+            self.command(Command::GiveUpIdle(done));
             let _ = released.recv_timeout(limits::LAST_WRITE);
             return obstacle.map_or(Ok(()), |obstacle| {
                 Err(Error::timeout(

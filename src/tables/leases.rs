@@ -101,12 +101,12 @@ pub(crate) fn renew(tx: &Tx<'_>, endpoint: i64, token: &str, health: &Health, no
     Ok(update.execute(values)? > 0)
 }
 
-pub(crate) fn release(tx: &Tx<'_>, endpoint: i64, token: &str) -> Result<()> {
+pub(crate) fn give_up(tx: &Tx<'_>, endpoint: i64, token: &str) -> Result<()> {
     let sql = "UPDATE sealpost_endpoints SET lease_token = NULL WHERE number = ?1 AND lease_token = ?2";
     Ok(tx.prepare_cached(sql)?.execute((endpoint, token)).map(drop)?)
 }
 
-pub(crate) fn release_all(tx: &Tx<'_>) -> Result<()> {
+pub(crate) fn give_up_all(tx: &Tx<'_>) -> Result<()> {
     Ok(tx.execute("UPDATE sealpost_endpoints SET lease_token = NULL", []).map(drop)?)
 }
 

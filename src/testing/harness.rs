@@ -185,7 +185,7 @@ impl Harness {
         }
         if let Some(mut relay) = self.relay.take_if(|_| self.transports.len() > known) {
             relay.stop();
-            relay.step(LeasePolicy::Release)?;
+            relay.step(LeasePolicy::GiveUp)?;
         }
         Ok(())
     }

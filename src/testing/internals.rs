@@ -49,7 +49,7 @@ impl SteppedRelay {
 
     /// The last step of a shutdown, which gives up the leases.
     pub fn step_and_release(&mut self) -> Result<bool> {
-        self.1.step(LeasePolicy::Release)
+        self.1.step(LeasePolicy::GiveUp)
     }
 
     /// Starts every request that may leave.

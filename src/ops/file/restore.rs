@@ -128,7 +128,7 @@ fn prepare_copy(draft: &Path, backup: &Path, taken_at: Millis, pause: Option<Pau
         deliveries::start_idempotency_windows(tx, taken_at)?;
         state::add_origin(tx, &store.random().id(tx.now()))?;
         state::set_backed_up_at(tx, None)?;
-        leases::release_all(tx)?;
+        leases::give_up_all(tx)?;
         // Whoever stopped all sending does not expect a restore to start it again.
         if let Some(Pause { actor: name, reason, .. }) = pause {
             pause::begin(tx, &reason.into_iter().fold(Actor::new(name), Actor::because))?;
