@@ -12,6 +12,7 @@ use crate::outbox::contract::personal;
 use crate::outbox::contract::stored::StoredContract;
 use crate::outbox::endpoint::{BodyFormat, Settings};
 use crate::outbox::template::Scope;
+use crate::probe::planted_bug;
 use crate::tables::contracts::{ContractRow, Judgement};
 use crate::tables::events::{self, RoutedEvent};
 use crate::tables::forwarded::DataIn;
@@ -118,6 +119,7 @@ impl OutgoingEvent {
                     .to_owned());
             }
         };
+        planted_bug!(NoWithholding => return Ok(Arc::clone(payload)));
         if paths.is_empty() {
             return Ok(Arc::clone(payload));
         }

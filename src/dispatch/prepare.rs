@@ -10,6 +10,7 @@ use crate::limits;
 use crate::outbox::contract::OnBreach;
 use crate::outbox::endpoint::{Endpoint, Settings};
 use crate::outbox::template::Condition;
+use crate::probe::planted_bug;
 use crate::tables::cause::{Cause, Reason};
 use crate::tables::due::DueDelivery;
 use crate::transport::{self, Delivery};
@@ -53,6 +54,7 @@ pub(crate) fn prepare(event: &OutgoingEvent, endpoint: &Endpoint, occasion: Occa
     };
     let breach = if matches!(occasion, Occasion::Due { .. } | Occasion::Trial) { event.breach() } else { None };
     check_contract(event, breach, settings)?;
+    planted_bug!(TodaysTemplate => return Ok(render(&event.row, event.payload_for(settings)?, &Shape::current(settings))?));
     let request = render(&event.row, event.payload_for(settings)?, &shape)?;
     #[cfg(feature = "link")]
     if endpoint.is_peer() {
@@ -93,6 +95,7 @@ pub(crate) fn check_time(
 
 /// A timer comes due early if the clock has stepped back and was then corrected.
 pub(super) fn rest_of_delay(event: &OutgoingEvent, delivery: &DueDelivery, now: Millis) -> Millis {
+    planted_bug!(TrustDueTime => return 0);
     let is_untried = delivery.progress.attempts == 0 && delivery.key.replay == 0;
     if is_untried && (event.row.envelope.created_at..delivery.since).contains(&now) { delivery.since - now } else { 0 }
 }
@@ -106,6 +109,7 @@ pub(crate) fn past_window(window: Duration) -> Reason {
 }
 
 fn check_contract(event: &OutgoingEvent, breach: Option<&str>, settings: &Settings) -> Result<(), String> {
+    planted_bug!(SendBreach => return Ok(()));
     let Some(contract) = event.contract() else { return Ok(()) };
     let version = event.row.envelope.version;
     match breach {
