@@ -53,6 +53,8 @@ CREATE TABLE sealpost_keys (
     created_at INTEGER NOT NULL,
     -- The last row of sealpost_marks at that time.
     mark       INTEGER,
+    -- Another key of the same event. A cancel by either frees both.
+    twin TEXT,
     PRIMARY KEY (kind, scope, key)
 ) WITHOUT ROWID;
 
@@ -196,8 +198,6 @@ BEGIN
             RAISE(ROLLBACK, 'sealpost: the payload has a field on the deny-list, such as password; leave it out. `sealpost emit --dry-run TYPE PAYLOAD` names the field')
         WHEN NEW.key IS NOT NULL AND CAST(NEW.restart AS INTEGER) IS NOT 1 AND EXISTS (
             SELECT 1 FROM sealpost_keys WHERE kind = 'emit' AND scope = '' AND key = canonical_id(NEW.key)
-            UNION ALL
-            SELECT 1 FROM sealpost_format_1_keys WHERE kind = 'emit' AND scope = '' AND key = CAST(NEW.key AS TEXT)
         ) THEN
             RAISE(IGNORE)
         WHEN NEW.id IS NOT NULL AND (
@@ -215,7 +215,8 @@ BEGIN
             canonical_id(NEW.id) AS own_id
     );
 
-    INSERT INTO sealpost_cancel (key) SELECT NEW.key WHERE CAST(NEW.restart AS INTEGER);
+    -- With a SELECT and a WHERE, SQLite would build a temporary table at each emit.
+    INSERT INTO sealpost_cancel (key) VALUES (iif(CAST(NEW.restart AS INTEGER), NEW.key, NULL));
 
     INSERT INTO sealpost_events (
         position, id, type, version, aggregate_type, aggregate_id, correlation_id, traceparent, key,
@@ -232,11 +233,7 @@ BEGIN
         canonical_text(NEW.type),
         coalesce(CAST(NEW.version AS INTEGER), 1),
         canonical_text(NEW.aggregate_type),
-        coalesce((
-            SELECT id FROM sealpost_format_1_aggregates
-            WHERE typeof(NEW.aggregate_id) IN ('real', 'blob')
-                AND type = CAST(NEW.aggregate_type AS TEXT) AND id = CAST(NEW.aggregate_id AS TEXT)
-        ), canonical_id(NEW.aggregate_id)),
+        canonical_id(NEW.aggregate_id),
         canonical_id(NEW.correlation_id),
         -- It often comes from a browser, and a malformed one must not fail a checkout.
         (
@@ -265,20 +262,6 @@ BEGIN
     SELECT 'id', '', id, id, created_at, (SELECT max(number) FROM sealpost_marks) FROM sealpost_events
     WHERE NEW.id IS NOT NULL AND position = last_insert_rowid();
 END;
-
--- Format 1 spelt a double or a blob by a plain cast, so order 42 from JavaScript was '42.0'. What it stored keeps that
--- spelling: an aggregate, so that its order and its sequence go on, and a key, so that a repeat is still known.
--- The one row tells those from later ones. A file that never had format 1 has none.
-CREATE TABLE sealpost_format_1 (
-    last_position INTEGER NOT NULL,
-    last_key_at   INTEGER
-);
-
-CREATE VIEW sealpost_format_1_aggregates AS
-SELECT type, id FROM sealpost_format_1 CROSS JOIN sealpost_aggregates WHERE number <= last_position;
-
-CREATE VIEW sealpost_format_1_keys AS
-SELECT kind, scope, key, event_id FROM sealpost_format_1 CROSS JOIN sealpost_keys WHERE created_at <= last_key_at;
 
 -- ==== relay ====
 
@@ -341,7 +324,9 @@ CREATE TABLE sealpost_routed (
     -- For a correction, and a correction of that: the position of the event that was first amended.
     original       INTEGER,
     -- When a prune found that the row had finished at an impossible time. Its retention counts from here.
-    kept_from INTEGER
+    kept_from INTEGER,
+    -- Set for a correction whose envelope says that it is one. Format 1's did not, and a retry must send the same bytes.
+    says_correction INTEGER NOT NULL DEFAULT 0
 );
 
 CREATE INDEX sealpost_routed_original ON sealpost_routed (original) WHERE original IS NOT NULL;
@@ -629,9 +614,6 @@ BEGIN
         WHEN EXISTS (
             SELECT 1 FROM sealpost_keys
             WHERE kind = 'once' AND scope = canonical_id(NEW.scope) AND key = canonical_id(NEW.id)
-            UNION ALL
-            SELECT 1 FROM sealpost_format_1_keys
-            WHERE kind = 'once' AND scope = CAST(NEW.scope AS TEXT) AND key = CAST(NEW.id AS TEXT)
         ) THEN
             RAISE(ROLLBACK, 'sealpost: this scope and id were seen before, so nothing was saved')
     END;
@@ -979,7 +961,6 @@ CREATE VIEW sealpost_cancel_at (key, at) AS SELECT NULL, NULL WHERE 0;
 CREATE TRIGGER sealpost_cancel_if_waiting INSTEAD OF INSERT ON sealpost_cancel_at
 BEGIN
     -- The log has no index, so an event that is not routed yet is looked for from the end.
-    -- The test of attempts is for events that format 1 sent, which were never released.
     INSERT INTO sealpost_timers (position, key, cancelled_at)
     SELECT e.position, k.key, NEW.at
     FROM sealpost_keys AS k CROSS JOIN sealpost_events AS e
@@ -993,11 +974,7 @@ BEGIN
             )
         )
         AND e.delay IS NOT NULL
-        AND NOT EXISTS (SELECT 1 FROM sealpost_timers WHERE position = e.position)
-        AND NOT EXISTS (
-            SELECT 1 FROM sealpost_deliveries WHERE attempts > 0
-                AND event IN (SELECT e.position UNION ALL SELECT position FROM sealpost_routed WHERE original = e.position)
-        );
+        AND NOT EXISTS (SELECT 1 FROM sealpost_timers WHERE position = e.position);
 END;
 
 -- A delayed event is in no lane, so nothing waits behind these deliveries.
@@ -1008,24 +985,22 @@ BEGIN
     WHERE event IN (SELECT NEW.position UNION ALL SELECT position FROM sealpost_routed WHERE original = NEW.position)
         AND state IN ('pending', 'quarantined', 'skipped');
 
-    DELETE FROM sealpost_keys WHERE kind = 'emit' AND scope = '' AND key = NEW.key;
+    DELETE FROM sealpost_keys
+    WHERE kind = 'emit' AND scope = '' AND event_id = (SELECT id FROM sealpost_events WHERE position = NEW.position)
+        AND key IN (NEW.key, (SELECT twin FROM sealpost_keys WHERE kind = 'emit' AND scope = '' AND key = NEW.key));
 END;
 
 CREATE VIEW sealpost_cancel AS
 SELECT t.key, e.id AS event_id, strftime('%Y-%m-%dT%H:%M:%fZ', t.cancelled_at / 1000.0, 'unixepoch') AS cancelled_at
 FROM sealpost_timers AS t JOIN sealpost_events AS e USING (position) WHERE t.cancelled_at IS NOT NULL;
 
-CREATE TRIGGER sealpost_cancel_insert INSTEAD OF INSERT ON sealpost_cancel
+CREATE TRIGGER sealpost_cancel_insert INSTEAD OF INSERT ON sealpost_cancel WHEN NEW.key IS NOT NULL
 BEGIN
     SELECT RAISE(ROLLBACK, 'sealpost: the key is a double too large to be exact; bind it as text or a BigInt')
     WHERE is_inexact(NEW.key);
 
-    INSERT INTO sealpost_cancel_at VALUES (
-        coalesce((
-            SELECT key FROM sealpost_format_1_keys WHERE kind = 'emit' AND scope = '' AND key = CAST(NEW.key AS TEXT)
-        ), canonical_id(NEW.key)),
-        CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER)
-    );
+    INSERT INTO sealpost_cancel_at
+    VALUES (canonical_id(NEW.key), CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER));
 END;
 
 -- ==== outcomes ====
@@ -1103,7 +1078,6 @@ CREATE TABLE sealpost_capture_conflicts (
     -- 'insert' or 'update'.
     action  TEXT NOT NULL,
     key     TEXT,
-    old_key TEXT,
     body    TEXT,
     -- The first three of the key's columns, as the table has them, so that an index can find the row again.
     key_1,
@@ -1243,4 +1217,4 @@ CREATE TABLE sealpost_breach_totals (
     PRIMARY KEY (type, version)
 ) WITHOUT ROWID;
 
--- The digest of a new file's schema (src/store/drift.rs): ae940441febb85447d7e4fd96cb00a51138de913727a3a2737f5fa3c5ad43b46
+-- The digest of a new file's schema (src/store/drift.rs): 50c96a34ceb814750cf68ac29e5237bbdd955d66716d7d0365f93caf88c07fdd

@@ -16,7 +16,6 @@ CREATE TABLE sealpost_capture_conflicts (
     -- 'insert' or 'update'.
     action  TEXT NOT NULL,
     key     TEXT,
-    old_key TEXT,
     body    TEXT,
     -- The first three of the key's columns, as the table has them, so that an index can find the row again.
     key_1,

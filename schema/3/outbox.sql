@@ -102,8 +102,6 @@ BEGIN
             RAISE(ROLLBACK, 'sealpost: the payload has a field on the deny-list, such as password; leave it out. `sealpost emit --dry-run TYPE PAYLOAD` names the field')
         WHEN NEW.key IS NOT NULL AND CAST(NEW.restart AS INTEGER) IS NOT 1 AND EXISTS (
             SELECT 1 FROM sealpost_keys WHERE kind = 'emit' AND scope = '' AND key = canonical_id(NEW.key)
-            UNION ALL
-            SELECT 1 FROM sealpost_format_1_keys WHERE kind = 'emit' AND scope = '' AND key = CAST(NEW.key AS TEXT)
         ) THEN
             RAISE(IGNORE)
         WHEN NEW.id IS NOT NULL AND (
@@ -121,7 +119,8 @@ BEGIN
             canonical_id(NEW.id) AS own_id
     );
 
-    INSERT INTO sealpost_cancel (key) SELECT NEW.key WHERE CAST(NEW.restart AS INTEGER);
+    -- With a SELECT and a WHERE, SQLite would build a temporary table at each emit.
+    INSERT INTO sealpost_cancel (key) VALUES (iif(CAST(NEW.restart AS INTEGER), NEW.key, NULL));
 
     INSERT INTO sealpost_events (
         position, id, type, version, aggregate_type, aggregate_id, correlation_id, traceparent, key,
@@ -138,11 +137,7 @@ BEGIN
         canonical_text(NEW.type),
         coalesce(CAST(NEW.version AS INTEGER), 1),
         canonical_text(NEW.aggregate_type),
-        coalesce((
-            SELECT id FROM sealpost_format_1_aggregates
-            WHERE typeof(NEW.aggregate_id) IN ('real', 'blob')
-                AND type = CAST(NEW.aggregate_type AS TEXT) AND id = CAST(NEW.aggregate_id AS TEXT)
-        ), canonical_id(NEW.aggregate_id)),
+        canonical_id(NEW.aggregate_id),
         canonical_id(NEW.correlation_id),
         -- It often comes from a browser, and a malformed one must not fail a checkout.
         (

@@ -11,7 +11,7 @@ use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags};
 use super::drift::Drift;
 use super::file::File;
 use super::guard::Guarded;
-use super::migrate::{self, Migration};
+use super::migrate::{self, Finish, Migration};
 use super::writer::Writer;
 use super::{Shared, Store, refusals, schema};
 use crate::clock::{Clock, ManualClock};
@@ -121,18 +121,10 @@ impl StoreBuilder {
         self
     }
 
-    /// Opens the file and brings it up to date. An index, view or trigger of sealpost's that another tool has dropped
-    /// or changed is put back, with a warning and an entry in the audit log.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::File`] if the file cannot be opened or written, is damaged, has lost one of sealpost's tables, or is
-    /// from a newer release.
-    /// [`Error::Invalid`] if one of the application's migrations fails. The file is then as it was.
-    pub fn open(self) -> Result<Store> {
+    pub(crate) fn open_with(self, finish: Finish) -> Result<Store> {
         let file = File::find(&self.path, self.create)?;
         let random = Random::new(self.seed);
-        let writer = self.open_writer(file.path(), &random).map_err(|error| explain(&self.path, error))?;
+        let writer = self.open_writer(file.path(), &random, finish).map_err(|error| explain(&self.path, error))?;
         Ok(Store(Arc::new(Shared {
             readers: self.options.pool(file.path()),
             writer,
@@ -147,7 +139,7 @@ impl StoreBuilder {
         })))
     }
 
-    fn open_writer(&self, path: &Path, random: &Random) -> Result<Writer> {
+    fn open_writer(&self, path: &Path, random: &Random, finish: Finish) -> Result<Writer> {
         let connection = self.options.connect(path)?;
         // Before anything that changes the file.
         let format = migrate::format(&connection, &self.path)?;
@@ -161,7 +153,8 @@ impl StoreBuilder {
         let guarded = Guarded::new(connection)?;
         if self.migrate || format == schema::CURRENT && Drift::find(&guarded.connection, format)?.is_empty() {
             let origin = random.id(self.clock.now());
-            Migration { path: &self.path, application: &self.migrations, clock: &self.clock, origin }.run(&guarded)?;
+            Migration { path: &self.path, application: &self.migrations, clock: &self.clock, origin, finish }
+                .run(&guarded)?;
         }
         refusals::install(&guarded)?;
         Writer::new(guarded)

@@ -55,12 +55,17 @@ pub(crate) fn was_opened(connection: &Connection, format: usize) -> Result<bool>
     Ok(connection.prepare(&format!("SELECT 1 FROM sealpost_state, {origins}"))?.exists([])?)
 }
 
+/// The part of a migration that needs the code above the store. It runs once the schema is the current one, and is
+/// told the format that the file had.
+pub(crate) type Finish = fn(&Connection, &Clock, usize) -> Result<()>;
+
 pub(super) struct Migration<'a> {
     pub(super) path: &'a Path,
     pub(super) application: &'a [String],
     pub(super) clock: &'a Clock,
     /// For a file that has no origin yet.
     pub(super) origin: String,
+    pub(super) finish: Finish,
 }
 
 impl Migration<'_> {
@@ -109,14 +114,7 @@ impl Migration<'_> {
              SELECT ?1, ?2 WHERE NOT EXISTS (SELECT 1 FROM sealpost_origin_ids)",
             (&self.origin, now),
         )?;
-        // Retention counts the age of rows from the first mark.
-        let (boot, uptime) = self.clock.uptime().unzip();
-        connection.execute(
-            "INSERT INTO sealpost_marks (number, at, boot, uptime, lived, events, messages, dated_from, dated_until)
-             SELECT 1, ?1, ?2, ?3, 0, position - 1, (SELECT coalesce(max(position), 0) FROM sealpost_messages), ?1, ?1
-             FROM sealpost_next WHERE NOT EXISTS (SELECT 1 FROM sealpost_marks)",
-            (now, boot, uptime),
-        )?;
+        (self.finish)(connection, self.clock, format)?;
 
         kill_point!(Migration);
         let applied = self.applied(connection)?;

@@ -1,6 +1,8 @@
 //! The SQL in `schema/`: running it, and what it leads to. `schema/README.md` says how to change it.
 
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::Connection;
+use rusqlite::functions::FunctionFlags;
+use sha2::{Digest, Sha256};
 
 use super::{canonical, ffi};
 
@@ -37,6 +39,10 @@ const FORMATS: &[&[&str]] = &[
         include_str!("../../schema/3/operations.sql"),
         include_str!("../../schema/3/adyen.sql"),
         include_str!("../../schema/3/forwarding.sql"),
+        include_str!("../../schema/3/timers.sql"),
+        include_str!("../../schema/3/inbox.sql"),
+        include_str!("../../schema/3/spellings.sql"),
+        include_str!("../../schema/3/format_1.sql"),
         include_str!("../../schema/3/version.sql"),
     ],
 ];
@@ -115,6 +121,13 @@ pub(crate) fn repeatable_statements() -> rusqlite::Result<Vec<String>> {
 
 /// Takes a file from one format to a later one. The caller holds the transaction.
 pub(super) fn upgrade(connection: &Connection, from: usize, to: usize) -> rusqlite::Result<()> {
+    // The start of a SHA-256, as in a message's id or fingerprint.
+    connection.create_scalar_function(
+        "sealpost_digest",
+        1,
+        FunctionFlags::SQLITE_DIRECTONLY | FunctionFlags::SQLITE_UTF8,
+        |call| Ok(call.get_raw(0).as_bytes().ok().map(|bytes| Sha256::digest(bytes)[..16].to_vec())),
+    )?;
     // With this on, ALTER TABLE passes over an application's view or trigger that it cannot resolve, such as one that
     // calls a function that only the application has.
     connection.pragma_update(None, "writable_schema", true)?;
@@ -134,6 +147,7 @@ fn statements(files: &[&str]) -> Vec<String> {
 
 fn run(connection: &Connection, statement: &str) -> rusqlite::Result<()> {
     match created(statement) {
+        None if statement.starts_with("SELECT") => run_each(connection, statement),
         None => connection.execute_batch(statement),
         // Loading the output of `sealpost schema` into an older file may have made it already.
         Some((Kind::Table, _)) => connection.execute_batch(&if_not_exists(statement)),
@@ -141,18 +155,19 @@ fn run(connection: &Connection, statement: &str) -> rusqlite::Result<()> {
     }
 }
 
+/// Runs the statements that `query` gives.
+pub(crate) fn run_each(connection: &Connection, query: &str) -> rusqlite::Result<()> {
+    let statements: Vec<String> =
+        connection.prepare(query)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    statements.iter().try_for_each(|statement| connection.execute_batch(statement))
+}
+
 /// Makes an object anew, whether or not it is there.
 pub(super) fn replace(connection: &Connection, kind: Kind, name: &str, statement: &str) -> rusqlite::Result<()> {
     // Dropping a view drops the triggers on it, and the application may have added its own.
-    let triggers: Option<String> = connection
-        .query_row(
-            "SELECT group_concat(sql, ';' ORDER BY rowid) FROM sqlite_master
-             WHERE type = 'trigger' AND tbl_name = ?1 COLLATE NOCASE",
-            [name],
-            |row| row.get(0),
-        )
-        .optional()?
-        .flatten();
+    let sql = "SELECT group_concat(sql, ';' ORDER BY rowid) FROM sqlite_master
+               WHERE type = 'trigger' AND tbl_name = ?1 COLLATE NOCASE";
+    let triggers: Option<String> = connection.query_row(sql, [name], |row| row.get(0))?;
     connection.execute_batch(&format!("DROP {} IF EXISTS {name}", kind.word()))?;
     connection.execute_batch(statement)?;
     connection.execute_batch(&triggers.unwrap_or_default())

@@ -6,8 +6,8 @@ use std::time::Instant;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
-use super::Store;
 use super::drift::schema_version;
+use super::{Store, schema};
 use crate::probe::kill_point;
 use crate::{Error, Result, limits};
 
@@ -80,8 +80,7 @@ impl Store {
 /// Runs the statements that `query` gives, in one transaction, and returns the schema's version after them.
 fn change_schema(connection: &Connection, query: &str) -> Result<i64> {
     let tx = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
-    let statements: Vec<String> = tx.prepare(query)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
-    statements.iter().try_for_each(|statement| tx.execute_batch(statement))?;
+    schema::run_each(&tx, query)?;
     let version = schema_version(&tx)?;
     Ok(tx.commit().and(Ok(version))?)
 }

@@ -130,8 +130,8 @@ impl Triggers<'_> {
         let read = |value: &str| format!("(SELECT {value} FROM {table} AS other WHERE {is_found})");
         let key = || KEY_COLUMNS.iter().zip(&self.capture.key);
         format!(
-            "    INSERT INTO sealpost_capture_conflicts (capture, action, key, old_key, body, {key_columns})
-    SELECT DISTINCT {number}, '{action}', {key}, {old_key}, {body}, {key_values} FROM (
+            "    INSERT INTO sealpost_capture_conflicts (capture, action, key, body, {key_columns})
+    SELECT DISTINCT {number}, '{action}', {key}, {body}, {key_values} FROM (
         {found} LIMIT -1 OFFSET 0
     ) AS found, {nulls} AS other
     WHERE {condition} ON CONFLICT (capture, key) DO UPDATE SET action = excluded.action;\n",
@@ -139,7 +139,6 @@ impl Triggers<'_> {
             key_values = join(key(), |(_, column)| read(&format!("other.{}", identifier(column)))),
             number = self.capture.number,
             key = read(&self.key("other")),
-            old_key = read(&self.format_1_key("other")),
             body = read(&self.body("other")),
             // With OR and a collation, SQLite would read the whole table.
             found = Vec::from_iter(found).join("\n        UNION ALL "),
@@ -151,7 +150,7 @@ impl Triggers<'_> {
     fn emit_those_gone(&self, table: &str, action: &str) -> String {
         let is_same = |(name, column): (&&str, &String)| format!("other.{} IS note.{name} AND ", identifier(column));
         let rows = format!(
-            "SELECT note.key AS key, note.old_key AS old_key, note.body AS body
+            "SELECT note.key AS key, note.body AS body
             FROM sealpost_capture_conflicts AS note, {} AS other
             WHERE note.capture = {} AND note.action = '{action}'
                 AND NOT EXISTS (SELECT 1 FROM {table} AS other WHERE {}{} IS note.key)",

@@ -7,9 +7,6 @@ use super::{captures, select};
 use crate::store::canonical;
 use crate::{Result, limits};
 
-/// The aggregates that keep the spelling of their id from format 1.
-const OLD_AGGREGATES: &str = "sealpost_format_1_aggregates";
-
 /// Each has a trigger. A table in which one row can push out another has more, from `capture_conflicts.rs`.
 pub(crate) const ACTIONS: [&str; 3] = ["delete", "insert", "update"];
 
@@ -27,10 +24,11 @@ fn triggers(connection: &Connection, capture: &StoredCapture, column: &str) -> R
     select::all(connection, &sql, [prefix(capture)], select::value)
 }
 
-/// Whether all of the capture's triggers are there as format 1 wrote them, so that no change has gone without an event.
-pub(crate) fn are_of_format_1(connection: &Connection, capture: &StoredCapture) -> Result<bool> {
-    let installed = installed(connection, capture)?;
-    Ok(installed.len() == ACTIONS.len() && !installed.iter().any(|sql| sql.contains(OLD_AGGREGATES)))
+/// Whether the table lacks the trigger for one of [`ACTIONS`].
+pub(crate) fn is_any_missing(connection: &Connection, capture: &StoredCapture) -> Result<bool> {
+    let sql = "SELECT 1 FROM json_each(?1) WHERE ?2 || value NOT IN
+                   (SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ?3 COLLATE NOCASE)";
+    Ok(connection.prepare(sql)?.exists((serde_json::json!(ACTIONS).to_string(), prefix(capture), &capture.table))?)
 }
 
 /// Whether the application has a trigger on the table that is newer than one of the capture's. SQLite runs the newest
@@ -104,13 +102,11 @@ impl Triggers<'_> {
 
     /// `OFFSET` keeps SQLite from working the payload out again for each mention.
     fn one_row(&self, row: &str, source: &str) -> String {
-        format!("SELECT {}\n            FROM {source} LIMIT 1 OFFSET 0", self.keys_and_body(row))
-    }
-
-    /// What [`insert`](Self::insert) needs of a row.
-    pub(super) fn keys_and_body(&self, row: &str) -> String {
-        let (key, old_key, body) = (self.key(row), self.format_1_key(row), self.body(row));
-        format!("(SELECT {key}) AS key, (SELECT {old_key}) AS old_key, {body} AS body")
+        format!(
+            "SELECT (SELECT {}) AS key, {} AS body\n            FROM {source} LIMIT 1 OFFSET 0",
+            self.key(row),
+            self.body(row)
+        )
     }
 
     pub(super) fn body(&self, row: &str) -> String {
@@ -118,7 +114,7 @@ impl Triggers<'_> {
         format!("(SELECT json_object({fields}))")
     }
 
-    /// The statement that logs an event for each row that the query `rows` gives.
+    /// The statement that logs an event for each key and body that the query `rows` gives.
     pub(super) fn insert(
         &self,
         what: &str,
@@ -134,9 +130,7 @@ impl Triggers<'_> {
         {position},
         printf('%08x-%04x-7%03x-%04x-%s',
             now >> 16, now & 65535, random() & 4095, 32768 | (random() & 16383), lower(hex(randomblob(6)))),
-        {event_type}, iif(usable, {name}, NULL), iif(usable, coalesce((
-            SELECT id FROM {OLD_AGGREGATES} WHERE old_key <> key AND type = {name} AND id = old_key
-        ), key), NULL), now,
+        {event_type}, iif(usable, {name}, NULL), iif(usable, key, NULL), now,
         CASE
             WHEN usable IS NOT 1 THEN 'the captured row''s key is empty, over {label} bytes or has a control character'
             WHEN length(CAST(body AS BLOB)) > (SELECT payload_limit FROM sealpost_state)
@@ -146,7 +140,7 @@ impl Triggers<'_> {
         END,
         body{values}
     FROM (
-        SELECT key, old_key, body, {now} AS now,
+        SELECT key, body, {now} AS now,
             length(CAST(key AS BLOB)) BETWEEN 1 AND {label} AND NOT instr(CAST(key AS BLOB), x'00')
                 AND key NOT GLOB '*[' || char(1, 45, 31, 127, 45, 159) || ']*' AS usable
         FROM (
@@ -164,13 +158,6 @@ impl Triggers<'_> {
         match &self.capture.key[..] {
             [column] => canonical::id(&format!("{row}.{}", identifier(column))),
             columns => format!("json_array({})", join(columns, |column| value(row, column, whole_or_exact))),
-        }
-    }
-
-    pub(super) fn format_1_key(&self, row: &str) -> String {
-        match &self.capture.key[..] {
-            [column] => format!("CAST({} AS TEXT)", value(row, column, str::to_owned)),
-            columns => format!("json_array({})", join(columns, |column| value(row, column, str::to_owned))),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::select;
+use super::text_enum::text_enum;
 use crate::Result;
 use crate::store::Tx;
 
@@ -52,6 +53,15 @@ pub(crate) fn set_settings(tx: &Tx<'_>, number: i64, json: &str) -> Result<()> {
     Ok(tx.execute("UPDATE sealpost_endpoints SET settings = ?2 WHERE number = ?1", (number, json)).map(drop)?)
 }
 
+text_enum! {
+    /// What becomes of the pause of an endpoint that has left its config, when it is put back.
+    enum OnReturn {
+        Resume = "resume",
+        /// A person has paused it too.
+        Stay = "stay",
+    }
+}
+
 /// The path of the config that each endpoint came from, by name, for those that came from one.
 pub(crate) fn configs(connection: &Connection) -> Result<BTreeMap<String, String>> {
     let sql = "SELECT name, config FROM sealpost_endpoints WHERE config IS NOT NULL";
@@ -67,23 +77,23 @@ pub(crate) fn is_from(connection: &Connection, name: &str, config: Option<&str>)
 
 /// Notes where its settings come from. Returns whether it is paused only for having left its config.
 pub(crate) fn set_config(tx: &Tx<'_>, number: i64, config: Option<&str>) -> Result<bool> {
-    let sql = "SELECT 1 FROM sealpost_endpoints WHERE number = ?1 AND on_return = 'resume'";
-    let resumes = tx.prepare_cached(sql)?.exists([number])?;
+    let sql = "SELECT 1 FROM sealpost_endpoints WHERE number = ?1 AND on_return = ?2";
+    let resumes = tx.prepare_cached(sql)?.exists((number, OnReturn::Resume.as_str()))?;
     let sql = "UPDATE sealpost_endpoints SET config = ?2, on_return = NULL WHERE number = ?1";
     Ok(tx.prepare_cached(sql)?.execute((number, config)).and(Ok(resumes))?)
 }
 
 /// Notes that it has left its config. Call it before the pause.
 pub(crate) fn leave_config(tx: &Tx<'_>, number: i64) -> Result<()> {
-    let sql = "UPDATE sealpost_endpoints SET config = NULL, on_return = iif(paused_at IS NULL, 'resume', 'stay')
+    let sql = "UPDATE sealpost_endpoints SET config = NULL, on_return = iif(paused_at IS NULL, ?2, ?3)
                WHERE number = ?1 AND config IS NOT NULL";
-    Ok(tx.execute(sql, [number]).map(drop)?)
+    Ok(tx.execute(sql, (number, OnReturn::Resume.as_str(), OnReturn::Stay.as_str())).map(drop)?)
 }
 
 /// Keeps a pause from ending when the endpoint is put back into its config.
 pub(crate) fn stay_paused(tx: &Tx<'_>, number: i64) -> Result<()> {
-    let sql = "UPDATE sealpost_endpoints SET on_return = 'stay' WHERE number = ?1 AND on_return = 'resume'";
-    Ok(tx.execute(sql, [number]).map(drop)?)
+    let sql = "UPDATE sealpost_endpoints SET on_return = ?2 WHERE number = ?1 AND on_return IS NOT NULL";
+    Ok(tx.execute(sql, (number, OnReturn::Stay.as_str())).map(drop)?)
 }
 
 /// The names of those that are paused, and have left their config.

@@ -141,8 +141,9 @@ pub(crate) fn mark_routed(connection: &Connection, event: &Unrouted, numbering: 
     let Numbering { origin, aggregate, sequence, original } = numbering;
     let mut insert = connection.prepare_cached(
         "INSERT INTO sealpost_routed
-             (position, id, type, origin, aggregate, sequence, correlation_id, created_at, routed_at, original)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
+             (position, id, type, origin, aggregate, sequence, correlation_id, created_at, routed_at, original,
+              says_correction)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10 IS NOT NULL)",
     )?;
     let values = (position, id, event_type, origin, aggregate, sequence, correlation_id, created_at, now, original);
     Ok(insert.execute(values).map(drop)?)
@@ -173,7 +174,7 @@ macro_rules! select_events {
     ($rest:literal) => {
         concat!(
             "SELECT e.id, e.type, e.version, e.created_at, o.id, e.aggregate_type, e.aggregate_id, r.sequence,
-                    e.corrects IS NOT NULL AND e.position > coalesce((SELECT last_position FROM sealpost_format_1), 0),
+                    coalesce(r.says_correction, 0),
                     e.correlation_id, e.traceparent, e.delay IS NOT NULL AND e.key IS NOT NULL OR e.corrects IS NOT NULL,
                     (SELECT rule FROM sealpost_breaches WHERE event = e.position),
                     e.content_type, e.headers, e.payload, e.source, e.data_in

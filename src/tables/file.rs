@@ -6,8 +6,8 @@ use rusqlite::{Connection, OptionalExtension};
 
 use crate::Result;
 use crate::clock::Millis;
-use crate::store::drift;
 use crate::store::scrub::ROWID_INDEXES;
+use crate::store::{drift, schema};
 
 /// How many events have not reached all of their endpoints, the unrouted ones included.
 pub(crate) fn undelivered(connection: &Connection) -> Result<u64> {
@@ -80,12 +80,11 @@ pub(crate) fn dependants(connection: &Connection) -> Result<Option<String>> {
 
 /// Drops every table, view, trigger and index of sealpost's.
 pub(crate) fn drop_all(connection: &Connection) -> Result<()> {
-    let mut query = connection.prepare(&format!(
+    let drops = format!(
         "SELECT printf('DROP %s main.\"%w\"', type, name) FROM {} ORDER BY type = 'table', type = 'view', number DESC",
         own_objects()?
-    ))?;
-    let statements: Vec<String> = query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
-    Ok(statements.iter().try_for_each(|statement| connection.execute_batch(statement))?)
+    );
+    Ok(schema::run_each(connection, &drops)?)
 }
 
 /// The first damage that SQLite finds in the whole file.

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use sealpost::rusqlite::Connection;
+use sealpost::testing::Harness;
 use tempfile::TempDir;
 
 pub const CURRENT: i64 = 3;
@@ -27,6 +29,23 @@ impl File {
 
     pub fn format_2() -> Self {
         Self::copy_of("tests/proofs/old_files/format-2/shop.db")
+    }
+
+    /// A file of format 1 after `write`, and a file in which format 2 has found the same rows.
+    pub fn with_rows_of_format_1(write: impl Fn(&Self)) -> [Self; 2] {
+        let files = [Self::format_1(), Self::format_2()];
+        files.iter().for_each(write);
+        let migration = include_str!("../../schema/2/outbox.sql");
+        files[1].run(&migration[migration.find("INSERT").unwrap()..migration.find("CREATE VIEW").unwrap()]);
+        files
+    }
+
+    /// Migrates it, a minute after the fixture was written. The leases that the fixture's relay held are over.
+    pub fn harness(&self) -> Harness {
+        self.run("UPDATE sealpost_endpoints SET lease_token = NULL");
+        let harness = Harness::with_store(|_| sealpost::Store::builder(&self.path).relaxed_durability()).unwrap();
+        harness.clock().set(SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_060));
+        harness
     }
 
     fn copy_of(fixture: &str) -> Self {

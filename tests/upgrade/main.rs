@@ -9,6 +9,7 @@ mod binary;
 mod support;
 
 mod adyen;
+mod captures;
 #[cfg(feature = "cli")]
 mod commands;
 mod current_schema;
@@ -17,6 +18,7 @@ mod files;
 mod kills;
 mod migration;
 mod newer_format;
+mod old_rows;
 mod refusals;
 mod schema_output;
 mod spellings;

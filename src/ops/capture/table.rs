@@ -95,8 +95,7 @@ pub(super) fn install_triggers(connection: &Connection, capture: &StoredCapture)
 pub(super) fn has_lost_triggers(connection: &Connection, capture: &StoredCapture) -> Result<bool> {
     let Some(wanted) = new_triggers(connection, capture)? else { return Ok(false) };
     let installed = capture_triggers::installed(connection, capture)?;
-    Ok(wanted.iter().take(capture_triggers::ACTIONS.len()).any(|sql| !installed.contains(sql))
-        && !capture_triggers::are_of_format_1(connection, capture)?)
+    Ok(wanted.iter().take(capture_triggers::ACTIONS.len()).any(|sql| !installed.contains(sql)))
 }
 
 /// The triggers to put in place of the file's, unless those are right or none better can be made.

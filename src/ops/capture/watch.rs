@@ -9,8 +9,9 @@ use crate::clock::{self, Millis};
 use crate::ops::alerts::{self, AlertKind, Concern};
 use crate::ops::chore::Chore;
 use crate::store::drift::schema_version;
+use crate::tables::capture_triggers;
 use crate::tables::captures::{self, StoredCapture};
-use crate::{Result, Store, Tx, limits};
+use crate::{Result, Store, limits};
 
 #[derive(Default)]
 pub(crate) struct CaptureWatch {
@@ -29,7 +30,7 @@ impl Chore for CaptureWatch {
             return Ok(limits::CHORE_POLL);
         }
         if store.read(has_stale_triggers)? {
-            store.write_in_background(restore_triggers)?;
+            store.write_in_background(|tx| restore_triggers(tx, tx.now(), has_lost_triggers))?;
         }
         let concerns = store.read(|connection| concerns(connection, store.now()))?;
         concerns.iter().try_for_each(|concern| alerts::raise(store, concern))?;
@@ -47,11 +48,20 @@ fn has_stale_triggers(connection: &Connection) -> Result<bool> {
     captures::all(connection)?.iter().try_fold(false, |any, one| Ok(any || new_triggers(connection, one)?.is_some()))
 }
 
-fn restore_triggers(tx: &Tx<'_>) -> Result<()> {
-    for capture in captures::all(tx)? {
-        let were_lost = has_lost_triggers(tx, &capture)?;
-        if install_triggers(tx, &capture)? && were_lost {
-            captures::save_times(tx, &StoredCapture { restored_at: Some(tx.now()), ..capture })?;
+/// Gives the captures of a file that is being migrated this release's triggers. Another text is no fault there.
+pub(in crate::ops) fn renew_triggers(connection: &Connection, now: Millis) -> Result<()> {
+    restore_triggers(connection, now, capture_triggers::is_any_missing)
+}
+
+fn restore_triggers(
+    connection: &Connection,
+    now: Millis,
+    are_lost: fn(&Connection, &StoredCapture) -> Result<bool>,
+) -> Result<()> {
+    for capture in captures::all(connection)? {
+        let were_lost = are_lost(connection, &capture)?;
+        if install_triggers(connection, &capture)? && were_lost {
+            captures::save_times(connection, &StoredCapture { restored_at: Some(now), ..capture })?;
         }
     }
     Ok(())

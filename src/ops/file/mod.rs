@@ -2,6 +2,7 @@
 
 pub(super) mod backup;
 pub(super) mod doctor;
+mod open;
 pub(super) mod restore;
 pub(super) mod schema;
 pub(super) mod uninstall;

@@ -56,16 +56,13 @@ pub fn differences(then: &Value, now: &Value, path: &str) -> Vec<String> {
 }
 
 /// The statement that made each table, index, view and trigger, without its comments and layout.
-/// A capture's triggers are left out: the chores renew those, not the migration.
 pub fn schema(store: &Store) -> BTreeSet<String> {
     let bare = |sql: String| {
         let words = sql.lines().flat_map(|line| line.split("--").next().unwrap().split_whitespace());
         words.collect::<Vec<_>>().join(" ")
     };
     let statements = store.read(|file| {
-        let mut query = file.prepare(
-            "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL AND name NOT GLOB 'sealpost_capture_[0-9]*'",
-        )?;
+        let mut query = file.prepare("SELECT sql FROM sqlite_master WHERE sql IS NOT NULL")?;
         Ok(query.query_map([], |row| row.get(0).map(bare))?.collect::<Result<_, _>>()?)
     });
     statements.unwrap()
