@@ -1,7 +1,8 @@
-use sealpost::ops::Severity;
+use sealpost::ops::{Repair, Reveal, Selection, Severity};
 use sealpost::{Actor, Error, Event, Store};
 
 use crate::files::{CURRENT, File, current_shape};
+use crate::support::value;
 
 const EVENTS: &str = "SELECT count(*) FROM sealpost_outbox";
 
@@ -83,4 +84,41 @@ fn a_backup_keeps_the_old_format_and_is_migrated_when_restored() {
     assert!(Store::restore(&restored.path, &backup.path, &Actor::new("test")).unwrap().undelivered > 0);
     assert_eq!([file.format(), backup.format(), restored.format()], [1, 1, CURRENT]);
     assert_eq!(restored.number(EVENTS), file.number(EVENTS));
+}
+
+/// The positions of the skipped event and the quarantined one in the file of format 2.
+const SKIPPED: i64 = 10;
+const QUARANTINED: i64 = 13;
+
+fn id_of(store: &Store, position: i64) -> String {
+    value(store, &format!("SELECT id FROM sealpost_events WHERE position = {position}"))
+}
+
+#[test]
+fn an_unknown_outcome_of_format_2_still_needs_consent() {
+    for (position, prefix) in [(QUARANTINED, "outcome unknown: "), (SKIPPED, "outcome unknown; "), (QUARANTINED, "")] {
+        let file = File::format_2();
+        file.run(&format!("UPDATE sealpost_deliveries SET reason = '{prefix}' || reason WHERE event = {position}"));
+        let (store, mut selection) = (Store::open(&file.path).unwrap(), Selection::default());
+        (selection.ids, selection.endpoint) = (vec![id_of(&store, position)], Some("erp".into()));
+        store.add_endpoint(sealpost::Endpoint::custom("erp")).unwrap();
+
+        assert_eq!(store.plan_repair(&selection, &Repair::retry()).is_ok(), prefix.is_empty(), "{prefix}");
+        assert_eq!(store.plan_repair(&selection, &Repair::retry().even_if_outcome_unknown(true)).unwrap().count, 1);
+    }
+}
+
+#[test]
+fn a_no_inside_a_200_of_format_2_is_told_as_one() {
+    let file = File::format_2();
+    file.run(&format!(
+        "UPDATE sealpost_attempts SET outcome = 'likely-event', status = 200, excerpt = 'no' WHERE event = {QUARANTINED};
+         UPDATE sealpost_deliveries SET reason = 'out of retries: it said no, with status 200'
+         WHERE event = {QUARANTINED} AND state = 'quarantined'"
+    ));
+    let store = Store::open(&file.path).unwrap();
+    let event = store.explain(&id_of(&store, QUARANTINED), Reveal::Answers).unwrap().events.remove(0);
+    let at_erp = event.deliveries.iter().find(|delivery| delivery.endpoint == "erp").unwrap();
+    assert_eq!(at_erp.failures[0].answer(), "it said no, with status 200 \"no\"");
+    assert!(at_erp.summary.contains("with status 200 \"no\""), "{}", at_erp.summary);
 }
