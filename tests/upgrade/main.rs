@@ -15,6 +15,7 @@ mod commands;
 mod current_schema;
 mod drift;
 mod files;
+mod forwarding;
 mod kills;
 mod migration;
 mod newer_format;
