@@ -162,7 +162,7 @@ pub(crate) fn close(tx: &Tx<'_>, kind: &str, subject: &str) -> Result<Option<Ale
 
 /// Whether a change is left to tell a callback of. Alerts that were resolved untold before `since` do not count.
 pub(crate) fn has_uncalled(connection: &Connection, since: Millis) -> Result<bool> {
-    Ok(connection.prepare_cached(NEXT_UNCALLED)?.exists([since])?)
+    select::exists(connection, NEXT_UNCALLED, [since])
 }
 
 /// The first such change, which is now marked as told.

@@ -4,6 +4,7 @@ use rusqlite::named_params;
 
 use super::deliveries::DeliveryKey;
 use super::text_enum::text_enum;
+use super::{changes_rows, execute};
 use crate::Result;
 use crate::clock::Millis;
 use crate::store::Tx;
@@ -61,23 +62,19 @@ pub(crate) fn record(
         ":outcome": blame.as_str(), ":status": status, ":kind": kind.as_str(), ":excerpt": excerpt,
     };
     // An erased event must not get a new excerpt, which may quote its payload.
-    let mut merge = tx.prepare_cached(
-        "UPDATE sealpost_attempts
-         SET count = count + 1, last_at = :at, took = :took,
-             excerpt = (SELECT :excerpt FROM sealpost_events WHERE position = :event AND payload IS NOT NULL)
-         WHERE event = :event AND endpoint = :endpoint AND replay = :replay
-           AND attempt + count = :attempt AND outcome = :outcome AND status IS :status AND status_kind = :kind",
-    )?;
-    if merge.execute(values)? == 0 {
-        tx.prepare_cached(
-            "INSERT OR REPLACE INTO sealpost_attempts
-                 (event, endpoint, replay, attempt, count, first_at, last_at, took, outcome, status, status_kind,
-                  excerpt)
-             SELECT :event, :endpoint, :replay, :attempt, 1, :at, :at, :took, :outcome, :status, :kind,
-                    iif(payload IS NULL, NULL, :excerpt)
-             FROM sealpost_events WHERE position = :event",
-        )?
-        .execute(values)?;
+    let sql = "UPDATE sealpost_attempts
+               SET count = count + 1, last_at = :at, took = :took,
+                   excerpt = (SELECT :excerpt FROM sealpost_events WHERE position = :event AND payload IS NOT NULL)
+               WHERE event = :event AND endpoint = :endpoint AND replay = :replay
+                 AND attempt + count = :attempt AND outcome = :outcome AND status IS :status AND status_kind = :kind";
+    if !changes_rows(tx, sql, values)? {
+        let sql = "INSERT OR REPLACE INTO sealpost_attempts
+                       (event, endpoint, replay, attempt, count, first_at, last_at, took, outcome, status, status_kind,
+                        excerpt)
+                   SELECT :event, :endpoint, :replay, :attempt, 1, :at, :at, :took, :outcome, :status, :kind,
+                          iif(payload IS NULL, NULL, :excerpt)
+                   FROM sealpost_events WHERE position = :event";
+        execute(tx, sql, values)?;
     }
     Ok(())
 }

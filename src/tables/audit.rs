@@ -3,6 +3,7 @@
 use rusqlite::{Connection, named_params};
 use serde::Serialize;
 
+use super::execute;
 use super::select::fields;
 use crate::store::{Actor, Tx};
 use crate::time::{Time, TimeRange};
@@ -55,15 +56,13 @@ pub struct AuditEntry {
 
 /// Adds an entry. Its number is then `tx.last_insert_rowid()`.
 pub(crate) fn record(tx: &Tx<'_>, actor: &Actor, action: &str, subject: &str) -> Result<()> {
-    tx.prepare_cached("INSERT INTO sealpost_audit (at, actor, action, subject, reason) VALUES (?1, ?2, ?3, ?4, ?5)")?
-        .execute((tx.now(), &actor.name, action, subject, &actor.reason))?;
-    Ok(())
+    let sql = "INSERT INTO sealpost_audit (at, actor, action, subject, reason) VALUES (?1, ?2, ?3, ?4, ?5)";
+    execute(tx, sql, (tx.now(), &actor.name, action, subject, &actor.reason))
 }
 
 /// Brings up to date the entry of a repair that takes several transactions.
 pub(crate) fn set_subject(tx: &Tx<'_>, number: i64, subject: &str) -> Result<()> {
-    tx.prepare_cached("UPDATE sealpost_audit SET subject = ?2 WHERE number = ?1")?.execute((number, subject))?;
-    Ok(())
+    execute(tx, "UPDATE sealpost_audit SET subject = ?2 WHERE number = ?1", (number, subject))
 }
 
 /// Newest first, or oldest first with `after`.

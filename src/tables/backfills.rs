@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::capture_triggers::{Triggers, identifier, join};
-use super::{json_column, select};
+use super::{execute, json_column, select};
 use crate::clock::{self, Millis};
 use crate::store::{Topic, Tx};
 use crate::{Result, limits};
@@ -72,12 +72,9 @@ pub(crate) fn load(connection: &Connection, key: BackfillKey<'_>) -> Result<Opti
 
 pub(crate) fn save(tx: &Tx<'_>, (capture, target): BackfillKey<'_>, cursor: &WalkCursor) -> Result<()> {
     let WalkCursor { walk, last_key, emitted, is_finished } = cursor;
-    tx.prepare_cached(
-        "INSERT OR REPLACE INTO sealpost_backfills (capture, target, walk, last_key, emitted, is_finished)
-         VALUES (?1, coalesce(?2, ''), ?3, ?4, ?5, ?6)",
-    )?
-    .execute((capture, target, walk, json!(last_key).to_string(), emitted, is_finished))?;
-    Ok(())
+    let sql = "INSERT OR REPLACE INTO sealpost_backfills (capture, target, walk, last_key, emitted, is_finished)
+               VALUES (?1, coalesce(?2, ''), ?3, ?4, ?5, ?6)";
+    execute(tx, sql, (capture, target, walk, json!(last_key).to_string(), emitted, is_finished))
 }
 
 /// Drops the cursors of a capture.
@@ -92,15 +89,14 @@ pub(crate) fn forget_endpoint(connection: &Connection, name: &str) -> Result<()>
 
 /// Whether a live relay or link is sending to one of these endpoints, and has over a slice of untried events left there.
 pub(crate) fn is_relay_behind(connection: &Connection, endpoints: &[String], now: Millis) -> Result<bool> {
-    let mut query = connection.prepare_cached(
-        "SELECT 1 FROM sealpost_endpoints AS p
-         WHERE name IN (SELECT value FROM json_each(?1))
-           AND abs(iif(lease_token IS NULL, accepted_at, lease_at) - ?2) < ?3 AND (
-             SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due
-             WHERE endpoint = p.number AND (replay > 0) = 0 AND due_at = 0 LIMIT 1 OFFSET ?4
-         )",
-    )?;
-    Ok(query.exists((json!(endpoints).to_string(), now, clock::millis(limits::LEASE_TIME), limits::BACKFILL_ROWS))?)
+    let sql = "SELECT 1 FROM sealpost_endpoints AS p
+               WHERE name IN (SELECT value FROM json_each(?1))
+                 AND abs(iif(lease_token IS NULL, accepted_at, lease_at) - ?2) < ?3 AND (
+                   SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due
+                   WHERE endpoint = p.number AND (replay > 0) = 0 AND due_at = 0 LIMIT 1 OFFSET ?4
+               )";
+    let values = (json!(endpoints).to_string(), now, clock::millis(limits::LEASE_TIME), limits::BACKFILL_ROWS);
+    select::exists(connection, sql, values)
 }
 
 /// The rows of a captured table, in the order of some columns that tell them apart.
@@ -147,7 +143,7 @@ impl Rows {
     /// Appends the snapshot of the row with this key to the log.
     pub(crate) fn emit(&self, tx: &Tx<'_>, key: &[KeyPart], target: Option<&str>) -> Result<()> {
         let values = [target.map(str::to_owned).into(), tx.now().into()].into_iter().chain(parameters(key));
-        tx.prepare_cached(&self.insert)?.execute(params_from_iter(values))?;
+        execute(tx, &self.insert, params_from_iter(values))?;
         tx.wake(Topic::Relay);
         Ok(())
     }

@@ -1,9 +1,9 @@
 //! The last run of each reconciliation check.
 
 use rusqlite::Connection;
-use rusqlite::types::Type;
 use serde::Serialize;
 
+use super::json_column;
 use super::reports::aggregate::Aggregate;
 use super::select::{self, Read, fields};
 use crate::clock::Millis;
@@ -68,8 +68,7 @@ pub(crate) fn all(connection: &Connection) -> Result<Vec<CheckReport>> {
     let sql = "SELECT name, looks_for, ran_at, since, examined, found, error, failing_since, findings
                FROM sealpost_checks ORDER BY name";
     select::all(connection, sql, [], |row| {
-        let stored: Vec<Stored> = serde_json::from_str(row.get_ref(8)?.as_str()?)
-            .map_err(|error| rusqlite::Error::FromSqlConversionFailure(8, Type::Text, error.into()))?;
+        let stored: Vec<Stored> = json_column(row, 8)?;
         Ok(CheckReport { findings: stored.into_iter().map(Finding::from_stored).collect(), ..READ(row)? })
     })
 }

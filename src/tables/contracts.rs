@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::select::{self, fields};
 use super::text_enum::text_enum;
-use super::{json_column, lossy_text};
+use super::{execute, json_column, lossy_text};
 use crate::Result;
 use crate::clock::Millis;
 use crate::store::Tx;
@@ -91,7 +91,6 @@ pub(crate) fn text(connection: &Connection, event_type: &str) -> Result<Option<S
 }
 
 /// The personal paths of a type, without the cost of reading its schemas. `None` if it has no contract.
-#[cfg(feature = "dashboard")]
 pub(crate) fn personal(connection: &Connection, event_type: &str) -> Result<Option<Vec<String>>> {
     let sql = "SELECT personal FROM sealpost_contracts WHERE type = ?1";
     Ok(select::first(connection, sql, [event_type], |row| Ok(json_column::<Vec<String>>(row, 0).ok()))?.flatten())
@@ -112,16 +111,14 @@ pub(crate) fn remove(tx: &Tx<'_>, event_type: &str) -> Result<bool> {
 /// A breach is counted once, however many endpoints and attempts find it. The totals stay if the event passes later.
 pub(crate) fn save_judgement(tx: &Tx<'_>, event: i64, judgement: &Judgement) -> Result<()> {
     let Judgement::Breaks(rule) = judgement else {
-        return Ok(tx.prepare_cached("DELETE FROM sealpost_breaches WHERE event = ?1")?.execute([event]).map(drop)?);
+        return execute(tx, "DELETE FROM sealpost_breaches WHERE event = ?1", [event]);
     };
-    tx.prepare_cached(
-        "INSERT INTO sealpost_breach_totals SELECT type, version, 1, ?3, ?2 FROM sealpost_events
-         WHERE position = ?1 AND NOT EXISTS (SELECT 1 FROM sealpost_breaches WHERE event = ?1)
-         ON CONFLICT (type, version) DO UPDATE SET count = count + 1, last_at = ?3, last_rule = ?2",
-    )?
-    .execute((event, rule, tx.now()))?;
+    let sql = "INSERT INTO sealpost_breach_totals SELECT type, version, 1, ?3, ?2 FROM sealpost_events
+               WHERE position = ?1 AND NOT EXISTS (SELECT 1 FROM sealpost_breaches WHERE event = ?1)
+               ON CONFLICT (type, version) DO UPDATE SET count = count + 1, last_at = ?3, last_rule = ?2";
+    execute(tx, sql, (event, rule, tx.now()))?;
     let sql = "INSERT OR REPLACE INTO sealpost_breaches SELECT position, ?2 FROM sealpost_events WHERE position = ?1";
-    Ok(tx.prepare_cached(sql)?.execute((event, rule)).map(drop)?)
+    execute(tx, sql, (event, rule))
 }
 
 pub(crate) fn breach(connection: &Connection, event: i64) -> Result<Option<String>> {

@@ -4,11 +4,13 @@
 //! lane's first has a due time.
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, OptionalExtension, named_params};
+use rusqlite::{Connection, named_params};
 use serde::{Deserialize, Serialize};
 
 use super::cause::Reason;
+use super::select::{self, fields};
 use super::text_enum::text_enum;
+use super::{changes_rows, execute};
 use crate::clock::Millis;
 use crate::probe::planted_bug;
 use crate::store::Tx;
@@ -129,55 +131,40 @@ pub(crate) fn add(connection: &Connection, new: &NewDelivery) -> Result<()> {
         (_, Some(_)) => Some(since.max(AT_ONCE)),
         _ => Some(READY),
     };
-    connection
-        .prepare_cached(
-            "INSERT INTO sealpost_deliveries
-                 (event, endpoint, replay, state, flow, format, aggregate, sequence, since, due_at, scheduled_at,
-                  is_delayed, template)
-             VALUES (?1, ?2, ?3, 'pending', ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10 IS NOT NULL, ?11)",
-        )?
-        .execute((
-            new.key.event,
-            new.key.endpoint,
-            new.key.replay,
-            new.flow,
-            new.format.as_sql(),
-            new.place.map(|place| place.aggregate),
-            new.place.map(|place| place.rank),
-            since,
-            due_at,
-            new.delay.and(Some(new.created_at)),
-            new.template,
-        ))?;
-    Ok(())
-}
-
-/// Adds a delivery that is finished from the start, since the endpoint's `when` turned its event down.
-pub(crate) fn add_filtered(tx: &Tx<'_>, new: &NewDelivery) -> Result<()> {
-    tx.prepare_cached(
-        "INSERT INTO sealpost_deliveries (event, endpoint, replay, state, flow, format, since, finished_at)
-         VALUES (?1, ?2, ?3, 'filtered', ?4, ?5, ?6, ?7)",
-    )?
-    .execute((
+    let sql = "INSERT INTO sealpost_deliveries
+                   (event, endpoint, replay, state, flow, format, aggregate, sequence, since, due_at, scheduled_at,
+                    is_delayed, template)
+               VALUES (?1, ?2, ?3, 'pending', ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10 IS NOT NULL, ?11)";
+    let values = (
         new.key.event,
         new.key.endpoint,
         new.key.replay,
         new.flow,
         new.format.as_sql(),
-        new.created_at,
-        tx.now(),
-    ))?;
-    Ok(())
+        new.place.map(|place| place.aggregate),
+        new.place.map(|place| place.rank),
+        since,
+        due_at,
+        new.delay.and(Some(new.created_at)),
+        new.template,
+    );
+    execute(connection, sql, values)
+}
+
+/// Adds a delivery that is finished from the start, since the endpoint's `when` turned its event down.
+pub(crate) fn add_filtered(tx: &Tx<'_>, new: &NewDelivery) -> Result<()> {
+    let sql = "INSERT INTO sealpost_deliveries (event, endpoint, replay, state, flow, format, since, finished_at)
+               VALUES (?1, ?2, ?3, 'filtered', ?4, ?5, ?6, ?7)";
+    let values =
+        (new.key.event, new.key.endpoint, new.key.replay, new.flow, new.format.as_sql(), new.created_at, tx.now());
+    execute(tx, sql, values)
 }
 
 /// Replaces a pending delivery's template. One that had none keeps its format, and any other takes `format`.
 pub(crate) fn set_template(tx: &Tx<'_>, key: DeliveryKey, template: Option<i64>, format: BodyFormat) -> Result<()> {
-    tx.prepare_cached(
-        "UPDATE sealpost_deliveries SET template = ?4, format = iif(template IS NULL, format, ?5)
-         WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state = 'pending' AND template IS NOT ?4",
-    )?
-    .execute((key.event, key.endpoint, key.replay, template, format.as_sql()))?;
-    Ok(())
+    let sql = "UPDATE sealpost_deliveries SET template = ?4, format = iif(template IS NULL, format, ?5)
+               WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state = 'pending' AND template IS NOT ?4";
+    execute(tx, sql, (key.event, key.endpoint, key.replay, template, format.as_sql()))
 }
 
 /// The format and template of an event's latest delivery to an endpoint that may have made a request.
@@ -186,12 +173,10 @@ pub(crate) fn last_sent_as(
     event: i64,
     endpoint: i64,
 ) -> Result<Option<(BodyFormat, Option<i64>)>> {
-    let mut query = connection.prepare_cached(
-        "SELECT format, template FROM sealpost_deliveries
-         WHERE event = ?1 AND endpoint = ?2 AND (attempts > 0 OR first_sent_at IS NOT NULL)
-         ORDER BY attempts > 0 DESC, replay DESC",
-    )?;
-    Ok(query.query_row((event, endpoint), |row| row.try_into()).optional()?)
+    let sql = "SELECT format, template FROM sealpost_deliveries
+               WHERE event = ?1 AND endpoint = ?2 AND (attempts > 0 OR first_sent_at IS NOT NULL)
+               ORDER BY attempts > 0 DESC, replay DESC";
+    select::first(connection, sql, (event, endpoint), |row| row.try_into())
 }
 
 /// Finishes a pending delivery with the `attempts`-th request. Returns whether it was pending.
@@ -202,63 +187,57 @@ pub(crate) fn deliver(
     attempts: u32,
     (finished_at, status, took): (Millis, Option<u16>, Millis),
 ) -> Result<bool> {
-    let mut update = tx.prepare_cached(
-        "UPDATE sealpost_deliveries
-         SET state = 'delivered', due_at = NULL, attempts = ?4, finished_at = ?5, status = ?6, took = ?7
-         WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state = 'pending'",
-    )?;
-    let was_pending = update.execute((key.event, key.endpoint, key.replay, attempts, finished_at, status, took))? > 0;
+    let sql = "UPDATE sealpost_deliveries
+               SET state = 'delivered', due_at = NULL, attempts = ?4, finished_at = ?5, status = ?6, took = ?7
+               WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state = 'pending'";
+    let was_pending =
+        changes_rows(tx, sql, (key.event, key.endpoint, key.replay, attempts, finished_at, status, took))?;
     advance(tx, key, lane.filter(|_| was_pending))?;
     Ok(was_pending)
 }
 
 /// Saves what came of an attempt. `due_at` applies only to a delivery that still has a due time.
 pub(crate) fn save_progress(tx: &Tx<'_>, key: DeliveryKey, progress: &Progress, due_at: Option<Millis>) -> Result<()> {
-    tx.prepare_cached(
-        "UPDATE sealpost_deliveries
-         SET attempts = :attempts, spent = :spent, unspent = :unspent, accepted_mark = :mark, suspect = :suspect,
-             first_sent_at = :first_sent_at,
-             due_at = iif(due_at IS NULL, NULL, coalesce(:due_at, due_at)),
-             scheduled_at = iif(:due_at IS NULL, scheduled_at, :now)
-         WHERE event = :event AND endpoint = :endpoint AND replay = :replay",
-    )?
-    .execute(named_params! {
+    let sql = "UPDATE sealpost_deliveries
+               SET attempts = :attempts, spent = :spent, unspent = :unspent, accepted_mark = :mark, suspect = :suspect,
+                   first_sent_at = :first_sent_at,
+                   due_at = iif(due_at IS NULL, NULL, coalesce(:due_at, due_at)),
+                   scheduled_at = iif(:due_at IS NULL, scheduled_at, :now)
+               WHERE event = :event AND endpoint = :endpoint AND replay = :replay";
+    let values = named_params! {
         ":event": key.event, ":endpoint": key.endpoint, ":replay": key.replay,
         ":attempts": progress.attempts, ":spent": progress.spent, ":unspent": progress.unspent,
         ":mark": progress.accepted_mark, ":suspect": progress.suspect, ":first_sent_at": progress.first_sent_at,
         ":due_at": due_at, ":now": tx.now(),
-    })?;
-    Ok(())
+    };
+    execute(tx, sql, values)
 }
 
 /// Sets a pending delivery aside. Later ones wait for it if it `holds_lane`. Returns whether it was pending.
 pub(crate) fn quarantine(tx: &Tx<'_>, key: DeliveryKey, reason: &Reason, holds_lane: bool) -> Result<bool> {
     let aggregate = lane_of(tx, key)?;
-    let changed = tx
-        .prepare_cached(
-            "UPDATE sealpost_deliveries
-             SET state = 'quarantined', due_at = NULL, finished_at = ?4, cause = ?5, reason = ?6,
-                 aggregate = iif(?7, aggregate, NULL)
-             WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state = 'pending'",
-        )?
-        .execute((key.event, key.endpoint, key.replay, tx.now(), reason.cause.as_str(), &reason.text, holds_lane))?;
+    let sql = "UPDATE sealpost_deliveries
+               SET state = 'quarantined', due_at = NULL, finished_at = ?4, cause = ?5, reason = ?6,
+                   aggregate = iif(?7, aggregate, NULL)
+               WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state = 'pending'";
+    let values = (key.event, key.endpoint, key.replay, tx.now(), reason.cause.as_str(), &reason.text, holds_lane);
+    let changed = changes_rows(tx, sql, values)?;
     advance(tx, key, aggregate)?;
-    Ok(changed > 0)
+    Ok(changed)
 }
 
 /// Finishes an open delivery unsent, and lets the next of its lane go. Returns whether it was open.
 pub(crate) fn end(tx: &Tx<'_>, key: DeliveryKey, state: DeliveryState, reason: Option<&str>) -> Result<bool> {
     debug_assert!(!state.is_open());
     let aggregate = lane_of(tx, key)?;
-    let changed = tx
-        .prepare_cached(concat!(
-            "UPDATE sealpost_deliveries SET state = ?4, due_at = NULL, finished_at = ?5, reason = ?6
-             WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state ",
-            is_open!()
-        ))?
-        .execute((key.event, key.endpoint, key.replay, state.as_str(), tx.now(), reason))?;
+    let sql = concat!(
+        "UPDATE sealpost_deliveries SET state = ?4, due_at = NULL, finished_at = ?5, reason = ?6
+         WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state ",
+        is_open!()
+    );
+    let changed = changes_rows(tx, sql, (key.event, key.endpoint, key.replay, state.as_str(), tx.now(), reason))?;
     advance(tx, key, aggregate)?;
-    Ok(changed > 0)
+    Ok(changed)
 }
 
 /// Gives a quarantined or skipped delivery a fresh schedule. Returns whether it was either.
@@ -267,30 +246,24 @@ pub(crate) fn end(tx: &Tx<'_>, key: DeliveryKey, state: DeliveryState, reason: O
 /// anew only if `forget_first_send`. An unsent one waits out its delay, and so can still be cancelled. That is never
 /// longer than the whole delay, since the event may be from a time when the clock was years ahead.
 pub(crate) fn reopen(tx: &Tx<'_>, key: DeliveryKey, forget_first_send: bool) -> Result<bool> {
-    let changed = tx
-        .prepare_cached(
-            "UPDATE sealpost_deliveries
-             SET state = 'pending', spent = 0, unspent = 0, finished_at = NULL, cause = NULL, reason = NULL,
-                 first_sent_at = iif(?4, NULL, first_sent_at),
-                 aggregate = iif(state = 'skipped', NULL, aggregate),
-                 scheduled_at = max(scheduled_at, ?5),
-                 due_at = CASE WHEN is_delayed AND attempts = 0 AND ?5 BETWEEN scheduled_at AND since
-                               THEN min(since, since + ?5 - (SELECT created_at FROM sealpost_routed WHERE position = ?1))
-                               WHEN state = 'skipped' OR aggregate IS NULL THEN 0 END
-             WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state IN ('quarantined', 'skipped')",
-        )?
-        .execute((key.event, key.endpoint, key.replay, forget_first_send, tx.now()))?;
+    let sql = "UPDATE sealpost_deliveries
+         SET state = 'pending', spent = 0, unspent = 0, finished_at = NULL, cause = NULL, reason = NULL,
+             first_sent_at = iif(?4, NULL, first_sent_at),
+             aggregate = iif(state = 'skipped', NULL, aggregate),
+             scheduled_at = max(scheduled_at, ?5),
+             due_at = CASE WHEN is_delayed AND attempts = 0 AND ?5 BETWEEN scheduled_at AND since
+                           THEN min(since, since + ?5 - (SELECT created_at FROM sealpost_routed WHERE position = ?1))
+                           WHEN state = 'skipped' OR aggregate IS NULL THEN 0 END
+         WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state IN ('quarantined', 'skipped')";
+    let changed = changes_rows(tx, sql, (key.event, key.endpoint, key.replay, forget_first_send, tx.now()))?;
     advance(tx, key, lane_of(tx, key)?)?;
-    Ok(changed > 0)
+    Ok(changed)
 }
 
 /// Starts a delivery's idempotency window at the first request that may have carried its key.
 pub(crate) fn set_first_sent(tx: &Tx<'_>, key: DeliveryKey, first_sent_at: Millis) -> Result<()> {
-    tx.prepare_cached(
-        "UPDATE sealpost_deliveries SET first_sent_at = ?4 WHERE event = ?1 AND endpoint = ?2 AND replay = ?3",
-    )?
-    .execute((key.event, key.endpoint, key.replay, first_sent_at))?;
-    Ok(())
+    let sql = "UPDATE sealpost_deliveries SET first_sent_at = ?4 WHERE event = ?1 AND endpoint = ?2 AND replay = ?3";
+    execute(tx, sql, (key.event, key.endpoint, key.replay, first_sent_at))
 }
 
 /// After a restore: what the backup shows as unsent may have left right after `taken_at`, so its window starts then.
@@ -323,8 +296,8 @@ pub(crate) fn start_windows_of_unknowns(tx: &Tx<'_>, endpoint: i64) -> Result<()
 /// Takes back a delivery that this same transaction added.
 pub(crate) fn retract(tx: &Tx<'_>, key: DeliveryKey) -> Result<()> {
     let aggregate = lane_of(tx, key)?;
-    tx.prepare_cached("DELETE FROM sealpost_deliveries WHERE event = ?1 AND endpoint = ?2 AND replay = ?3")?
-        .execute((key.event, key.endpoint, key.replay))?;
+    let sql = "DELETE FROM sealpost_deliveries WHERE event = ?1 AND endpoint = ?2 AND replay = ?3";
+    execute(tx, sql, (key.event, key.endpoint, key.replay))?;
     advance(tx, key, aggregate)
 }
 
@@ -332,12 +305,9 @@ pub(crate) fn retract(tx: &Tx<'_>, key: DeliveryKey) -> Result<()> {
 pub(crate) fn advance(connection: &Connection, key: DeliveryKey, aggregate: Option<i64>) -> Result<()> {
     let Some(aggregate) = aggregate else { return Ok(()) };
     if let Some(event) = head(connection, key, aggregate)? {
-        connection
-            .prepare_cached(
-                "UPDATE sealpost_deliveries SET due_at = 0
-                 WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state = 'pending' AND due_at IS NULL",
-            )?
-            .execute((event, key.endpoint, key.replay))?;
+        let sql = "UPDATE sealpost_deliveries SET due_at = 0
+                   WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state = 'pending' AND due_at IS NULL";
+        execute(connection, sql, (event, key.endpoint, key.replay))?;
     }
     Ok(())
 }
@@ -345,39 +315,40 @@ pub(crate) fn advance(connection: &Connection, key: DeliveryKey, aggregate: Opti
 /// The event at the head of the lane that `key` shares with `aggregate`.
 pub(crate) fn head(connection: &Connection, key: DeliveryKey, aggregate: i64) -> Result<Option<i64>> {
     planted_bug!(NoHold => return Ok(None));
-    let mut query = connection.prepare_cached(concat!(
+    let sql = concat!(
         "SELECT event FROM sealpost_deliveries INDEXED BY sealpost_deliveries_lane
          WHERE endpoint = +?1 AND replay = +?2 AND aggregate = +?3 AND state ",
         is_open!(),
         " ORDER BY sequence LIMIT 1"
-    ))?;
-    Ok(query.query_row((key.endpoint, key.replay, aggregate), |row| row.get(0)).optional()?)
+    );
+    select::first(connection, sql, (key.endpoint, key.replay, aggregate), select::value)
+}
+
+/// The event at the head of its lane, if that is another.
+pub(crate) fn holder(connection: &Connection, key: DeliveryKey) -> Result<Option<i64>> {
+    let Some(aggregate) = lane_of(connection, key)? else { return Ok(None) };
+    Ok(head(connection, key, aggregate)?.filter(|head| *head != key.event))
 }
 
 pub(crate) fn place_of(connection: &Connection, key: DeliveryKey) -> Result<Option<LanePosition>> {
-    let mut query = connection.prepare_cached(
-        "SELECT aggregate, sequence FROM sealpost_deliveries
-         WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND aggregate IS NOT NULL",
-    )?;
-    let place = |row: &rusqlite::Row<'_>| Ok(LanePosition { aggregate: row.get(0)?, rank: row.get(1)? });
-    Ok(query.query_row((key.event, key.endpoint, key.replay), place).optional()?)
+    let sql = "SELECT aggregate, sequence FROM sealpost_deliveries
+               WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND aggregate IS NOT NULL";
+    select::first(connection, sql, (key.event, key.endpoint, key.replay), fields!(LanePosition: aggregate, rank))
 }
 
 /// Whether the lane that `key` shares with `aggregate` has another delivery in it.
 pub(crate) fn shares_lane(connection: &Connection, key: DeliveryKey, aggregate: i64) -> Result<bool> {
-    let mut query = connection.prepare_cached(concat!(
+    let sql = concat!(
         "SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_lane
          WHERE endpoint = +?1 AND replay = +?2 AND aggregate = +?3 AND event <> +?4 AND state ",
         is_open!()
-    ))?;
-    Ok(query.exists((key.endpoint, key.replay, aggregate, key.event))?)
+    );
+    select::exists(connection, sql, (key.endpoint, key.replay, aggregate, key.event))
 }
 
 pub(crate) fn lane_of(connection: &Connection, key: DeliveryKey) -> Result<Option<i64>> {
-    let mut query = connection.prepare_cached(
-        "SELECT aggregate FROM sealpost_deliveries WHERE event = ?1 AND endpoint = ?2 AND replay = ?3",
-    )?;
-    Ok(query.query_row((key.event, key.endpoint, key.replay), |row| row.get(0)).optional()?.flatten())
+    let sql = "SELECT aggregate FROM sealpost_deliveries WHERE event = ?1 AND endpoint = ?2 AND replay = ?3";
+    Ok(select::first(connection, sql, (key.event, key.endpoint, key.replay), select::value)?.flatten())
 }
 
 /// Makes all that an outage delayed due at once. Deliveries on their own schedule keep it.
@@ -385,12 +356,10 @@ pub(crate) fn lane_of(connection: &Connection, key: DeliveryKey) -> Result<Optio
 /// They go behind those that are due already, or events that always fail would be first again after each success.
 pub(crate) fn hurry_after_outage(tx: &Tx<'_>, endpoint: i64) -> Result<()> {
     let now = tx.now();
-    tx.prepare_cached(
+    let sql =
         "UPDATE sealpost_deliveries INDEXED BY sealpost_deliveries_retrying SET due_at = max(?2, ?3), scheduled_at = ?3
-         WHERE endpoint = ?1 AND attempts > 0 AND due_at BETWEEN ?3 AND ?4 AND unspent > 0",
-    )?
-    .execute((endpoint, AT_ONCE, now, now + crate::clock::millis(limits::LONGEST_BACKOFF)))?;
-    Ok(())
+         WHERE endpoint = ?1 AND attempts > 0 AND due_at BETWEEN ?3 AND ?4 AND unspent > 0";
+    execute(tx, sql, (endpoint, AT_ONCE, now, now + crate::clock::millis(limits::LONGEST_BACKOFF)))
 }
 
 /// After the clock has stepped back, starts each wait that began in its future again from now.
@@ -402,18 +371,14 @@ pub(crate) fn restart_waits(tx: &Tx<'_>) -> Result<()> {
 
 /// Takes an endpoint's quarantined deliveries out of their lanes, so that the events behind them pass.
 pub(crate) fn unblock_lanes(tx: &Tx<'_>, endpoint: i64) -> Result<()> {
-    let mut query = tx.prepare(concat!(
+    let blocking = concat!(
         "SELECT event, replay, aggregate FROM sealpost_deliveries
          WHERE endpoint = ?1 AND aggregate IS NOT NULL AND state = 'quarantined' AND state ",
         is_open!()
-    ))?;
-    let mut leave_lane = tx.prepare(
-        "UPDATE sealpost_deliveries SET aggregate = NULL WHERE event = ?1 AND endpoint = ?2 AND replay = ?3",
-    )?;
-    for (event, replay, aggregate) in
-        query.query_map([endpoint], |row| row.try_into())?.collect::<Result<Vec<_>, _>>()?
-    {
-        leave_lane.execute((event, endpoint, replay))?;
+    );
+    for (event, replay, aggregate) in select::all(tx, blocking, [endpoint], |row| row.try_into())? {
+        let sql = "UPDATE sealpost_deliveries SET aggregate = NULL WHERE event = ?1 AND endpoint = ?2 AND replay = ?3";
+        execute(tx, sql, (event, endpoint, replay))?;
         advance(tx, DeliveryKey { event, endpoint, replay }, aggregate)?;
     }
     Ok(())

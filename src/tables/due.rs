@@ -2,10 +2,10 @@
 //!
 //! All sending starts from here, so this is where the pause of all sending is enforced.
 
-use rusqlite::{Connection, OptionalExtension, Row};
+use rusqlite::{Connection, Row};
 
 use super::deliveries::{AT_ONCE, BodyFormat, DeliveryKey, Progress, is_open};
-use super::pause;
+use super::{pause, select};
 use crate::Result;
 use crate::clock::Millis;
 
@@ -122,16 +122,14 @@ pub(crate) fn busy_endpoint(
     end: i64,
     now: Millis,
 ) -> Result<Option<(String, bool, Option<String>)>> {
-    let mut query = connection.prepare_cached(
-        "SELECT name, paused_at IS NOT NULL, last_error
-         FROM sealpost_endpoints AS p
-         WHERE EXISTS (
-             SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due
-             WHERE endpoint = p.number AND (replay > 0) IN (0, 1) AND due_at <= max(?2, 1) AND event <= ?1
-         ) OR EXISTS (
-             SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_retrying
-             WHERE endpoint = p.number AND due_at IS NOT NULL AND attempts > 0 AND event <= ?1
-         )",
-    )?;
-    Ok(query.query_row((end, now), |row| row.try_into()).optional()?)
+    let sql = "SELECT name, paused_at IS NOT NULL, last_error
+               FROM sealpost_endpoints AS p
+               WHERE EXISTS (
+                   SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due
+                   WHERE endpoint = p.number AND (replay > 0) IN (0, 1) AND due_at <= max(?2, 1) AND event <= ?1
+               ) OR EXISTS (
+                   SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_retrying
+                   WHERE endpoint = p.number AND due_at IS NOT NULL AND attempts > 0 AND event <= ?1
+               )";
+    select::first(connection, sql, (end, now), |row| row.try_into())
 }

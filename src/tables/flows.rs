@@ -1,7 +1,8 @@
 //! Running totals for each flow: the events of one type and aggregate type at one endpoint.
 
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::Connection;
 
+use super::{execute, select};
 use crate::Result;
 
 /// The endpoint number under which events that no endpoint wanted are counted.
@@ -19,10 +20,8 @@ pub(crate) struct Counts {
 /// The number of a flow, which is made on first use.
 pub(crate) fn number(connection: &Connection, endpoint: i64, event_type: &str, aggregate_type: &str) -> Result<i64> {
     let key = (endpoint, event_type, aggregate_type);
-    let mut query = connection.prepare_cached(
-        "SELECT number FROM sealpost_flows WHERE endpoint = ?1 AND type = ?2 AND aggregate_type = ?3",
-    )?;
-    if let Some(number) = query.query_row(key, |row| row.get(0)).optional()? {
+    let sql = "SELECT number FROM sealpost_flows WHERE endpoint = ?1 AND type = ?2 AND aggregate_type = ?3";
+    if let Some(number) = select::first(connection, sql, key, select::value)? {
         return Ok(number);
     }
     if endpoint == NO_ENDPOINT {
@@ -36,13 +35,10 @@ pub(crate) fn number(connection: &Connection, endpoint: i64, event_type: &str, a
 }
 
 pub(crate) fn add(connection: &Connection, flow: i64, counts: &Counts) -> Result<()> {
-    let mut update = connection.prepare_cached(
-        "UPDATE sealpost_flows
+    let sql = "UPDATE sealpost_flows
          SET routed = routed + ?2, delivered = delivered + ?3, failures = failures + ?4, quarantines = quarantines + ?5,
              filtered = filtered + ?6
-         WHERE number = ?1",
-    )?;
-    Ok(update
-        .execute((flow, counts.routed, counts.delivered, counts.failures, counts.quarantines, counts.filtered))
-        .map(drop)?)
+         WHERE number = ?1";
+    let values = (flow, counts.routed, counts.delivered, counts.failures, counts.quarantines, counts.filtered);
+    execute(connection, sql, values)
 }

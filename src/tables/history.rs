@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, Params};
 
-use super::select;
+use super::{execute, select};
 use crate::clock::Millis;
 use crate::{Result, limits};
 
@@ -38,8 +38,7 @@ pub(crate) fn bucket_ceiling(bucket: i64) -> f64 {
 pub(crate) fn add(connection: &Connection, minute: i64, flow: i64, bucket: i64, count: i64) -> Result<()> {
     let sql = "INSERT INTO sealpost_history (minute, flow, bucket, count) VALUES (?1, ?2, ?3, ?4)
                ON CONFLICT DO UPDATE SET count = count + ?4";
-    connection.prepare_cached(sql)?.execute((minute, flow, bucket, count))?;
-    Ok(())
+    execute(connection, sql, (minute, flow, bucket, count))
 }
 
 /// The counts of the hour that ends with `minute`, by flow.

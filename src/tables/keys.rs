@@ -5,6 +5,7 @@ use rusqlite::{Connection, params_from_iter};
 use super::select::{first, value};
 use super::text_enum::text_enum;
 use super::timers::KEY_IS_WAITING;
+use super::{changes_rows, execute};
 use crate::clock::Millis;
 use crate::{Result, Tx, limits};
 
@@ -29,7 +30,7 @@ const INSERT: &str = "INSERT INTO sealpost_keys (kind, scope, key, event_id, cre
 
 /// Stores a key. Returns whether it is new.
 pub(crate) fn take(tx: &Tx<'_>, kind: KeyKind, scope: &str, key: &str) -> Result<bool> {
-    Ok(tx.prepare_cached(INSERT)?.execute((kind.as_str(), scope, key, None::<&str>, tx.now()))? == 1)
+    changes_rows(tx, INSERT, (kind.as_str(), scope, key, None::<&str>, tx.now()))
 }
 
 /// Gives an idempotency key to the event `id`, or returns the id of the event that has it.
@@ -37,7 +38,7 @@ pub(crate) fn take_for_event(connection: &Connection, key: &str, id: &str, now: 
     let sql = "SELECT event_id FROM sealpost_keys WHERE kind = 'emit' AND scope = '' AND key = ?1";
     let holder = first(connection, sql, [key], value)?;
     if holder.is_none() {
-        connection.prepare_cached(INSERT)?.execute((KeyKind::Emit.as_str(), "", key, id, now))?;
+        execute(connection, INSERT, (KeyKind::Emit.as_str(), "", key, id, now))?;
     }
     Ok(holder)
 }
@@ -45,7 +46,7 @@ pub(crate) fn take_for_event(connection: &Connection, key: &str, id: &str, now: 
 /// Takes an idempotency key away from the event that has it.
 pub(crate) fn free_for_event(connection: &Connection, key: &str) -> Result<()> {
     let sql = "DELETE FROM sealpost_keys WHERE kind = 'emit' AND scope = '' AND key = ?1";
-    Ok(connection.prepare_cached(sql)?.execute([key]).map(drop)?)
+    execute(connection, sql, [key])
 }
 
 /// When a key with no scope was stored, if it was.

@@ -1,7 +1,9 @@
 //! The columns of `sealpost_endpoints` that relays write: who holds an endpoint, and how healthy it is.
 
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::Connection;
 
+use super::select::{self, Read, fields};
+use super::{changes_rows, execute};
 use crate::Result;
 use crate::clock::Millis;
 use crate::probe::planted_bug;
@@ -37,11 +39,9 @@ pub(crate) struct Health {
 
 /// `None` if the endpoint is paused or removed.
 pub(crate) fn read(connection: &Connection, endpoint: i64) -> Result<Option<Lease>> {
-    let mut query = connection.prepare_cached(
-        "SELECT not_before, not_before - untried_lead, lease_token, lease_beats, lease_at FROM sealpost_endpoints
-         WHERE number = ?1 AND paused_at IS NULL AND settings IS NOT NULL",
-    )?;
-    let row = query.query_row([endpoint], |row| row.try_into()).optional()?;
+    let sql = "SELECT not_before, not_before - untried_lead, lease_token, lease_beats, lease_at FROM sealpost_endpoints
+               WHERE number = ?1 AND paused_at IS NULL AND settings IS NOT NULL";
+    let row = select::first(connection, sql, [endpoint], |row| row.try_into())?;
     Ok(row.map(|(not_before, untried_not_before, token, beats, beat_at)| Lease {
         not_before,
         untried_not_before,
@@ -53,36 +53,22 @@ pub(crate) fn read(connection: &Connection, endpoint: i64) -> Result<Option<Leas
 /// Takes the lease, after a [`read`] in the same transaction. Returns the health that the last holder left.
 pub(crate) fn claim(tx: &Tx<'_>, endpoint: i64, token: &str) -> Result<Health> {
     let claim = "UPDATE sealpost_endpoints SET lease_token = ?2, lease_at = ?3 WHERE number = ?1";
-    tx.prepare_cached(claim)?.execute((endpoint, token, tx.now()))?;
-    let mut query = tx.prepare_cached(
-        "SELECT accepted, accepted_at, last_error, away_since, probes, failed_untried, failed_retries, is_silent
-         FROM sealpost_endpoints WHERE number = ?1",
-    )?;
-    let (accepted, accepted_at, last_error, away_since, probes, failed_untried, failed_retries, is_silent) =
-        query.query_row([endpoint], |row| row.try_into())?;
-    Ok(Health {
-        accepted,
-        accepted_at,
-        last_error,
-        away_since,
-        probes,
-        failed_untried,
-        failed_retries,
-        is_silent,
-        untried_lead: 0,
-    })
+    execute(tx, claim, (endpoint, token, tx.now()))?;
+    let sql = "SELECT accepted, accepted_at, last_error, away_since, probes, failed_untried, failed_retries, is_silent
+               FROM sealpost_endpoints WHERE number = ?1";
+    let read: Read<_> = fields!(Health: accepted, accepted_at, last_error, away_since, probes, failed_untried,
+        failed_retries, is_silent; untried_lead);
+    select::one(tx, sql, [endpoint], read)
 }
 
 /// Raises the heartbeat and saves the endpoint's health. Returns whether the lease is still this token's.
 pub(crate) fn renew(tx: &Tx<'_>, endpoint: i64, token: &str, health: &Health, not_before: Millis) -> Result<bool> {
     planted_bug!(NoFencing => return Ok(true));
-    let mut update = tx.prepare_cached(
-        "UPDATE sealpost_endpoints
-         SET lease_beats = lease_beats + 1, lease_at = ?3, accepted = ?4, accepted_at = ?5, last_error = ?6,
-             away_since = ?7, probes = ?8, not_before = ?9, failed_untried = ?10, failed_retries = ?11,
-             is_silent = ?12, untried_lead = ?13
-         WHERE number = ?1 AND lease_token = ?2",
-    )?;
+    let sql = "UPDATE sealpost_endpoints
+               SET lease_beats = lease_beats + 1, lease_at = ?3, accepted = ?4, accepted_at = ?5, last_error = ?6,
+                   away_since = ?7, probes = ?8, not_before = ?9, failed_untried = ?10, failed_retries = ?11,
+                   is_silent = ?12, untried_lead = ?13
+               WHERE number = ?1 AND lease_token = ?2";
     let values = (
         endpoint,
         token,
@@ -98,12 +84,12 @@ pub(crate) fn renew(tx: &Tx<'_>, endpoint: i64, token: &str, health: &Health, no
         health.is_silent,
         health.untried_lead,
     );
-    Ok(update.execute(values)? > 0)
+    changes_rows(tx, sql, values)
 }
 
 pub(crate) fn give_up(tx: &Tx<'_>, endpoint: i64, token: &str) -> Result<()> {
     let sql = "UPDATE sealpost_endpoints SET lease_token = NULL WHERE number = ?1 AND lease_token = ?2";
-    Ok(tx.prepare_cached(sql)?.execute((endpoint, token)).map(drop)?)
+    execute(tx, sql, (endpoint, token))
 }
 
 pub(crate) fn give_up_all(tx: &Tx<'_>) -> Result<()> {
@@ -113,19 +99,19 @@ pub(crate) fn give_up_all(tx: &Tx<'_>) -> Result<()> {
 /// Whether the holder of this token may send: the lease is still its own, and the endpoint is not paused.
 pub(crate) fn may_send(connection: &Connection, endpoint: i64, token: &str) -> Result<bool> {
     let sql = "SELECT 1 FROM sealpost_endpoints WHERE number = ?1 AND lease_token = ?2 AND paused_at IS NULL";
-    Ok(connection.prepare_cached(sql)?.exists((endpoint, token))?)
+    select::exists(connection, sql, (endpoint, token))
 }
 
 pub(crate) fn is_held(connection: &Connection, endpoint: i64) -> Result<bool> {
     let sql = "SELECT 1 FROM sealpost_endpoints WHERE number = ?1 AND lease_token IS NOT NULL";
-    Ok(connection.prepare_cached(sql)?.exists([endpoint])?)
+    select::exists(connection, sql, [endpoint])
 }
 
 /// Records why a relay cannot send, unless another has worked on the endpoint since `since`.
 pub(crate) fn note_unserved(tx: &Tx<'_>, endpoint: i64, since: Millis, cause: &str) -> Result<()> {
     let sql =
         "UPDATE sealpost_endpoints SET last_error = ?3 WHERE number = ?1 AND lease_at < ?2 AND last_error IS NOT ?3";
-    Ok(tx.prepare_cached(sql)?.execute((endpoint, since, cause)).map(drop)?)
+    execute(tx, sql, (endpoint, since, cause))
 }
 
 /// For a peer, which has no lease: records why calls to it fail, or with `None` that they work.
@@ -133,14 +119,14 @@ pub(crate) fn note_unserved(tx: &Tx<'_>, endpoint: i64, since: Millis, cause: &s
 pub(crate) fn set_failure(tx: &Tx<'_>, endpoint: i64, cause: Option<&str>, is_away: bool) -> Result<()> {
     let sql = "UPDATE sealpost_endpoints SET last_error = ?2, away_since = iif(?3, coalesce(away_since, ?4), NULL)
                WHERE number = ?1 AND settings IS NOT NULL";
-    Ok(tx.prepare_cached(sql)?.execute((endpoint, cause, is_away, tx.now())).map(drop)?)
+    execute(tx, sql, (endpoint, cause, is_away, tx.now()))
 }
 
 /// For a peer, which has no lease: counts the events that it has acknowledged.
 #[cfg(feature = "link")]
 pub(crate) fn count_accepted(tx: &Tx<'_>, endpoint: i64, events: usize) -> Result<()> {
     let sql = "UPDATE sealpost_endpoints SET accepted = accepted + ?2, accepted_at = ?3 WHERE number = ?1 AND ?2 > 0";
-    Ok(tx.prepare_cached(sql)?.execute((endpoint, events, tx.now())).map(drop)?)
+    execute(tx, sql, (endpoint, events, tx.now()))
 }
 
 /// Ends the wait between probes.

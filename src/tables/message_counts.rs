@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rusqlite::Connection;
 
-use super::select;
+use super::{execute, select};
 use crate::{Result, limits};
 
 /// Stands for every type past the limit. The trigger on `sealpost_inbox` has the same text.
@@ -50,7 +50,7 @@ pub(crate) fn add(connection: &Connection, (source, event_type): (&str, &str), c
     for (bucket, count) in times.iter().enumerate().filter(|(_, count)| **count > 0) {
         let sql = "INSERT INTO sealpost_handler_times (source, type, bucket, count) VALUES (?1, ?2, ?3, ?4)
                    ON CONFLICT DO UPDATE SET count = count + ?4";
-        connection.prepare_cached(sql)?.execute((source, label, bucket, count))?;
+        execute(connection, sql, (source, label, bucket, count))?;
     }
     Ok(())
 }
@@ -62,7 +62,7 @@ fn add_row<'a>(connection: &Connection, source: &str, event_type: &'a str) -> Re
     let is_plain = event_type.len() <= limits::LABEL_BYTES && !event_type.contains(char::is_control);
     let label = if is_plain && rows < limits::METRIC_KINDS { event_type } else { OTHER };
     let sql = "INSERT INTO sealpost_message_counts (source, type) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
-    connection.prepare_cached(sql)?.execute((source, label))?;
+    execute(connection, sql, (source, label))?;
     Ok(label)
 }
 

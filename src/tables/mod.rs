@@ -44,15 +44,26 @@ pub(crate) mod templates;
 mod text_enum;
 pub(crate) mod timers;
 
+use rusqlite::{Connection, Params, Row};
+
+use crate::Result;
+
+/// Runs a statement, and keeps it compiled for the next time.
+fn execute(connection: &Connection, sql: &str, values: impl Params) -> Result<()> {
+    changes_rows(connection, sql, values).map(drop)
+}
+
+/// As [`execute`], and returns whether it changed any row.
+fn changes_rows(connection: &Connection, sql: &str, values: impl Params) -> Result<bool> {
+    Ok(connection.prepare_cached(sql)?.execute(values)? > 0)
+}
+
 /// Reads a column as text. Another program may have written any bytes there, and one such row must not stop all work.
-pub(crate) fn lossy_text(row: &rusqlite::Row<'_>, column: usize) -> rusqlite::Result<Option<String>> {
+pub(crate) fn lossy_text(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<String>> {
     Ok(row.get_ref(column)?.as_bytes_or_null()?.map(|bytes| String::from_utf8_lossy(bytes).into_owned()))
 }
 
-pub(crate) fn json_column<T: serde::de::DeserializeOwned>(
-    row: &rusqlite::Row<'_>,
-    column: usize,
-) -> rusqlite::Result<T> {
+pub(crate) fn json_column<T: serde::de::DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
     serde_json::from_str(row.get_ref(column)?.as_str()?)
         .map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Text, error.into()))
 }

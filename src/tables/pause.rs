@@ -35,7 +35,7 @@ pub(crate) fn read(connection: &Connection) -> Result<Option<Pause>> {
 }
 
 pub(crate) fn is_on(connection: &Connection) -> Result<bool> {
-    Ok(connection.prepare_cached("SELECT 1 FROM sealpost_pause")?.exists([])?)
+    select::exists(connection, "SELECT 1 FROM sealpost_pause", [])
 }
 
 /// Returns whether sending was running.

@@ -20,6 +20,10 @@ pub(super) fn all<T>(connection: &Connection, sql: &str, values: impl Params, re
     Ok(connection.prepare_cached(sql)?.query_map(values, read)?.collect::<Result<_, _>>()?)
 }
 
+pub(super) fn exists(connection: &Connection, sql: &str, values: impl Params) -> Result<bool> {
+    Ok(connection.prepare_cached(sql)?.exists(values)?)
+}
+
 /// Reads a row of one column.
 pub(super) fn value<T: FromSql>(row: &Row<'_>) -> rusqlite::Result<T> {
     row.get(0)

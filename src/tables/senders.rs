@@ -2,7 +2,8 @@
 
 use rusqlite::Connection;
 
-use super::select::{all, fields, first, one, value};
+use super::select::{all, exists, fields, first, one, value};
+use super::{changes_rows, execute};
 use crate::clock::Millis;
 use crate::{Result, Tx};
 
@@ -28,7 +29,7 @@ pub(crate) struct Head {
 
 pub(crate) fn has_message(connection: &Connection, source: &str, id: &str) -> Result<bool> {
     let sql = "SELECT 1 FROM sealpost_messages WHERE source = ?1 AND id = ?2";
-    Ok(connection.prepare_cached(sql)?.exists((source, id))?)
+    exists(connection, sql, (source, id))
 }
 
 pub(crate) fn head(connection: &Connection, lane: Lane<'_>) -> Result<Option<Head>> {
@@ -48,27 +49,18 @@ pub(crate) fn highest_sequence(connection: &Connection, lane: Lane<'_>) -> Resul
 
 pub(crate) fn save_head(tx: &Tx<'_>, lane: Lane<'_>, head: Head) -> Result<()> {
     let Lane { source, aggregate: (kind, id), origin, .. } = lane;
-    tx.prepare_cached("INSERT OR REPLACE INTO sealpost_lane_heads VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)")?.execute((
-        source,
-        kind,
-        id,
-        origin,
-        head.sequence,
-        head.emitted_at,
-        head.start,
-    ))?;
-    Ok(())
+    let sql = "INSERT OR REPLACE INTO sealpost_lane_heads VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
+    let values = (source, kind, id, origin, head.sequence, head.emitted_at, head.start);
+    execute(tx, sql, values)
 }
 
 /// Whether a message has this sequence already. Those that [`close_lane`] moved count only below the lane's start.
 pub(crate) fn is_taken(connection: &Connection, lane: Lane<'_>, sequence: i64, start: i64) -> Result<bool> {
     let Lane { name, source, aggregate: (kind, id), origin } = lane;
-    let mut query = connection.prepare_cached(
-        "SELECT 1 FROM sealpost_messages INDEXED BY sealpost_messages_by_aggregate
-         WHERE source = ?1 AND aggregate_type = ?2 AND aggregate_id = ?3 AND origin = ?4 AND sequence = ?5
-             AND (lane = ?6 OR ?5 < ?7)",
-    )?;
-    Ok(query.exists((source, kind, id, origin, sequence, name, start))?)
+    let sql = "SELECT 1 FROM sealpost_messages INDEXED BY sealpost_messages_by_aggregate
+               WHERE source = ?1 AND aggregate_type = ?2 AND aggregate_id = ?3 AND origin = ?4 AND sequence = ?5
+                   AND (lane = ?6 OR ?5 < ?7)";
+    exists(connection, sql, (source, kind, id, origin, sequence, name, start))
 }
 
 /// Whether the lane has nothing before `sequence`, while the one before it has come under another origin.
@@ -91,41 +83,38 @@ pub(crate) fn continues_another_origin(connection: &Connection, lane: Lane<'_>, 
 /// Moves a lane's messages to a lane of their own, named with `suffix`, where the unfinished ones keep their order.
 pub(crate) fn close_lane(tx: &Tx<'_>, lane: Lane<'_>, suffix: &str) -> Result<()> {
     let closed = format!("{}\n{suffix}", lane.name);
-    tx.prepare_cached("UPDATE sealpost_messages SET lane = ?2 WHERE lane = ?1 AND aggregate_id = ?3")?.execute((
-        lane.name,
-        &closed,
-        lane.aggregate.1,
-    ))?;
-    tx.prepare_cached("UPDATE OR REPLACE sealpost_lanes SET lane = ?2 WHERE lane = ?1")?
-        .execute((lane.name, &closed))?;
-    Ok(())
+    let sql = "UPDATE sealpost_messages SET lane = ?2 WHERE lane = ?1 AND aggregate_id = ?3";
+    let values = (lane.name, &closed, lane.aggregate.1);
+    execute(tx, sql, values)?;
+    let sql = "UPDATE OR REPLACE sealpost_lanes SET lane = ?2 WHERE lane = ?1";
+    execute(tx, sql, (lane.name, &closed))
 }
 
 /// Makes `sequence` the next that a lane with no history expects.
 pub(crate) fn start_lane(tx: &Tx<'_>, lane: Lane<'_>, sequence: i64) -> Result<()> {
     let sql = "INSERT INTO sealpost_lanes (lane, handled) VALUES (?1, ?2 - 1)";
-    Ok(tx.prepare_cached(sql)?.execute((lane.name, sequence)).map(drop)?)
+    execute(tx, sql, (lane.name, sequence))
 }
 
 /// Gives a message that has just been put aside as stale its turn after all.
 pub(crate) fn overrule_stale(tx: &Tx<'_>, source: &str, id: &str) -> Result<()> {
     let sql = "UPDATE sealpost_messages SET status = 'pending' WHERE source = ?1 AND id = ?2 AND status = 'stale'";
-    Ok(tx.prepare_cached(sql)?.execute((source, id)).map(drop)?)
+    execute(tx, sql, (source, id))
 }
 
 /// Notes the lane's origin. A new one is what a rewound sender is asked for, so it ends the source's rewinds.
 pub(crate) fn add_origin(tx: &Tx<'_>, lane: Lane<'_>) -> Result<()> {
     let sql = "INSERT INTO sealpost_senders (source, origin) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
-    if tx.prepare_cached(sql)?.execute((lane.source, lane.origin))? == 1 {
+    if changes_rows(tx, sql, (lane.source, lane.origin))? {
         let sql = "UPDATE sealpost_senders SET rewound_at = NULL WHERE source = ?1 AND rewound_at IS NOT NULL";
-        tx.prepare_cached(sql)?.execute([lane.source])?;
+        execute(tx, sql, [lane.source])?;
     }
     Ok(())
 }
 
 pub(crate) fn mark_rewound(tx: &Tx<'_>, lane: Lane<'_>) -> Result<()> {
     let sql = "UPDATE sealpost_senders SET rewound_at = ?3 WHERE source = ?1 AND origin = ?2";
-    Ok(tx.prepare_cached(sql)?.execute((lane.source, lane.origin, tx.now())).map(drop)?)
+    execute(tx, sql, (lane.source, lane.origin, tx.now()))
 }
 
 /// Each source that has had a rewind within `span` of `now`, with the origin of its latest.

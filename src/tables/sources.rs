@@ -5,6 +5,7 @@ use std::time::Duration;
 use rusqlite::Connection;
 use serde::Deserialize;
 
+use super::execute;
 use super::select::{all, first, value};
 use crate::{Message, Result, Tx, clock, limits};
 
@@ -48,23 +49,17 @@ pub(crate) fn save(tx: &Tx<'_>, source: &SourceRow<'_>) -> Result<()> {
         Order::Latest => "latest",
         Order::Strict => "strict",
     };
-    tx.prepare_cached(
-        "INSERT INTO sealpost_sources (name, provider, ordering, retry, longest_wait, gap_wait)
+    let sql = "INSERT INTO sealpost_sources (name, provider, ordering, retry, longest_wait, gap_wait)
          VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-         ON CONFLICT (name) DO UPDATE SET (provider, ordering, retry, longest_wait, gap_wait) = (?2, ?3, ?4, ?5, ?6)",
-    )?
-    .execute((source.name, source.provider, ordering, retry, longest_wait, gap_wait))?;
-    Ok(())
+         ON CONFLICT (name) DO UPDATE SET (provider, ordering, retry, longest_wait, gap_wait) = (?2, ?3, ?4, ?5, ?6)";
+    execute(tx, sql, (source.name, source.provider, ordering, retry, longest_wait, gap_wait))
 }
 
 /// Notes that a message came, and whether it was a duplicate or of a type that its source leaves out.
 pub(crate) fn count_arrival(tx: &Tx<'_>, message: &Message, is_duplicate: bool, is_filtered: bool) -> Result<()> {
-    tx.prepare_cached(
-        "UPDATE sealpost_sources SET received_at = ?2, duplicates = duplicates + ?3, filtered = filtered + ?4
-         WHERE name = ?1",
-    )?
-    .execute((&message.source, message.received_at, is_duplicate, is_filtered))?;
-    Ok(())
+    let sql = "UPDATE sealpost_sources SET received_at = ?2, duplicates = duplicates + ?3, filtered = filtered + ?4
+               WHERE name = ?1";
+    execute(tx, sql, (&message.source, message.received_at, is_duplicate, is_filtered))
 }
 
 /// `None` if there is no such source.

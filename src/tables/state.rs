@@ -2,6 +2,8 @@
 
 use rusqlite::Connection;
 
+use super::execute;
+use super::select::{self, fields};
 use crate::Result;
 use crate::clock::Millis;
 use crate::store::{Topic, Tx};
@@ -17,53 +19,48 @@ pub(crate) struct FileState {
 }
 
 pub(crate) fn read(connection: &Connection) -> Result<FileState> {
-    let mut query = connection.prepare_cached(
-        "SELECT (SELECT id FROM sealpost_origin_ids WHERE NOT is_renewal ORDER BY number DESC LIMIT 1),
-                routed, position - 1, revision, clock_seen
-         FROM sealpost_state, sealpost_next",
-    )?;
-    let (origin, routed, logged, revision, clock_seen) = query.query_row([], |row| row.try_into())?;
-    Ok(FileState { origin, routed, logged, revision, clock_seen })
+    let sql = "SELECT (SELECT id FROM sealpost_origin_ids WHERE NOT is_renewal ORDER BY number DESC LIMIT 1),
+                      routed, position - 1, revision, clock_seen
+               FROM sealpost_state, sealpost_next";
+    select::one(connection, sql, [], fields!(FileState: origin, routed, logged, revision, clock_seen))
 }
 
 /// The last position that is routed, and the last that is used.
 pub(crate) fn log_ends(connection: &Connection) -> Result<(i64, i64)> {
-    let mut query = connection.prepare_cached("SELECT routed, position - 1 FROM sealpost_state, sealpost_next")?;
-    Ok(query.query_row([], |row| row.try_into())?)
+    let sql = "SELECT routed, position - 1 FROM sealpost_state, sealpost_next";
+    select::one(connection, sql, [], |row| row.try_into())
 }
 
 pub(crate) fn set_routed(tx: &Tx<'_>, position: i64) -> Result<()> {
-    Ok(tx.prepare_cached("UPDATE sealpost_state SET routed = ?1")?.execute([position]).map(drop)?)
+    execute(tx, "UPDATE sealpost_state SET routed = ?1", [position])
 }
 
 /// Tells every running relay that endpoints or deliveries were changed from outside it.
 pub(crate) fn announce_change(tx: &Tx<'_>) -> Result<()> {
-    tx.prepare_cached("UPDATE sealpost_state SET revision = revision + 1")?.execute([])?;
+    execute(tx, "UPDATE sealpost_state SET revision = revision + 1", [])?;
     tx.wake(Topic::Relay);
     tx.wake(Topic::Link);
     Ok(())
 }
 
 pub(crate) fn set_clock_seen(tx: &Tx<'_>, at: Millis) -> Result<()> {
-    Ok(tx.prepare_cached("UPDATE sealpost_state SET clock_seen = ?1")?.execute([at]).map(drop)?)
+    execute(tx, "UPDATE sealpost_state SET clock_seen = ?1", [at])
 }
 
 /// Notes a time that a wait counts from, so that a relay can tell if the clock later steps back past it.
 pub(crate) fn raise_clock_seen(tx: &Tx<'_>, at: Millis) -> Result<()> {
-    Ok(tx.prepare_cached("UPDATE sealpost_state SET clock_seen = ?1 WHERE clock_seen < ?1")?.execute([at]).map(drop)?)
+    execute(tx, "UPDATE sealpost_state SET clock_seen = ?1 WHERE clock_seen < ?1", [at])
 }
 
 /// The payload limit in bytes, and the denied fields, each between commas.
 pub(crate) fn payload_rules(connection: &Connection) -> Result<(usize, String)> {
-    let mut query = connection.prepare_cached("SELECT payload_limit, denied_fields FROM sealpost_state")?;
-    match query.query_row([], |row| row.try_into()) {
-        // The file was built from a dump of the schema, and no store has opened it yet.
-        Err(rusqlite::Error::QueryReturnedNoRows) => {
-            connection.execute("INSERT INTO sealpost_state (one) VALUES (1)", [])?;
-            payload_rules(connection)
-        }
-        rules => Ok(rules?),
+    let sql = "SELECT payload_limit, denied_fields FROM sealpost_state";
+    if let Some(rules) = select::first(connection, sql, [], |row| row.try_into())? {
+        return Ok(rules);
     }
+    // The file was built from a dump of the schema, and no store has opened it yet.
+    connection.execute("INSERT INTO sealpost_state (one) VALUES (1)", [])?;
+    payload_rules(connection)
 }
 
 pub(crate) fn set_payload_limit(tx: &Tx<'_>, bytes: usize) -> Result<()> {
@@ -85,19 +82,16 @@ pub(crate) fn set_retention(tx: &Tx<'_>, json: &str) -> Result<()> {
 
 /// The times of the newest event and of the newest message that were pruned.
 pub(crate) fn pruned_until(connection: &Connection) -> Result<(Option<Millis>, Option<Millis>)> {
-    let mut query =
-        connection.prepare_cached("SELECT events_pruned_until, messages_pruned_until FROM sealpost_state")?;
-    Ok(query.query_row([], |row| row.try_into())?)
+    let sql = "SELECT events_pruned_until, messages_pruned_until FROM sealpost_state";
+    select::one(connection, sql, [], |row| row.try_into())
 }
 
 /// Moves the times of [`pruned_until`] on, never back.
 pub(crate) fn raise_pruned_until(tx: &Tx<'_>, events: Option<Millis>, messages: Option<Millis>) -> Result<()> {
-    let mut update = tx.prepare_cached(
-        "UPDATE sealpost_state
-         SET events_pruned_until = coalesce(max(events_pruned_until, ?1), events_pruned_until, ?1),
-             messages_pruned_until = coalesce(max(messages_pruned_until, ?2), messages_pruned_until, ?2)",
-    )?;
-    Ok(update.execute((events, messages)).map(drop)?)
+    let sql = "UPDATE sealpost_state
+               SET events_pruned_until = coalesce(max(events_pruned_until, ?1), events_pruned_until, ?1),
+                   messages_pruned_until = coalesce(max(messages_pruned_until, ?2), messages_pruned_until, ?2)";
+    execute(tx, sql, (events, messages))
 }
 
 /// Only a backup has this time.
@@ -107,9 +101,8 @@ pub(crate) fn set_backed_up_at(connection: &Connection, at: Option<Millis>) -> R
 
 /// The number and id of the origin that new events get.
 pub(crate) fn origin(connection: &Connection) -> Result<(i64, String)> {
-    let mut query =
-        connection.prepare_cached("SELECT number, id FROM sealpost_origin_ids ORDER BY number DESC LIMIT 1")?;
-    Ok(query.query_row([], |row| row.try_into())?)
+    let sql = "SELECT number, id FROM sealpost_origin_ids ORDER BY number DESC LIMIT 1";
+    select::one(connection, sql, [], |row| row.try_into())
 }
 
 pub(crate) fn add_origin(tx: &Tx<'_>, id: &str) -> Result<()> {

@@ -1,22 +1,23 @@
 //! The templates that deliveries were routed with. A row never changes.
 
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::Connection;
 
+use super::select;
 use crate::Result;
 use crate::store::Tx;
 
 /// The number of a template, which is stored on first use.
 pub(crate) fn number_or_add(tx: &Tx<'_>, definition: &str) -> Result<i64> {
-    let mut query = tx.prepare_cached("SELECT number FROM sealpost_templates WHERE definition = ?1")?;
-    match query.query_row([definition], |row| row.get(0)).optional()? {
+    let sql = "SELECT number FROM sealpost_templates WHERE definition = ?1";
+    match select::first(tx, sql, [definition], select::value)? {
         Some(number) => Ok(number),
         None => Ok(tx.prepare("INSERT INTO sealpost_templates (definition) VALUES (?1)")?.insert([definition])?),
     }
 }
 
 pub(crate) fn definition(connection: &Connection, number: i64) -> Result<Option<String>> {
-    let mut query = connection.prepare_cached("SELECT definition FROM sealpost_templates WHERE number = ?1")?;
-    Ok(query.query_row([number], |row| row.get(0)).optional()?)
+    let sql = "SELECT definition FROM sealpost_templates WHERE number = ?1";
+    select::first(connection, sql, [number], select::value)
 }
 
 const UNUSED: &str =

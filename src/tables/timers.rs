@@ -5,6 +5,7 @@
 use rusqlite::Connection;
 
 use super::deliveries::{self, DeliveryKey, DeliveryState};
+use super::{execute, select};
 use crate::Result;
 use crate::clock::Millis;
 use crate::probe::planted_bug;
@@ -35,7 +36,7 @@ macro_rules! original {
 pub(crate) fn cancel(connection: &Connection, key: &str, now: Millis) -> Result<bool> {
     // An insert into a view reports no changed rows, but the total counts those of its triggers.
     let before = connection.total_changes();
-    connection.prepare_cached("INSERT INTO sealpost_cancel_at VALUES (?1, ?2)")?.execute((key, now))?;
+    execute(connection, "INSERT INTO sealpost_cancel_at VALUES (?1, ?2)", (key, now))?;
     planted_bug!(CancelSaysLost => return Ok(false));
     Ok(connection.total_changes() > before)
 }
@@ -48,7 +49,7 @@ pub(crate) fn needs_release(connection: &Connection, position: i64) -> Result<bo
          AND position = ",
         original!()
     );
-    Ok(connection.prepare_cached(sql)?.exists([position])?)
+    select::exists(connection, sql, [position])
 }
 
 /// Puts the event beyond the reach of a cancel, unless one came first.
@@ -59,12 +60,12 @@ pub(crate) fn release(tx: &Tx<'_>, position: i64) -> Result<()> {
          SELECT position, key FROM sealpost_events WHERE position = ",
         original!()
     );
-    Ok(tx.prepare_cached(sql)?.execute([position]).map(drop)?)
+    execute(tx, sql, [position])
 }
 
 pub(crate) fn is_cancelled(connection: &Connection, position: i64) -> Result<bool> {
     let sql = concat!("SELECT 1 FROM sealpost_timers WHERE cancelled_at IS NOT NULL AND position = ", original!());
-    Ok(connection.prepare_cached(sql)?.exists([position])?)
+    select::exists(connection, sql, [position])
 }
 
 /// Returns whether the delivery's event is cancelled, and if so ends the delivery, which may be newer than the cancel.

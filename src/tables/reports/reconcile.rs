@@ -50,7 +50,7 @@ pub(crate) fn has_routed(connection: &Connection, aggregate: (&str, &str), types
 pub(crate) fn has_pruned_events(connection: &Connection, aggregate: (&str, &str)) -> Result<bool> {
     let sql = "SELECT 1 FROM sealpost_aggregates AS a WHERE type = ?1 AND id = ?2 AND sequence >
                    (SELECT count(sequence) FROM sealpost_routed WHERE aggregate = a.number AND +original IS NULL)";
-    Ok(connection.prepare_cached(sql)?.exists(aggregate)?)
+    select::exists(connection, sql, aggregate)
 }
 
 /// Visits the events, corrections and cancelled ones aside, that were emitted from `since` on and were due by `until`.

@@ -129,7 +129,7 @@ pub(crate) fn quarantined(connection: &Connection) -> Result<u64> {
 pub(crate) fn open_flows(connection: &Connection, endpoint: Option<&str>, now: Millis) -> Result<Vec<KindBacklog>> {
     let replays = "SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_replayed
                    WHERE replay > 0 AND replay IN (SELECT number FROM sealpost_replays) AND state = 'pending'";
-    let is_replaying = connection.prepare_cached(replays)?.exists([])?;
+    let is_replaying = select::exists(connection, replays, [])?;
     let next = concat!(
         "SELECT type, aggregate_type, name, f.number
          FROM sealpost_flows AS f JOIN sealpost_endpoints AS p ON p.number = f.endpoint

@@ -9,8 +9,8 @@ use serde_json::json;
 use super::deliveries::{aggregate_number, key_of, lane_position};
 use crate::clock::Millis;
 use crate::tables::deliveries::{BodyFormat, DeliveryKey, DeliveryState, LanePosition, is_open};
-use crate::tables::lossy_text;
 use crate::tables::replays::{Bound, StoredReplay};
+use crate::tables::{lossy_text, select};
 use crate::{Result, limits};
 
 /// An event that a replay may send.
@@ -114,15 +114,13 @@ fn candidate(row: &Row<'_>) -> Result<Candidate> {
 
 /// The position of an aggregate's newest event that has left for a peer, acknowledged or not. 0 if none has.
 pub(crate) fn newest_sent(connection: &Connection, peer: i64, aggregate: i64) -> Result<i64> {
-    let mut query = connection.prepare_cached(
-        "SELECT coalesce(max(coalesce(r.original, r.position)), 0)
+    let sql = "SELECT coalesce(max(coalesce(r.original, r.position)), 0)
          FROM sealpost_routed AS r INDEXED BY sealpost_routed_aggregate
          CROSS JOIN sealpost_deliveries AS d ON d.event = r.position AND d.endpoint = +?1
          WHERE r.aggregate = +?2 AND d.aggregate IS NOT NULL AND (d.attempts > 0 OR EXISTS (
              SELECT 1 FROM sealpost_peer_log INDEXED BY sealpost_peer_log_event WHERE event = d.event AND endpoint = +?1
-         ))",
-    )?;
-    Ok(query.query_row((peer, aggregate), |row| row.get(0))?)
+         ))";
+    select::one(connection, sql, (peer, aggregate), select::value)
 }
 
 /// How many of a replay's deliveries are delivered, pending, quarantined and called off, and whether one is due.
@@ -132,13 +130,13 @@ pub(crate) fn counts(connection: &Connection, replay: &StoredReplay) -> Result<(
     };
     let counts =
         ["'delivered'", "'pending'", "'quarantined'", "'cancelled', 'skipped', 'filtered'"].map(count).join(", ");
-    let mut query = connection.prepare_cached(&format!(
+    let sql = format!(
         "SELECT {counts}, EXISTS (
              SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due
              WHERE endpoint = ?2 AND (replay > 0) = 1 AND due_at IS NOT NULL AND replay = ?1
          )"
-    ))?;
-    Ok(query.query_row((replay.number, replay.endpoint), |row| row.try_into())?)
+    );
+    select::one(connection, &sql, (replay.number, replay.endpoint), |row| row.try_into())
 }
 
 /// At most `limit` open deliveries of a replay: those in lanes, last first, or else any.
