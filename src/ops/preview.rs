@@ -1,7 +1,6 @@
 //! What an endpoint would do with an event. It is prepared as for sending, and not sent.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::Serialize;
 
@@ -48,16 +47,7 @@ pub struct Preview {
     pub body: Option<String>,
 }
 
-impl fmt::Debug for Preview {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Preview")
-            .field("endpoint", &self.endpoint)
-            .field("event", &self.event)
-            .field("passes", &self.passes)
-            .field("reason", &self.reason)
-            .finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(Preview: endpoint, event, passes, reason);
 
 impl Store {
     /// What `endpoint` would do with the event that has this id. The endpoint need not be stored. Nothing is sent.

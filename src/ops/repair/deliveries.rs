@@ -84,11 +84,7 @@ impl Store {
 
 /// The file does not record a request until it has ended, so any delivery that nothing holds may have one.
 fn may_be_in_flight(connection: &Connection, chosen: Selected) -> Result<bool> {
-    if chosen.state != Pending {
-        return Ok(false);
-    }
-    let Some(lane) = deliveries::lane_of(connection, chosen.key)? else { return Ok(true) };
-    Ok(deliveries::head(connection, chosen.key, lane)? == Some(chosen.key.event))
+    Ok(chosen.state == Pending && deliveries::holder(connection, chosen.key)?.is_none())
 }
 
 fn candidates(
@@ -200,14 +196,8 @@ fn apply(
             )?;
         }
         Action::Amend(amendment) => {
-            let Ok(event) = amend::correction(
-                tx,
-                &delivery,
-                &stored::find(tx, &delivery.endpoint)?.1,
-                amendment,
-                repair.must_change,
-            )?
-            else {
+            let endpoint = &endpoints[&delivery.key.endpoint];
+            let Ok(event) = amend::correction(tx, &delivery, endpoint, amendment, repair.must_change)? else {
                 return Ok(None);
             };
             let correction = amend::apply(tx, &delivery, event, actor)?;

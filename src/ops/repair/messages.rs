@@ -67,17 +67,6 @@ impl Store {
     }
 }
 
-fn statuses(repair: &Repair) -> Result<&'static [MessageState]> {
-    match repair.action {
-        Action::Retry => Ok(MessageState::CAN_RETRY),
-        Action::Skip => Ok(MessageState::CAN_SKIP),
-        Action::Amend(_) => Err(Error::invalid(
-            "a received message cannot be amended",
-            "correct the handler and retry it, or skip it and ask its sender for a new one",
-        )),
-    }
-}
-
 fn choose(connection: &Connection, selection: &MessageSelection, repair: &Repair) -> Result<(Vec<i64>, Repaired)> {
     let (mut positions, mut report) = (Vec::new(), Repaired::default());
     if batches::is_repeat(connection, repair)? {
@@ -116,18 +105,24 @@ fn choose(connection: &Connection, selection: &MessageSelection, repair: &Repair
 
 impl MessageSelection {
     fn statuses(&self, repair: &Repair) -> Result<Vec<MessageState>> {
-        let possible = statuses(repair)?;
-        let names = Vec::from_iter(possible.iter().map(|state| state.as_str()));
-        match self.status.as_deref() {
-            Some(status) if names.contains(&status) => {
-                Ok(possible.iter().copied().filter(|s| s.as_str() == status).collect())
+        let possible = match repair.action {
+            Action::Retry => MessageState::CAN_RETRY,
+            Action::Skip => MessageState::CAN_SKIP,
+            Action::Amend(_) => {
+                let hint = "correct the handler and retry it, or skip it and ask its sender for a new one";
+                return Err(Error::invalid("a received message cannot be amended", hint));
             }
-            Some(status) => Err(Error::invalid(
+        };
+        let Some(status) = self.status.as_deref() else {
+            return Ok(if self.ids.is_empty() { vec![MessageState::Quarantined] } else { possible.to_vec() });
+        };
+        let names = Vec::from_iter(possible.iter().map(|state| state.as_str()));
+        match MessageState::parse(status).filter(|state| possible.contains(state)) {
+            Some(state) => Ok(vec![state]),
+            None => Err(Error::invalid(
                 format!("cannot {} messages whose status is {:?}", repair.verb(), text::excerpt(status.as_bytes())),
                 format!("choose one of: {}", names.join(", ")),
             )),
-            None if self.ids.is_empty() => Ok(vec![MessageState::Quarantined]),
-            None => Ok(possible.to_vec()),
         }
     }
 

@@ -8,8 +8,8 @@ use crate::error::Remedy;
 use crate::ops::TimeRange;
 use crate::outbox::endpoint::stored;
 use crate::tables::deliveries::DeliveryState::{Pending, Quarantined, Skipped};
+use crate::tables::events;
 use crate::tables::selections::deliveries::{DeliveryFilter, aggregate_number, flows};
-use crate::tables::{endpoints, events};
 use crate::{Error, Result, limits, pattern, text};
 
 /// Deliveries that match every field that is set. The default is all that are quarantined.
@@ -41,7 +41,7 @@ impl Selection {
     pub(super) fn resolve(&self, connection: &Connection) -> Result<DeliveryFilter<'_>> {
         check_ids(connection, &self.ids)?;
         let aggregate = self.aggregate.as_ref().map(|aggregate| aggregate_number(connection, aggregate)).transpose()?;
-        let endpoint = self.endpoint.as_deref().map(|name| endpoint_number(connection, name)).transpose()?;
+        let endpoint = self.endpoint.as_deref().map(|name| stored::number(connection, name)).transpose()?;
         let wanted = self.event_type.as_deref().unwrap_or("*");
         let flows = flows(connection, endpoint)?.into_iter();
         let flows = flows.filter_map(|(flow, event_type)| pattern::matches(wanted, &event_type).then_some(flow));
@@ -50,11 +50,6 @@ impl Selection {
         let (time, cause, cause_contains) = (self.time.bounds(), self.cause.as_deref(), self.cause_contains.as_deref());
         Ok(DeliveryFilter { ids: &self.ids, states, flows: flows.collect(), aggregate, time, cause, cause_contains })
     }
-}
-
-/// An event's only target may be a name that was never added, and its delivery still needs repair.
-fn endpoint_number(connection: &Connection, name: &str) -> Result<i64> {
-    endpoints::number(connection, name)?.map_or_else(|| Ok(stored::find(connection, name)?.0), Ok)
 }
 
 /// Refuses an id that no routed event has.

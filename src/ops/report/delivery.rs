@@ -10,6 +10,7 @@ use crate::probe::planted_bug;
 use crate::tables::attempts::Blame;
 use crate::tables::cause::Cause;
 use crate::tables::deliveries::{self, DeliveryKey};
+use crate::tables::events;
 use crate::tables::pause::{Pause, lets_pass};
 use crate::tables::reports::delivery::{self, Advice, DeliveryReport, FailedAttempts};
 use crate::tables::reports::event;
@@ -22,7 +23,7 @@ impl Reporter<'_> {
 
     pub(crate) fn delivery(&self, key: DeliveryKey) -> Result<DeliveryReport> {
         let mut report = delivery::read(self.connection, key, self.reveal)?;
-        let (endpoint, event) = (report.endpoint.clone(), event::routed_id(self.connection, key.event)?);
+        let (endpoint, event) = (report.endpoint.clone(), events::id(self.connection, key.event)?);
         let info = self.endpoints.get(&key.endpoint).filter(|info| info.endpoint.is_some());
         (report.summary, report.advice) = match (self.holder(key, &report)?, report.state, info) {
             (Some(event), ..) => {
@@ -91,8 +92,7 @@ impl Reporter<'_> {
         if report.state != EventState::Pending {
             return Ok(None);
         }
-        let Some(aggregate) = deliveries::lane_of(self.connection, key)? else { return Ok(None) };
-        Ok(deliveries::head(self.connection, key, aggregate)?.filter(|head| *head != key.event))
+        deliveries::holder(self.connection, key)
     }
 }
 

@@ -60,7 +60,7 @@ impl Store {
 impl EventSearch {
     pub(crate) fn positions(&self, reporter: &Reporter<'_>) -> Result<Page<i64>> {
         let range = page::range(self.after, self.before, self.limit)?;
-        let endpoint = self.endpoint.as_ref().map(|name| endpoint_number(reporter, name)).transpose()?;
+        let endpoint = self.endpoint.as_ref().map(|name| stored::number(reporter.connection, name)).transpose()?;
         let (event_type, correlation_id) = (self.event_type.as_deref(), self.correlation_id.as_deref());
         let (connection, aggregate) = (reporter.connection, self.aggregate.as_ref());
         let whole = Search { connection, range, event_type, aggregate, correlation_id, time: self.time };
@@ -79,13 +79,5 @@ impl EventSearch {
             }
         }
         Ok(Page::new(range, found, reporter.routing.end))
-    }
-}
-
-/// A removed endpoint still has its deliveries.
-fn endpoint_number(reporter: &Reporter<'_>, name: &str) -> Result<i64> {
-    match reporter.endpoints.iter().find(|(_, info)| info.row.name == name) {
-        Some((number, _)) => Ok(*number),
-        None => Ok(stored::find(reporter.connection, name)?.0),
     }
 }

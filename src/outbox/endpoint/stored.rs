@@ -35,6 +35,12 @@ pub(crate) fn find(connection: &Connection, name: &str) -> Result<(i64, Arc<Endp
     ))
 }
 
+/// The number for a name that deliveries may have. A removed endpoint keeps its own, and an event's only target may be
+/// a name that was never added.
+pub(crate) fn number(connection: &Connection, name: &str) -> Result<i64> {
+    endpoints::number(connection, name)?.map_or_else(|| Ok(find(connection, name)?.0), Ok)
+}
+
 /// Checks an endpoint that a `forward` or the alerts name. One that was removed passes, so that a program still starts.
 pub(crate) fn check_target(connection: &Connection, name: &str) -> Result<()> {
     match endpoints::has_types(connection, name)? {

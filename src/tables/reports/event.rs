@@ -73,10 +73,6 @@ pub(crate) fn read(connection: &Connection, position: i64, reveal: Reveal) -> Re
     })
 }
 
-pub(crate) fn routed_id(connection: &Connection, position: i64) -> Result<String> {
-    select::one(connection, "SELECT id FROM sealpost_routed WHERE position = ?1", [position], select::value)
-}
-
 /// Scans the log between two positions, since it has no index of ids.
 pub(crate) fn find_between(connection: &Connection, id: &str, after: i64, to: i64) -> Result<Option<i64>> {
     let sql = "SELECT position FROM sealpost_events WHERE position > ?2 AND position <= ?3 AND id = ?1";
