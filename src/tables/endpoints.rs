@@ -12,13 +12,13 @@ use crate::store::Tx;
 /// The number, name and settings of every endpoint that has not been removed.
 pub(crate) fn all(connection: &Connection) -> Result<Vec<(i64, String, String)>> {
     let sql = "SELECT number, name, settings FROM sealpost_endpoints WHERE settings IS NOT NULL";
-    Ok(connection.prepare_cached(sql)?.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
+    select::all(connection, sql, [], |row| row.try_into())
 }
 
 /// The settings as JSON, if there is such an endpoint.
 pub(crate) fn settings(connection: &Connection, name: &str) -> Result<Option<String>> {
-    let mut query = connection.prepare_cached("SELECT settings FROM sealpost_endpoints WHERE name = ?1")?;
-    Ok(query.query_row([name], |row| row.get(0)).optional()?.flatten())
+    let sql = "SELECT settings FROM sealpost_endpoints WHERE name = ?1";
+    Ok(select::first(connection, sql, [name], select::value)?.flatten())
 }
 
 /// Whether the endpoint fills the inbox, with its replies or as local or a peer. `None` if there is no such endpoint.
@@ -32,8 +32,8 @@ pub(crate) fn keeps_replies(connection: &Connection, name: &str) -> Result<Optio
 
 /// The number for a name, even if its row has no settings.
 pub(crate) fn number(connection: &Connection, name: &str) -> Result<Option<i64>> {
-    let mut query = connection.prepare_cached("SELECT number FROM sealpost_endpoints WHERE name = ?1")?;
-    Ok(query.query_row([name], |row| row.get(0)).optional()?)
+    let sql = "SELECT number FROM sealpost_endpoints WHERE name = ?1";
+    select::first(connection, sql, [name], select::value)
 }
 
 /// The number for a name. One that is not known gets a row with no settings.
@@ -72,13 +72,13 @@ pub(crate) fn configs(connection: &Connection) -> Result<BTreeMap<String, String
 pub(crate) fn is_from(connection: &Connection, name: &str, config: Option<&str>) -> Result<bool> {
     let sql =
         "SELECT 1 FROM sealpost_endpoints WHERE name = ?1 AND config IS coalesce(?2, config) AND on_return IS NULL";
-    Ok(connection.prepare_cached(sql)?.exists((name, config))?)
+    select::exists(connection, sql, (name, config))
 }
 
 /// Notes where its settings come from. Returns whether it is paused only for having left its config.
 pub(crate) fn set_config(tx: &Tx<'_>, number: i64, config: Option<&str>) -> Result<bool> {
     let sql = "SELECT 1 FROM sealpost_endpoints WHERE number = ?1 AND on_return = ?2";
-    let resumes = tx.prepare_cached(sql)?.exists((number, OnReturn::Resume.as_str()))?;
+    let resumes = select::exists(tx, sql, (number, OnReturn::Resume.as_str()))?;
     let sql = "UPDATE sealpost_endpoints SET config = ?2, on_return = NULL WHERE number = ?1";
     Ok(tx.prepare_cached(sql)?.execute((number, config)).and(Ok(resumes))?)
 }
@@ -116,7 +116,7 @@ pub(crate) fn resume(tx: &Tx<'_>, number: i64) -> Result<bool> {
 
 pub(crate) fn is_paused(connection: &Connection, number: i64) -> Result<bool> {
     let sql = "SELECT 1 FROM sealpost_endpoints WHERE number = ?1 AND paused_at IS NOT NULL";
-    Ok(connection.prepare_cached(sql)?.exists([number])?)
+    select::exists(connection, sql, [number])
 }
 
 /// The row stays, since finished deliveries refer to its number.

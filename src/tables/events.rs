@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use rusqlite::{Connection, OptionalExtension, ToSql};
+use rusqlite::{Connection, ToSql};
 
 use super::forwarded::{DataIn, Forwarded};
-use super::{attempts, lossy_text, select};
+use super::select::{self, fields};
+use super::{attempts, execute, lossy_text};
 use crate::Result;
 use crate::clock::Millis;
 use crate::envelope::Envelope;
@@ -90,21 +91,19 @@ pub(crate) fn append(connection: &Connection, event: NewEvent<'_>) -> Result<()>
     let (aggregate_type, aggregate_id) = event.aggregate.map(|(kind, id)| (kind, id)).unzip();
     let (content_type, headers) = event.forwarded.map(|it| (&it.content_type, &it.headers)).unzip();
     let (source, data_in) = event.forwarded.map(|it| (&it.source, it.data_in.as_str())).unzip();
-    let mut insert = connection.prepare_cached(
-        "INSERT INTO sealpost_events (
-             position, id, type, version, aggregate_type, aggregate_id, correlation_id, traceparent, key,
-             created_at, delay, target, corrects, content_type, headers, payload, in_order, source, data_in
-         ) VALUES (
-             (SELECT position FROM sealpost_next), ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8,
-             ?9, nullif(?10, 0), ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18
-         )",
-    )?;
-    insert.execute(rusqlite::params! {
+    let sql = "INSERT INTO sealpost_events (
+                   position, id, type, version, aggregate_type, aggregate_id, correlation_id, traceparent, key,
+                   created_at, delay, target, corrects, content_type, headers, payload, in_order, source, data_in
+               ) VALUES (
+                   (SELECT position FROM sealpost_next), ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8,
+                   ?9, nullif(?10, 0), ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18
+               )";
+    let values = rusqlite::params! {
         id, event_type, version, aggregate_type, aggregate_id, correlation_id, traceparent, key,
         created_at, delay, event.target, event.corrects, content_type, headers, event.payload,
         event.in_order, source, data_in,
-    })?;
-    Ok(())
+    };
+    execute(connection, sql, values)
 }
 
 /// Begins a transaction that can never commit while foreign keys are on, since it breaks a deferred one.
@@ -139,34 +138,30 @@ pub(crate) fn unrouted(connection: &Connection, most: usize) -> Result<Vec<Unrou
 pub(crate) fn mark_routed(connection: &Connection, event: &Unrouted, numbering: Numbering, now: Millis) -> Result<()> {
     let Unrouted { position, id, event_type, correlation_id, created_at, .. } = event;
     let Numbering { origin, aggregate, sequence, original } = numbering;
-    let mut insert = connection.prepare_cached(
-        "INSERT INTO sealpost_routed
-             (position, id, type, origin, aggregate, sequence, correlation_id, created_at, routed_at, original,
-              says_correction)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10 IS NOT NULL)",
-    )?;
+    let sql = "INSERT INTO sealpost_routed
+                   (position, id, type, origin, aggregate, sequence, correlation_id, created_at, routed_at, original,
+                    says_correction)
+               VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10 IS NOT NULL)";
     let values = (position, id, event_type, origin, aggregate, sequence, correlation_id, created_at, now, original);
-    Ok(insert.execute(values).map(drop)?)
+    execute(connection, sql, values)
 }
 
 /// The numbering that a correction takes over from the event at `corrected`.
 pub(crate) fn numbering_of_correction(connection: &Connection, corrected: i64) -> Result<Numbering> {
     let sql =
         "SELECT origin, aggregate, sequence, coalesce(original, position) FROM sealpost_routed WHERE position = ?1";
-    let (origin, aggregate, sequence, original) =
-        connection.prepare_cached(sql)?.query_row([corrected], |row| row.try_into())?;
-    Ok(Numbering { origin, aggregate, sequence, original })
+    select::one(connection, sql, [corrected], fields!(Numbering: origin, aggregate, sequence, original))
 }
 
 /// The number and last sequence of the aggregate with this type and id.
 pub(crate) fn aggregate(connection: &Connection, (kind, id): &(String, String)) -> Result<Option<(i64, i64)>> {
     let sql = "SELECT number, sequence FROM sealpost_aggregates WHERE type = ?1 AND id = ?2";
-    Ok(connection.prepare_cached(sql)?.query_row((kind, id), |row| row.try_into()).optional()?)
+    select::first(connection, sql, (kind, id), |row| row.try_into())
 }
 
 pub(crate) fn save_aggregate(tx: &Tx<'_>, (kind, id): &(String, String), number: i64, sequence: i64) -> Result<()> {
     let sql = "INSERT OR REPLACE INTO sealpost_aggregates VALUES (?1, ?2, ?3, ?4)";
-    Ok(tx.prepare_cached(sql)?.execute((kind, id, number, sequence)).map(drop)?)
+    execute(tx, sql, (kind, id, number, sequence))
 }
 
 /// One that is not routed yet has no origin or sequence.
@@ -243,8 +238,8 @@ pub(crate) fn id(connection: &Connection, position: i64) -> Result<String> {
 
 /// The position of the routed event with this id.
 pub(crate) fn position(connection: &Connection, id: &str) -> Result<Option<i64>> {
-    let mut query = connection.prepare_cached("SELECT position FROM sealpost_routed WHERE id = ?1")?;
-    Ok(query.query_row([id], |row| row.get(0)).optional()?)
+    let sql = "SELECT position FROM sealpost_routed WHERE id = ?1";
+    select::first(connection, sql, [id], select::value)
 }
 
 /// The only endpoint that an event is for, if it names one.

@@ -4,9 +4,10 @@ use rusqlite::{Connection, Row, ToSql};
 use serde_json::json;
 
 use super::message_counts::{self, MessageCounts};
-use super::select::{all, fields, first, one, value};
+use super::select::{all, exists, fields, first, one, value};
 use super::sources::{self, Order, SourceRow};
 use super::text_enum::text_enum;
+use super::{changes_rows, execute};
 use crate::clock::{self, Millis};
 use crate::probe::planted_bug;
 use crate::store::Topic;
@@ -95,8 +96,7 @@ pub(crate) fn add(tx: &Tx<'_>, new: &NewMessage<'_>) -> Result<bool> {
     let (kind, about) = new.message.aggregate().unzip();
     planted_bug!(NoDedup => tx.execute("DELETE FROM sealpost_messages WHERE id = ?1", [id])?);
     // The triggers would move the first of an empty lane from `waiting` to `pending`. Starting there saves an update.
-    let mut insert = tx.prepare_cached(
-        "INSERT INTO sealpost_messages (
+    let sql = "INSERT INTO sealpost_messages (
              source, id, type, version, origin, aggregate_type, aggregate_id, sequence, lane, reason, received_at,
              fingerprint, status
          ) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, CASE
@@ -106,22 +106,19 @@ pub(crate) fn add(tx: &Tx<'_>, new: &NewMessage<'_>) -> Result<bool> {
              WHEN (SELECT ordering FROM sealpost_sources WHERE name = ?1) = 'arrival' THEN 'pending'
              ELSE 'waiting'
          END)
-         ON CONFLICT (source, id) DO NOTHING",
-    )?;
+         ON CONFLICT (source, id) DO NOTHING";
     let values =
         (source, id, event_type, version, origin, kind, about, sequence, &new.lane, flaw, received_at, new.fingerprint);
-    let is_new = insert.execute(values)? == 1;
+    let is_new = changes_rows(tx, sql, values)?;
     if is_new {
         let Message { content_type, http_status, body, .. } = new.message;
         let body: &dyn ToSql = if new.text.is_some() { &new.text } else { body };
-        tx.prepare_cached(
-            "INSERT INTO sealpost_bodies (position, content_type, headers, http_status, body)
-             VALUES (last_insert_rowid(), ?1, ?2, ?3, ?4)",
-        )?
-        .execute((content_type, &new.headers, http_status, body))?;
+        let sql = "INSERT INTO sealpost_bodies (position, content_type, headers, http_status, body)
+                   VALUES (last_insert_rowid(), ?1, ?2, ?3, ?4)";
+        execute(tx, sql, (content_type, &new.headers, http_status, body))?;
     } else {
-        tx.prepare_cached("UPDATE sealpost_messages SET duplicates = duplicates + 1 WHERE source = ?1 AND id = ?2")?
-            .execute((source, id))?;
+        let sql = "UPDATE sealpost_messages SET duplicates = duplicates + 1 WHERE source = ?1 AND id = ?2";
+        execute(tx, sql, (source, id))?;
     }
     sources::count_arrival(tx, new.message, !is_new, false)?;
     let counts = MessageCounts { received: is_new.into(), duplicates: (!is_new).into(), ..MessageCounts::default() };
@@ -138,13 +135,13 @@ pub(crate) fn has_alike(
 ) -> Result<bool> {
     let sql = "SELECT 1 FROM sealpost_messages LEFT JOIN sealpost_bodies USING (position)
          WHERE source = +?1 AND id = +?2 AND coalesce(headers ->> ?3 = ?4, 1)";
-    Ok(connection.prepare_cached(sql)?.exists((source, id, format!("$.\"{name}\""), value))?)
+    exists(connection, sql, (source, id, format!("$.\"{name}\""), value))
 }
 
 /// Whether a message of another type is stored under this one's source and id.
 pub(crate) fn has_other_type(connection: &Connection, message: &Message) -> Result<bool> {
     let sql = "SELECT 1 FROM sealpost_messages WHERE source = +?1 AND id = +?2 AND type <> +?3";
-    Ok(connection.prepare_cached(sql)?.exists((&message.source, &message.id, &message.event_type))?)
+    exists(connection, sql, (&message.source, &message.id, &message.event_type))
 }
 
 /// The id and fingerprint of each of a peer's messages that has one of these ids.
@@ -267,22 +264,18 @@ fn message(row: &Row<'_>) -> rusqlite::Result<Message> {
 /// Counts an attempt as failed before it runs, so that it counts even if the handler kills the process. Otherwise
 /// [`end_attempt`] overwrites this. The wait keeps other workers off the message in the meantime.
 pub(crate) fn record_attempt(tx: &Tx<'_>, due: DueMessage) -> Result<DueMessage> {
-    tx.prepare_cached(
-        "UPDATE sealpost_messages SET
-             status = 'retrying', attempts = attempts + 1, reason = 'the process ended while its handler ran',
-             due_at = ?2 + ?3
-         WHERE position = ?1",
-    )?
-    .execute((due.position, tx.now(), clock::millis(limits::HANDLER_REST)))?;
+    let sql = "UPDATE sealpost_messages SET
+                   status = 'retrying', attempts = attempts + 1, reason = 'the process ended while its handler ran',
+                   due_at = ?2 + ?3
+               WHERE position = ?1";
+    execute(tx, sql, (due.position, tx.now(), clock::millis(limits::HANDLER_REST)))?;
     Ok(DueMessage { attempts: due.attempts + 1, ..due })
 }
 
 /// Whether nobody else has touched it since its attempt was recorded.
 pub(crate) fn is_unchanged(connection: &Connection, recorded: DueMessage) -> Result<bool> {
-    let mut query = connection.prepare_cached(
-        "SELECT 1 FROM sealpost_messages WHERE position = ?1 AND status = 'retrying' AND attempts = ?2",
-    )?;
-    Ok(query.exists((recorded.position, recorded.attempts))?)
+    let sql = "SELECT 1 FROM sealpost_messages WHERE position = ?1 AND status = 'retrying' AND attempts = ?2";
+    exists(connection, sql, (recorded.position, recorded.attempts))
 }
 
 /// `due` counts the attempt that has ended.
@@ -294,11 +287,9 @@ pub(crate) fn end_attempt(tx: &Tx<'_>, due: DueMessage, outcome: &HandlerOutcome
         HandlerOutcome::Failed(reason) => ("failed", Some(reason)),
         HandlerOutcome::Permanent(reason) => (MessageState::Quarantined.as_str(), Some(reason)),
     };
-    tx.prepare_cached(
-        "UPDATE sealpost_messages SET status = ?2, reason = ?3, attempts = ?4, handled_at = ?5 WHERE position = ?1",
-    )?
-    .execute((due.position, status, reason, due.attempts, tx.now()))?;
-    Ok(())
+    let sql =
+        "UPDATE sealpost_messages SET status = ?2, reason = ?3, attempts = ?4, handled_at = ?5 WHERE position = ?1";
+    execute(tx, sql, (due.position, status, reason, due.attempts, tx.now()))
 }
 
 pub(crate) fn reason(connection: &Connection, due: DueMessage) -> Result<String> {
@@ -318,12 +309,10 @@ pub(crate) fn overdue_gap(connection: &Connection, source: &str, now: Millis) ->
 /// Releases a held message whose aggregate has no history here, as the sender may have begun before we listened.
 /// Returns false for an aggregate that has one: there the gap means that messages are lost.
 pub(crate) fn start_lane_at(tx: &Tx<'_>, held: DueMessage) -> Result<bool> {
-    let mut update = tx.prepare_cached(
-        "UPDATE sealpost_messages AS m SET status = 'pending'
-         WHERE position = ?1 AND NOT EXISTS (SELECT 1 FROM sealpost_lanes WHERE lane = m.lane)
-             AND EXISTS (SELECT 1 FROM sealpost_bodies WHERE position = ?1)",
-    )?;
-    Ok(update.execute([held.position])? == 1)
+    let sql = "UPDATE sealpost_messages AS m SET status = 'pending'
+               WHERE position = ?1 AND NOT EXISTS (SELECT 1 FROM sealpost_lanes WHERE lane = m.lane)
+                   AND EXISTS (SELECT 1 FROM sealpost_bodies WHERE position = ?1)";
+    changes_rows(tx, sql, [held.position])
 }
 
 /// Makes a message pending again, if its state allows and it has its body. Returns its id and source if so.
