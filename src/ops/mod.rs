@@ -6,7 +6,6 @@ pub(crate) mod alerts;
 mod audit;
 mod backlog;
 mod capture;
-mod chore;
 pub(crate) mod chores;
 mod contracts;
 mod erase;

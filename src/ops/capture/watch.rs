@@ -7,26 +7,17 @@ use rusqlite::Connection;
 use super::table::{has_lost_triggers, install_triggers, mismatch, new_triggers};
 use crate::clock::{self, Millis};
 use crate::ops::alerts::{self, AlertKind, Concern};
-use crate::ops::chore::Chore;
 use crate::store::drift::schema_version;
 use crate::tables::capture_triggers;
 use crate::tables::captures::{self, StoredCapture};
 use crate::{Result, Store, limits};
 
-#[derive(Default)]
-pub(crate) struct CaptureWatch {
-    /// The `schema_version` at which the last check found nothing wrong.
-    checked_version: Option<i64>,
-}
-
-impl Chore for CaptureWatch {
-    fn name(&self) -> &'static str {
-        "capture"
-    }
-
-    fn step(&mut self, store: &Store) -> Result<Duration> {
+pub(crate) fn new() -> impl FnMut(&Store) -> Result<Duration> {
+    // The `schema_version` at which the last check found nothing wrong.
+    let mut checked_version = None;
+    move |store| {
         let version = store.read(schema_version)?;
-        if self.checked_version == Some(version) {
+        if checked_version == Some(version) {
             return Ok(limits::CHORE_POLL);
         }
         if store.read(has_stale_triggers)? {
@@ -39,7 +30,7 @@ impl Chore for CaptureWatch {
                 alerts::resolve(store, AlertKind::Capture, &alert.subject)?;
             }
         }
-        self.checked_version = concerns.is_empty().then_some(version);
+        checked_version = concerns.is_empty().then_some(version);
         Ok(limits::CHORE_POLL)
     }
 }

@@ -6,22 +6,15 @@ use super::cpu_budget::CpuBudget;
 use crate::ops::alerts::changes;
 use crate::ops::alerts::evaluation::Evaluation;
 use crate::ops::backlog::Backlogs;
-use crate::ops::chore::Chore;
 use crate::ops::report::{Reporter, Reveal};
 use crate::tables::alerts;
 use crate::tables::reports::sources;
 use crate::{Result, Store};
 
-#[derive(Default)]
-pub(super) struct Alerting(CpuBudget);
-
-impl Chore for Alerting {
-    fn name(&self) -> &'static str {
-        "alerts"
-    }
-
-    fn step(&mut self, store: &Store) -> Result<Duration> {
-        let (evaluation, seen) = self.0.read(store, |connection| {
+pub(super) fn new() -> impl FnMut(&Store) -> Result<Duration> {
+    let mut budget = CpuBudget::default();
+    move |store| {
+        let (evaluation, seen) = budget.read(store, |connection| {
             let reporter = Reporter::new(connection, store.now(), Reveal::Nothing)?;
             let evaluation =
                 Evaluation::new(&reporter, &Backlogs::read(&reporter)?, &sources::open(connection, reporter.now)?)?;
@@ -38,6 +31,6 @@ impl Chore for Alerting {
                 closed.chain(fired).filter_map(Result::transpose).collect()
             })?;
         }
-        Ok(self.0.pause())
+        Ok(budget.pause())
     }
 }

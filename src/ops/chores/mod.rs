@@ -1,4 +1,4 @@
-//! Scheduled work, on one background thread. Each chore is a small file that implements [`Chore`].
+//! Scheduled work, on one background thread. Each chore is a small file, and a line in [`Chores::builder`].
 
 mod alerting;
 mod callback;
@@ -11,11 +11,10 @@ mod wal;
 
 use std::time::Duration;
 
+use self::schedule::Chore;
 pub(crate) use self::schedule::ChoreSchedule;
 use super::alerts::Alert;
-use super::capture::watch::CaptureWatch;
-use super::chore::Chore;
-use super::retention::chore::Pruning;
+use super::{capture, replay, retention};
 use crate::threads::Threads;
 use crate::{Error, Result, Store};
 
@@ -40,7 +39,9 @@ pub struct Chores {
 #[must_use]
 pub struct ChoresBuilder {
     store: Store,
-    chores: Vec<Box<dyn Chore>>,
+    chores: Vec<Chore>,
+    /// An error here names a setting that cannot work, and fails the start.
+    pub(super) validation: Result<()>,
 }
 
 impl Chores {
@@ -54,15 +55,15 @@ impl Chores {
 
     /// Starts to set up the chores.
     pub fn builder(store: &Store) -> ChoresBuilder {
-        ChoresBuilder { store: store.clone(), chores: Vec::new() }
-            .with(wal::Wal::default())
-            .with(disk::Disk)
-            .with(alerting::Alerting::default())
-            .with(sample::Sample::default())
-            .with(roll_up::RollUp)
-            .with(super::replay::Replays)
-            .with(CaptureWatch::default())
-            .with(Pruning::default())
+        ChoresBuilder { store: store.clone(), chores: Vec::new(), validation: Ok(()) }
+            .with("wal", wal::new())
+            .with("disk", disk::step)
+            .with("alerts", alerting::new())
+            .with("backlog-history", sample::new())
+            .with("history", roll_up::step)
+            .with("replay", replay::chore::step)
+            .with("capture", capture::watch::new())
+            .with("prune", retention::chore::new())
     }
 
     /// Whether the chores are still at work. [`Store::check_health`] asks this too, until they are dropped.
@@ -92,8 +93,8 @@ impl ChoresBuilder {
     /// Calls `callback`, on the chores' thread, once when an alert fires and once when it is resolved.
     ///
     /// If several programs have a callback on one file, each call goes to one of them.
-    pub fn on_alert(self, callback: impl FnMut(&Alert) + Send + 'static) -> Self {
-        self.with(callback::Callback(callback))
+    pub fn on_alert(self, mut callback: impl FnMut(&Alert) + Send + 'static) -> Self {
+        self.with("callback", move |store| callback::step(store, &mut callback))
     }
 
     /// Starts the thread.
@@ -118,15 +119,19 @@ impl ChoresBuilder {
     }
 
     /// Adds a chore, in place of any with its name.
-    pub(crate) fn with(mut self, chore: impl Chore + 'static) -> Self {
-        self.chores.retain(|other| other.name() != chore.name());
-        self.chores.push(Box::new(chore));
+    pub(super) fn with(
+        mut self,
+        name: &'static str,
+        step: impl FnMut(&Store) -> Result<Duration> + Send + 'static,
+    ) -> Self {
+        self.chores.retain(|other| other.name != name);
+        self.chores.push(Chore::new(name, Box::new(step)));
         self
     }
 
-    pub(crate) fn build(mut self) -> Result<ChoreSchedule> {
-        self.chores.iter_mut().try_for_each(|chore| chore.prepare(&self.store))?;
-        Ok(ChoreSchedule::new(self.store, self.chores))
+    pub(crate) fn build(self) -> Result<ChoreSchedule> {
+        self.validation?;
+        Ok(ChoreSchedule { store: self.store, chores: self.chores })
     }
 }
 

@@ -7,25 +7,18 @@ use rusqlite::Connection;
 use super::cpu_budget::CpuBudget;
 use crate::clock::Millis;
 use crate::ops::backlog::Backlogs;
-use crate::ops::chore::Chore;
 use crate::ops::report::{Reporter, Reveal};
 use crate::tables::history::{self, MINUTE};
 use crate::{Result, Store};
 
-#[derive(Default)]
-pub(super) struct Sample(CpuBudget);
-
-impl Chore for Sample {
-    fn name(&self) -> &'static str {
-        "backlog-history"
-    }
-
-    fn step(&mut self, store: &Store) -> Result<Duration> {
+pub(super) fn new() -> impl FnMut(&Store) -> Result<Duration> {
+    let mut budget = CpuBudget::default();
+    move |store| {
         let now = store.now();
-        if let Some(count) = self.0.read(store, |connection| worth_noting(connection, now))? {
+        if let Some(count) = budget.read(store, |connection| worth_noting(connection, now))? {
             store.write_in_background(|tx| history::add_sample(tx, now, count))?;
         }
-        Ok(self.0.pause())
+        Ok(budget.pause())
     }
 }
 

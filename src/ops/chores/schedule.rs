@@ -4,60 +4,61 @@ use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
 use crate::ops::alerts::{self, AlertKind, Concern};
-use crate::ops::chore::Chore;
-use crate::{Store, limits};
+use crate::{Result, Store, limits};
 
 pub(crate) struct ChoreSchedule {
-    store: Store,
-    slots: Vec<Slot>,
+    pub(super) store: Store,
+    pub(super) chores: Vec<Chore>,
 }
 
-struct Slot {
-    chore: Box<dyn Chore>,
+/// Does one short slice of work, and returns the wait until the next: zero if there is more to do at once.
+type Step = Box<dyn FnMut(&Store) -> Result<Duration> + Send>;
+
+/// One job that recurs. Any number of processes may run it on one file, and an idle one must write nothing.
+pub(super) struct Chore {
+    /// For the log, and for the alert that fires while it fails.
+    pub(super) name: &'static str,
+    step: Step,
     due: Duration,
     /// False until the first success, since an earlier run may have left its alert open.
     is_healthy: bool,
 }
 
 impl ChoreSchedule {
-    pub(super) fn new(store: Store, chores: Vec<Box<dyn Chore>>) -> Self {
-        let slots = chores.into_iter().map(|chore| Slot { chore, due: Duration::ZERO, is_healthy: false }).collect();
-        Self { store, slots }
-    }
-
     pub(crate) fn is_due(&self) -> bool {
-        self.slots.iter().any(|slot| slot.due <= self.store.clock().elapsed())
+        self.chores.iter().any(|chore| chore.due <= self.store.clock().elapsed())
     }
 
     /// Gives each chore that is due one slice, and returns the wait until the next is due.
     pub(crate) fn step(&mut self) -> Duration {
         let clock = self.store.clock();
-        for slot in self.slots.iter_mut().filter(|slot| slot.due <= clock.elapsed()) {
-            let wait = slot.run(&self.store);
-            slot.due = clock.elapsed().saturating_add(wait);
+        for chore in self.chores.iter_mut().filter(|chore| chore.due <= clock.elapsed()) {
+            let wait = chore.run(&self.store);
+            chore.due = clock.elapsed().saturating_add(wait);
         }
-        let next = self.slots.iter().map(|slot| slot.due.saturating_sub(clock.elapsed())).min();
+        let next = self.chores.iter().map(|chore| chore.due.saturating_sub(clock.elapsed())).min();
         next.unwrap_or(Duration::MAX).min(limits::CHORE_RETRY)
     }
 }
 
-impl Slot {
+impl Chore {
+    pub(super) fn new(name: &'static str, step: Step) -> Self {
+        Self { name, step, due: Duration::ZERO, is_healthy: false }
+    }
+
     /// One chore's failure must not end the others, and with nobody on call it must not pass unseen.
     fn run(&mut self, store: &Store) -> Duration {
-        let name = self.chore.name();
-        let outcome = match panic::catch_unwind(AssertUnwindSafe(|| self.chore.step(store))) {
+        let (name, subject) = (self.name, format!("chore {}", self.name));
+        let outcome = match panic::catch_unwind(AssertUnwindSafe(|| (self.step)(store))) {
             Ok(outcome) => outcome.map_err(|error| error.one_line()),
             Err(_) => Err("it panicked".to_owned()),
         };
         let reported = match &outcome {
             Ok(_) if self.is_healthy => Ok(()),
-            Ok(_) => alerts::resolve(store, AlertKind::ChoreFailed, &format!("chore {name}")),
+            Ok(_) => alerts::resolve(store, AlertKind::ChoreFailed, &subject),
             Err(cause) => {
                 let message = format!("the {name} chore fails: {cause}");
-                alerts::raise(
-                    store,
-                    &Concern::new(AlertKind::ChoreFailed, format!("chore {name}"), message, "sealpost doctor"),
-                )
+                alerts::raise(store, &Concern::new(AlertKind::ChoreFailed, subject, message, "sealpost doctor"))
             }
         };
         self.is_healthy = outcome.is_ok() && reported.is_ok();

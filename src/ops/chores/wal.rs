@@ -3,26 +3,17 @@
 use std::time::Duration;
 
 use crate::ops::alerts::{self, AlertKind, AlertRules, Concern};
-use crate::ops::chore::Chore;
 use crate::{Result, Store, limits};
 
 const SUBJECT: &str = "file";
 
-#[derive(Default)]
-pub(super) struct Wal {
-    /// One refusal may be a backup, or a burst of writes.
-    was_refused: bool,
-}
-
-impl Chore for Wal {
-    fn name(&self) -> &'static str {
-        "wal"
-    }
-
-    fn step(&mut self, store: &Store) -> Result<Duration> {
+pub(super) fn new() -> impl FnMut(&Store) -> Result<Duration> {
+    // One refusal may be a backup, or a burst of writes.
+    let mut was_refused = false;
+    move |store| {
         let bytes = store.wal_bytes();
         let is_refused = bytes > store.read(AlertRules::load)?.wal_bytes && !cut_back(store)?;
-        match (std::mem::replace(&mut self.was_refused, is_refused), is_refused) {
+        match (std::mem::replace(&mut was_refused, is_refused), is_refused) {
             (_, false) => alerts::resolve(store, AlertKind::Wal, SUBJECT)?,
             (false, true) => {}
             (true, true) => {

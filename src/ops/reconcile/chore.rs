@@ -5,39 +5,27 @@ use std::time::Duration;
 
 use super::check::{Check, validate_all};
 use super::results;
-use crate::ops::chore::Chore;
 use crate::tables::checks::CheckReport;
 use crate::{ChoresBuilder, Result, Store, limits};
-
-struct Scheduled {
-    checks: Vec<Check>,
-    /// For each check, in elapsed time.
-    due: Vec<Duration>,
-}
 
 impl ChoresBuilder {
     /// Runs these checks at the start and then [`every`](Check::every) so often, in place of any given before.
     ///
     /// A check that finds something, or cannot run, has an alert open until a run finds nothing.
-    pub fn checks(self, checks: impl IntoIterator<Item = Check>) -> Self {
+    pub fn checks(mut self, checks: impl IntoIterator<Item = Check>) -> Self {
         let checks = Vec::from_iter(checks);
-        self.with(Scheduled { due: vec![Duration::ZERO; checks.len()], checks })
+        // Wrong SQL does not stop the start: the application's tables may come later, and deliveries matter more.
+        self.validation = validate_all(&checks);
+        self.with("reconcile", scheduled(checks))
     }
 }
 
-impl Chore for Scheduled {
-    fn name(&self) -> &'static str {
-        "reconcile"
-    }
-
-    /// Wrong SQL does not stop the start: the application's tables may come later, and deliveries matter more.
-    fn prepare(&mut self, _: &Store) -> Result<()> {
-        validate_all(&self.checks)
-    }
-
-    fn step(&mut self, store: &Store) -> Result<Duration> {
+fn scheduled(checks: Vec<Check>) -> impl FnMut(&Store) -> Result<Duration> {
+    // For each check, in elapsed time.
+    let mut due = vec![Duration::ZERO; checks.len()];
+    move |store| {
         let clock = store.clock();
-        let next = self.checks.iter().zip(&mut self.due).min_by_key(|(_, due)| **due);
+        let next = checks.iter().zip(&mut due).min_by_key(|(_, due)| **due);
         if let Some((check, due)) = next.filter(|(_, due)| **due <= clock.elapsed()) {
             let mut report = run(store, check);
             if results::is_news(store, &report)? {
@@ -45,7 +33,7 @@ impl Chore for Scheduled {
             }
             *due = clock.elapsed() + check.every.0;
         }
-        Ok(self.due.iter().min().map_or(limits::LONGEST_WAIT, |due| due.saturating_sub(clock.elapsed())))
+        Ok(due.iter().min().map_or(limits::LONGEST_WAIT, |due| due.saturating_sub(clock.elapsed())))
     }
 }
 

@@ -3,21 +3,12 @@
 use std::time::Duration;
 
 use super::queue;
-use crate::ops::chore::Chore;
 use crate::tables::replays;
 use crate::{Result, Store, limits};
 
-pub(crate) struct Replays;
-
-impl Chore for Replays {
-    fn name(&self) -> &'static str {
-        "replay"
-    }
-
-    fn step(&mut self, store: &Store) -> Result<Duration> {
-        match store.read(replays::first_unfinished)? {
-            Some(number) => queue::step(store, number).and(Ok(Duration::ZERO)),
-            None => Ok(limits::CHORE_POLL),
-        }
+pub(crate) fn step(store: &Store) -> Result<Duration> {
+    match store.read(replays::first_unfinished)? {
+        Some(number) => queue::step(store, number).and(Ok(Duration::ZERO)),
+        None => Ok(limits::CHORE_POLL),
     }
 }

@@ -2,12 +2,11 @@
 
 mod at_peer;
 mod bound;
-mod chore;
+pub(super) mod chore;
 mod plan;
 mod progress;
 mod queue;
 
-pub(super) use self::chore::Replays;
 pub use self::plan::ReplayPlan;
 pub use self::progress::{ReplayProgress, ReplayState};
 use super::{Fingerprint, TimeRange, words};

@@ -4,26 +4,17 @@ use std::time::Duration;
 
 use super::Pruned;
 use super::sweep::Sweep;
-use crate::ops::chore::Chore;
 use crate::{Result, Store, limits};
 
-#[derive(Default)]
-pub(crate) struct Pruning {
-    under_way: Option<Sweep>,
-}
-
-impl Chore for Pruning {
-    fn name(&self) -> &'static str {
-        "prune"
-    }
-
-    fn step(&mut self, store: &Store) -> Result<Duration> {
-        let mut sweep = self.under_way.take().map_or_else(|| start(store), Ok)?;
+pub(crate) fn new() -> impl FnMut(&Store) -> Result<Duration> {
+    let mut under_way = None;
+    move |store| {
+        let mut sweep = under_way.take().map_or_else(|| start(store), Ok)?;
         // Go on until a batch is pruned. A step that pruned nothing would report success while the archive is broken.
         let batches = sweep.pruned.batches;
         while sweep.step()? {
             if sweep.pruned.batches > batches {
-                self.under_way = Some(sweep);
+                under_way = Some(sweep);
                 return Ok(Duration::ZERO);
             }
         }
@@ -47,7 +38,7 @@ fn start(store: &Store) -> Result<Sweep> {
 mod tests {
     use super::*;
     use crate::ops::Capture;
-    use crate::ops::capture::watch::CaptureWatch;
+    use crate::ops::capture::watch;
     use crate::tables::marks;
     use crate::{Actor, ManualClock};
 
@@ -67,10 +58,10 @@ mod tests {
         let version = || observer.pragma_query_value(None, "data_version", |row| row.get::<_, i64>(0)).unwrap();
         let versions = [1, 2, 40].map(|day_number| {
             let (store, clock) = boot(day_number);
-            let (mut pruning, mut watch) = (Pruning::default(), CaptureWatch::default());
+            let (mut pruning, mut watch) = (new(), watch::new());
             for _ in 0..20 {
-                clock.advance(pruning.step(&store).unwrap());
-                watch.step(&store).unwrap();
+                clock.advance(pruning(&store).unwrap());
+                watch(&store).unwrap();
             }
             version()
         });
