@@ -44,9 +44,3 @@ impl From<sealpost::Error> for Failure {
         Self { message: Some(error.to_string()), code }
     }
 }
-
-impl From<sealpost::rusqlite::Error> for Failure {
-    fn from(error: sealpost::rusqlite::Error) -> Self {
-        sealpost::Error::from(error).into()
-    }
-}

@@ -6,6 +6,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::OnceLock;
 
+use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 static LOST: OnceLock<io::Error> = OnceLock::new();
@@ -55,6 +56,11 @@ pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = 
         let padded = |(cell, width): (&String, usize)| cell.clone() + &" ".repeat(width - cell.chars().count() + 2);
         print(row.iter().zip(widths).map(padded).collect::<String>().trim_end());
     }
+}
+
+/// A bar on standard error, which is drawn only on a terminal.
+pub fn progress(template: &str, total: u64) -> ProgressBar {
+    ProgressBar::new(total).with_style(ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar()))
 }
 
 /// Text that is the program's own and has several lines, such as SQL or a manual page.

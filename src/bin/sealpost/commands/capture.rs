@@ -1,4 +1,3 @@
-use indicatif::{ProgressBar, ProgressStyle};
 use sealpost::ops::{Backfill, BackfillProgress, Capture, Captured, counted};
 use sealpost::{Actor, Store};
 use serde_json::json;
@@ -10,14 +9,8 @@ use crate::output;
 use crate::signals::Stop;
 
 /// Turn the changes to a table into events, with no change to the application
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-}
-
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Args {
     /// Emit NAME.created, NAME.updated and NAME.deleted for a table, or change its capture
     #[command(after_help = "Example:\n  sealpost capture add orders --columns id,total,status --as order")]
     Add {
@@ -64,7 +57,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct TableArgs {
+pub struct TableArgs {
     /// One of the application's tables
     table: String,
     #[command(flatten)]
@@ -74,20 +67,20 @@ struct TableArgs {
 pub fn run(args: Args, context: &Context) -> Result {
     let store = context.store()?;
     let show = |capture: Captured| context.report(&capture, |capture| table(std::slice::from_ref(capture)));
-    match args.action {
-        Action::Add { on, columns, name, key } => {
+    match args {
+        Args::Add { on, columns, name, key } => {
             let capture = name.into_iter().fold(Capture::new(on.table, columns).key(key), Capture::named);
             show(store.add_capture(&capture, &on.why.actor())?);
         }
-        Action::Backfill { on, to, restart, confirm } => {
+        Args::Backfill { on, to, restart, confirm } => {
             let request = to.into_iter().fold(Backfill::of(on.table), Backfill::to);
             let request = if restart { request.restart() } else { request };
             backfill(&store, &request, &on.why.actor(), &confirm, context)?;
         }
-        Action::List => context.report(&store.captures()?, |captures| table(captures)),
-        Action::Suspend(on) => show(store.suspend_capture(&on.table, &on.why.actor())?),
-        Action::Resume(on) => show(store.resume_capture(&on.table, &on.why.actor())?),
-        Action::Remove { on, confirm } => {
+        Args::List => context.report(&store.captures()?, |captures| table(captures)),
+        Args::Suspend(on) => show(store.suspend_capture(&on.table, &on.why.actor())?),
+        Args::Resume(on) => show(store.resume_capture(&on.table, &on.why.actor())?),
+        Args::Remove { on, confirm } => {
             let table = store.capture(&on.table)?.table;
             let removed = confirm.ask(format_args!("stop the events of table {table}"))?;
             if removed {
@@ -113,9 +106,7 @@ fn backfill(store: &Store, request: &Backfill, actor: &Actor, confirm: &Confirm,
         return Ok(());
     }
     let stop = Stop::on_signal()?;
-    let style = ProgressStyle::with_template("emitted {wide_bar} {pos} of {len}");
-    let bar = ProgressBar::new(plan.emitted + plan.remaining);
-    bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let bar = output::progress("emitted {wide_bar} {pos} of {len}", plan.emitted + plan.remaining);
     let progress = store.backfill(request, actor, |emitted| {
         bar.set_position(emitted);
         !stop.is_asked()

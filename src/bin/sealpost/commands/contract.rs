@@ -6,14 +6,8 @@ use crate::failure::{Failure, Result};
 use crate::output::{self, or_dash};
 
 /// List event types and their receivers, and check, draft or export their schemas
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-}
-
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Args {
     /// List each type and version that is declared or was seen, with its owner, receivers and breaches
     List {
         /// Only this type, and with its fields
@@ -44,14 +38,14 @@ enum Action {
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
-    match args.action {
-        Action::List { event_type } => return list(event_type.as_deref(), context),
-        Action::Check => return check(context),
-        Action::Infer { event_type, of_version } => {
+    match args {
+        Args::List { event_type } => return list(event_type.as_deref(), context),
+        Args::Check => return check(context),
+        Args::Infer { event_type, of_version } => {
             context.report(&context.store()?.infer_schema(&event_type, of_version)?, print_document);
         }
-        Action::Export => context.report(&context.store()?.asyncapi()?, print_document),
-        Action::Remove { event_type, reason } => {
+        Args::Export => context.report(&context.store()?.asyncapi()?, print_document),
+        Args::Remove { event_type, reason } => {
             context.store()?.remove_contract(&event_type, &reason.actor())?;
             context.report(&json!({ "removed": event_type }), |_| say!("removed the contract of {event_type}"));
         }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use sealpost::http::{Request, Response, StatusCode, Uri};
+use sealpost::http::{Response, StatusCode, Uri};
 use sealpost::{Message, Secret, Server, Source, Verifier};
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -48,8 +48,24 @@ pub fn run(args: Args, context: &Context) -> Result {
     output::note(format_args!("listening on {url}"));
 
     let verified = Arc::new(AtomicU64::new(0));
-    let listener = Listener { verifier, status: args.status, json: context.json, verified: Arc::clone(&verified) };
-    let server = server.start(move |request| listener.answer(&request))?;
+    let (counter, json) = (Arc::clone(&verified), context.json);
+    let server = server.start(move |request| {
+        let (status, text) = match verifier.verify(&request) {
+            Ok(message) => {
+                print(&message, json);
+                counter.fetch_add(1, Ordering::SeqCst);
+                // A sender must not count as delivered what nobody saw.
+                (if output::is_closed() { StatusCode::SERVICE_UNAVAILABLE } else { args.status }, String::new())
+            }
+            Err(rejection) => {
+                output::note(format_args!("refused {} {}: {rejection}", request.method(), request.uri().path()));
+                (rejection.status(), rejection.to_string())
+            }
+        };
+        let mut response = Response::new(text.into_bytes());
+        *response.status_mut() = status;
+        response
+    })?;
     stop.wait_unless(|| {
         output::is_closed() || args.count.is_some_and(|count| verified.load(Ordering::SeqCst) >= count)
     });
@@ -80,51 +96,24 @@ fn new_secret(url: &str) -> Result<Secret> {
     Ok(secret.into())
 }
 
-struct Listener {
-    verifier: Verifier,
-    status: StatusCode,
-    json: bool,
-    verified: Arc<AtomicU64>,
-}
-
-impl Listener {
-    fn answer(&self, request: &Request<Vec<u8>>) -> Response<Vec<u8>> {
-        let (status, text) = match self.verifier.verify(request) {
-            Ok(message) => {
-                self.print(&message);
-                self.verified.fetch_add(1, Ordering::SeqCst);
-                // A sender must not count as delivered what nobody saw.
-                (if output::is_closed() { StatusCode::SERVICE_UNAVAILABLE } else { self.status }, String::new())
-            }
-            Err(rejection) => {
-                output::note(format_args!("refused {} {}: {rejection}", request.method(), request.uri().path()));
-                (rejection.status(), rejection.to_string())
-            }
-        };
-        let mut response = Response::new(text.into_bytes());
-        *response.status_mut() = status;
-        response
-    }
-
-    fn print(&self, message: &Message) {
-        let text = String::from_utf8_lossy(message.body());
-        if self.json {
-            #[derive(serde::Serialize)]
-            struct JsonLine<'a> {
-                id: &'a str,
-                r#type: &'a str,
-                body: &'a RawValue,
-            }
-            match serde_json::from_str(&text) {
-                Ok(body) => output::json(&JsonLine { id: message.id(), r#type: message.event_type(), body }),
-                Err(_) => output::json(&json!({ "id": message.id(), "type": message.event_type(), "text": text })),
-            }
-            return;
+fn print(message: &Message, json: bool) {
+    let text = String::from_utf8_lossy(message.body());
+    if json {
+        #[derive(serde::Serialize)]
+        struct JsonLine<'a> {
+            id: &'a str,
+            r#type: &'a str,
+            body: &'a RawValue,
         }
-        let aggregate = message.aggregate().map(|(kind, id)| format!("{kind}/{id} ")).unwrap_or_default();
-        let sequence = message.sequence().map(|number| format!("#{number}  ")).unwrap_or_default();
-        let data = message.data::<Box<RawValue>>();
-        let data = data.as_ref().map_or(&*text, |data| data.get());
-        say!("{}  {}  {aggregate}{sequence}{data}", message.event_type(), message.id());
+        match serde_json::from_str(&text) {
+            Ok(body) => output::json(&JsonLine { id: message.id(), r#type: message.event_type(), body }),
+            Err(_) => output::json(&json!({ "id": message.id(), "type": message.event_type(), "text": text })),
+        }
+        return;
     }
+    let aggregate = message.aggregate().map(|(kind, id)| format!("{kind}/{id} ")).unwrap_or_default();
+    let sequence = message.sequence().map(|number| format!("#{number}  ")).unwrap_or_default();
+    let data = message.data::<Box<RawValue>>();
+    let data = data.as_ref().map_or(&*text, |data| data.get());
+    say!("{}  {}  {aggregate}{sequence}{data}", message.event_type(), message.id());
 }

@@ -1,4 +1,4 @@
-//! One file a command. Each has `Args`, whose doc comment is its help, and `run`.
+//! One file a command. Each has `Args`, whose doc comment is its help, and `run`. With subcommands, `Args` is an enum.
 
 mod alerts;
 mod audit;
@@ -37,10 +37,10 @@ use crate::context::Context;
 use crate::failure::Result;
 
 macro_rules! commands {
-    ($($name:ident => $module:ident,)+) => {
+    ($($(#[$attribute:meta])? $name:ident => $module:ident,)+) => {
         #[derive(clap::Subcommand)]
         pub enum Command {
-            $($name($module::Args),)+
+            $($(#[$attribute])? $name($module::Args),)+
         }
 
         impl Command {
@@ -81,11 +81,16 @@ commands! {
 
     Pause => pause,
     Resume => resume,
+    #[command(subcommand)]
     Endpoint => endpoint,
+    #[command(subcommand)]
     Contract => contract,
+    #[command(subcommand)]
     Peer => peer,
+    #[command(subcommand)]
     Quarantine => quarantine,
     Replay => replay,
+    #[command(subcommand)]
     Inbox => inbox,
     Reconcile => reconcile,
     Audit => audit,
@@ -96,6 +101,7 @@ commands! {
     Backup => backup,
     Restore => restore,
     NewOrigin => new_origin,
+    #[command(subcommand)]
     Capture => capture,
     Schema => schema,
     Uninstall => uninstall,

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use sealpost::{Chores, DashboardBuilder, Link, Relay, Tls};
+use sealpost::{Chores, Link, Relay};
 use tracing::{info, warn};
 
 use super::init;
@@ -30,11 +30,12 @@ pub fn run(_: Args, context: &Context) -> Result {
     let config = context.config()?;
     // Ports first, so that a start that fails for one of them has changed nothing.
     let hooks = config.server.as_ref().map(|server| Port::bind(&server.listen, server.tls.as_ref())).transpose()?;
-    let admin = config
-        .admin
-        .as_ref()
-        .map(|admin| bind_admin(&admin.listen, admin.tls.as_ref(), admin.dashboard()))
-        .transpose()?;
+    let admin = config.admin.as_ref().map(|admin| -> Result<_> {
+        let dashboard = admin.dashboard();
+        dashboard.check()?;
+        Ok((Port::bind(&admin.listen, admin.tls.as_ref())?, dashboard))
+    });
+    let admin = admin.transpose()?;
 
     let (store, inbox) = init::apply(&config)?;
     let chores = Chores::builder(&store).checks(config.checks.values().cloned()).start()?;
@@ -65,11 +66,6 @@ pub fn run(_: Args, context: &Context) -> Result {
     outcome?;
     warn_if_cut_off(relay.shutdown(GRACE));
     Ok(())
-}
-
-fn bind_admin(listen: &str, tls: Option<&Tls>, dashboard: DashboardBuilder) -> Result<(Port, DashboardBuilder)> {
-    dashboard.check()?;
-    Ok((Port::bind(listen, tls)?, dashboard))
 }
 
 /// Work that is cut off at shutdown is done again, so it is no reason to fail.

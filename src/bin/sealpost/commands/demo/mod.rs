@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use sealpost::rusqlite::types::FromSql;
 use sealpost::{Secret, Store};
 use serde::Serialize;
 
 use self::shop::Shop;
+use self::till::Till;
 use self::warehouse::Warehouse;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
@@ -86,13 +87,13 @@ pub fn run(args: Args, context: &Context) -> Result {
 
     let (orders, reservations) = (shop.orders()?, warehouse.reservations()?);
     let timers_cancelled = pick_all_but_one(&warehouse, &orders[..orders.len().min(PICKED)], &stop)?;
-    let duplicates = warehouse.duplicates()?;
+    let duplicates = warehouse.store.status()?.inbox.duplicates;
     let breaches = sell_offline(&warehouse, &folder.join("till.db"), &stop)?;
-    let (chat, sales) = (shop.chat_messages(), warehouse.sales()?);
+    let (sent, chat, sales) = (shop.to_warehouse()?, shop.chat_messages(), warehouse.sales()?);
     let counts = Counts {
         checkouts: args.checkouts,
         orders: orders.len(),
-        attempts: shop.attempts()?,
+        attempts: sent.delivered + sent.failed_attempts,
         duplicates,
         reservations: reservations.len(),
         matching: orders == reservations,
@@ -125,12 +126,12 @@ fn wait_for_deliveries(shop: &Shop, warehouse: &Warehouse, stop: &Stop) -> Resul
     let bar = progress("delivered", orders);
     let mut quiet = Duration::ZERO;
     while !stop.is_asked() && quiet < STALL {
-        let delivered = shop.delivered()?;
+        let delivered = shop.to_warehouse()?.delivered;
         if delivered > bar.position() {
             quiet = Duration::ZERO;
         }
         bar.set_position(delivered);
-        if delivered == orders && shop.is_idle()? && warehouse.is_idle()? {
+        if delivered == orders && has_sent_all(&shop.store)? && warehouse.is_idle()? {
             break;
         }
         thread::sleep(POLL_INTERVAL);
@@ -152,13 +153,13 @@ fn pick_all_but_one(warehouse: &Warehouse, orders: &[u64], stop: &Stop) -> Resul
 
 /// Returns why each of the sales that did not reach the warehouse was stopped.
 fn sell_offline(warehouse: &Warehouse, path: &Path, stop: &Stop) -> Result<Vec<String>> {
-    let mut till = warehouse.add_till(path)?;
+    let mut till = Till::open(path, &warehouse.store, warehouse.inbox.receiver())?;
     for receipt in 1..=SALES {
         till.sell(receipt, if receipt == SALES { "amount" } else { "total" })?;
     }
     output::note(format_args!("a till made {SALES} sales with its line down, and now calls the warehouse"));
     till.connect()?;
-    wait_until(stop, || Ok(till.is_idle()? && warehouse.is_idle()?))?;
+    wait_until(stop, || Ok(has_sent_all(&till.store)? && warehouse.is_idle()?))?;
     let breaches = till.breaches()?;
     till.close(GRACE)?;
     Ok(breaches)
@@ -173,8 +174,7 @@ fn wait_until(stop: &Stop, holds: impl Fn() -> Result<bool>) -> Result {
 }
 
 fn progress(label: &'static str, total: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix} {bar:40} {pos}/{len}");
-    ProgressBar::new(total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())).with_prefix(label)
+    output::progress("{prefix} {bar:40} {pos}/{len}", total).with_prefix(label)
 }
 
 /// Without a terminal there is no bar, so the step gets a line.
@@ -223,6 +223,10 @@ fn no_folder(error: io::Error) -> Failure {
         format!("the demo has no folder for its files: {error}"),
         "check TMPDIR, or the folder given to --keep",
     )
+}
+
+fn has_sent_all(store: &Store) -> sealpost::Result<bool> {
+    Ok(store.status()?.outbox.backlog.pending == 0)
 }
 
 fn column<T: FromSql>(store: &Store, sql: &str) -> sealpost::Result<Vec<T>> {

@@ -16,7 +16,7 @@ const DECLINED: u32 = 9;
 pub const LARGE_ORDER: &str = "data.total >= 9000";
 
 pub struct Shop {
-    store: Store,
+    pub store: Store,
     relay: Relay,
     /// Stands in for a chat service.
     chat: RecordingTransport,
@@ -69,24 +69,12 @@ impl Shop {
         super::column(&self.store, "SELECT id FROM orders ORDER BY id")
     }
 
-    pub fn delivered(&self) -> Result<u64> {
-        Ok(self.to_warehouse()?.delivered)
-    }
-
-    pub fn attempts(&self) -> Result<u64> {
-        self.to_warehouse().map(|figures| figures.delivered + figures.failed_attempts)
-    }
-
-    pub fn is_idle(&self) -> Result<bool> {
-        Ok(self.store.status()?.outbox.backlog.pending == 0)
-    }
-
     /// The bodies that the chat room got.
     pub fn chat_messages(&self) -> Vec<String> {
         self.chat.attempts().iter().map(|delivery| String::from_utf8_lossy(&delivery.body).into_owned()).collect()
     }
 
-    fn to_warehouse(&self) -> Result<Figures> {
+    pub fn to_warehouse(&self) -> Result<Figures> {
         let warehouse = self.store.status()?.endpoints.into_iter().find(|endpoint| endpoint.name == "warehouse");
         Ok(warehouse.map(|endpoint| endpoint.figures).unwrap_or_default())
     }

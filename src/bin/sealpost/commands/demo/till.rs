@@ -16,7 +16,7 @@ pub const SALE: &str = "sale.made";
 pub const SALES_TABLE: &str = "CREATE TABLE sales (receipt INTEGER NOT NULL, total INTEGER NOT NULL, email TEXT)";
 
 pub struct Till {
-    store: Store,
+    pub store: Store,
     relay: Relay,
     /// `None` while its line is down.
     link: Option<Link>,
@@ -46,10 +46,6 @@ impl Till {
     pub fn connect(&mut self) -> Result<()> {
         self.link = Some(Link::start(&self.store)?);
         Ok(())
-    }
-
-    pub fn is_idle(&self) -> Result<bool> {
-        Ok(self.store.status()?.outbox.backlog.pending == 0)
     }
 
     /// Why each of the sales that stayed behind did so.

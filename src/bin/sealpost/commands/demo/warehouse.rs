@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::shop;
-use super::till::{self, Till};
+use super::till;
 
 /// Every request with a multiple of this number fails before anything is stored.
 const FAILED: u64 = 7;
@@ -21,8 +21,8 @@ const LOST: u64 = 17;
 const PICKING_TIME: Duration = Duration::from_secs(1);
 
 pub struct Warehouse {
-    store: Store,
-    inbox: Inbox,
+    pub store: Store,
+    pub inbox: Inbox,
     server: Server,
     relay: Relay,
 }
@@ -69,17 +69,9 @@ impl Warehouse {
         Ok(super::column::<u64>(&self.store, "SELECT order_id FROM reminders")?.len())
     }
 
-    pub fn add_till(&self, path: &Path) -> Result<Till> {
-        Till::open(path, &self.store, self.inbox.receiver())
-    }
-
     /// The e-mail address that came with each of the till's sales, if any did.
     pub fn sales(&self) -> Result<Vec<Option<String>>> {
         super::column(&self.store, "SELECT email FROM sales")
-    }
-
-    pub fn duplicates(&self) -> Result<u64> {
-        Ok(self.store.status()?.inbox.duplicates)
     }
 
     pub fn is_idle(&self) -> Result<bool> {

@@ -12,28 +12,14 @@ use crate::failure::{Failure, Result};
 use crate::output;
 
 /// List, change and test the receivers of events. Changes reach a running relay
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-}
-
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Args {
     /// Show the endpoints in the file, with their state and backlog
     List,
     Add(add::Args),
     Preview(preview::Args),
     /// Remove an endpoint. One with undelivered events needs --cancel-backlog
-    Remove {
-        #[command(flatten)]
-        change: Change,
-        /// Give up its undelivered events. They stay in the file, as cancelled
-        #[arg(long)]
-        cancel_backlog: bool,
-        #[command(flatten)]
-        confirm: Confirm,
-    },
+    Remove(Removal),
     /// Stop sending to an endpoint. Its events wait in the file
     Pause(Change),
     /// Start sending to a paused endpoint again
@@ -50,36 +36,43 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Change {
+pub struct Change {
     /// Its name
     pub(super) name: String,
     #[command(flatten)]
     why: ReasonFlag,
 }
 
+#[derive(clap::Args)]
+pub struct Removal {
+    #[command(flatten)]
+    pub(super) change: Change,
+    /// Give up its undelivered events. They stay in the file, as cancelled
+    #[arg(long)]
+    cancel_backlog: bool,
+    #[command(flatten)]
+    confirm: Confirm,
+}
+
 pub fn run(args: Args, context: &Context) -> Result {
-    match args.action {
-        Action::List => list::run(context),
-        Action::Add(args) => add::run(args, context),
-        Action::Preview(args) => preview::run(args, context),
-        Action::Remove { change, cancel_backlog, confirm } => remove(&change, cancel_backlog, &confirm, context),
-        Action::Pause(change) => set_paused(&change, true, context),
-        Action::Resume(change) => set_paused(&change, false, context),
-        Action::Secret => {
+    match args {
+        Args::List => list::run(context),
+        Args::Add(args) => add::run(args, context),
+        Args::Preview(args) => preview::run(args, context),
+        Args::Remove(removal) => remove(removal, context),
+        Args::Pause(change) => set_paused(&change, true, context),
+        Args::Resume(change) => set_paused(&change, false, context),
+        Args::Secret => {
             let secret = Secret::generate()?;
             context.report(&json!({ "secret": secret }), |_| say!("{secret}"));
             Ok(())
         }
-        Action::Test { name } => test(&name, context),
+        Args::Test { name } => test(&name, context),
     }
 }
 
-pub(super) fn remove(
-    Change { name, why }: &Change,
-    cancel_backlog: bool,
-    confirm: &Confirm,
-    context: &Context,
-) -> Result {
+pub(super) fn remove(Removal { change, cancel_backlog, confirm }: Removal, context: &Context) -> Result {
+    let Change { name, why } = &change;
     let store = context.store()?;
     let is_peer = store.endpoint(name)?.is_peer();
     let count = || -> sealpost::Result<u64> {

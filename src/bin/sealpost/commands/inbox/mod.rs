@@ -9,14 +9,8 @@ use crate::context::Context;
 use crate::failure::Result;
 
 /// Look at and repair received messages, or send one as a provider would
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-}
-
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Args {
     List(list::Args),
     Show(show::Args),
     /// Handle messages again, with a fresh retry schedule. One that is done is never handled twice
@@ -27,11 +21,11 @@ enum Action {
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
-    match args.action {
-        Action::List(args) => list::run(args, context),
-        Action::Show(args) => show::run(args, context),
-        Action::Retry(args) => repair::run(args, ("retry", Repair::retry()), context),
-        Action::Skip(args) => repair::run(args, ("skip", Repair::skip()), context),
-        Action::Send(args) => send::run(args, context),
+    match args {
+        Args::List(args) => list::run(args, context),
+        Args::Show(args) => show::run(args, context),
+        Args::Retry(args) => repair::run(args, ("retry", Repair::retry()), context),
+        Args::Skip(args) => repair::run(args, ("skip", Repair::skip()), context),
+        Args::Send(args) => send::run(args, context),
     }
 }

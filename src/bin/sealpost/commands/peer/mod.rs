@@ -4,25 +4,18 @@ pub(super) mod list;
 
 use sealpost::Endpoint;
 
-use super::endpoint::{self, Change};
+use super::endpoint::{self, Removal};
 use crate::config::Config;
-use crate::confirm::Confirm;
 use crate::context::{Context, ReasonFlag};
 use crate::failure::Result;
 
 /// Link this file to others: a box calls a hub, and events go both ways. Changes reach a running serve
 ///
 /// A peer is an endpoint and a source of one name, so the commands for those work on it too.
-#[derive(clap::Args)]
+#[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  hub$ sealpost peer invite till-07 --send 'price.*'\n  \
     box$ sealpost peer join CODE --as hq --send 'sale.*'")]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-}
-
-#[derive(clap::Subcommand)]
-enum Action {
+pub enum Args {
     Invite(invite::Args),
     Join(join::Args),
     /// Show each peer's last contact and its backlog each way, the worst first
@@ -30,15 +23,7 @@ enum Action {
     Set(Set),
     Rekey(invite::Rekey),
     /// Remove a peer and its key. One with undelivered events needs --cancel-backlog
-    Remove {
-        #[command(flatten)]
-        change: Change,
-        /// Give up its undelivered events. They stay in the file, as cancelled
-        #[arg(long)]
-        cancel_backlog: bool,
-        #[command(flatten)]
-        confirm: Confirm,
-    },
+    Remove(Removal),
 }
 
 /// Change what a peer is sent, or where its messages go. Its backlog is kept
@@ -46,7 +31,7 @@ enum Action {
 /// For a filter or a template, use `sealpost endpoint add NAME --peer`.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("change").args(["send", "personal_data", "forward", "no_forward"]).required(true).multiple(true))]
-struct Set {
+pub struct Set {
     /// The peer's name
     name: String,
     #[command(flatten)]
@@ -93,15 +78,15 @@ impl SendFlag {
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
-    match args.action {
-        Action::Invite(args) => invite::run(args, context),
-        Action::Join(args) => join::run(args, context),
-        Action::List => list::run(context),
-        Action::Set(args) => set(&args, context),
-        Action::Rekey(args) => invite::rekey(args, context),
-        Action::Remove { change, cancel_backlog, confirm } => {
-            context.store()?.peer(&change.name)?;
-            endpoint::remove(&change, cancel_backlog, &confirm, context)
+    match args {
+        Args::Invite(args) => invite::run(args, context),
+        Args::Join(args) => join::run(args, context),
+        Args::List => list::run(context),
+        Args::Set(args) => set(&args, context),
+        Args::Rekey(args) => invite::rekey(args, context),
+        Args::Remove(removal) => {
+            context.store()?.peer(&removal.change.name)?;
+            endpoint::remove(removal, context)
         }
     }
 }

@@ -8,14 +8,8 @@ use crate::input::{self, Payload};
 use crate::repair::{RepairFilter, RepairJob, RepairOptions};
 
 /// List, retry, skip or amend the events that an endpoint would not take
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-}
-
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Args {
     List(list::Args),
     /// Send events again as they are, with a fresh retry schedule. It also brings back skipped ones
     #[command(after_help = "Example:\n  sealpost quarantine retry --endpoint erp --cause 'unknown SKU' --yes")]
@@ -61,14 +55,14 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Consent {
+pub struct Consent {
     /// Also send what the receiver may have acted on already, and would act on again
     #[arg(long)]
     outcome_unknown: bool,
 }
 
 #[derive(clap::Args)]
-struct DeliveryFilter {
+pub struct DeliveryFilter {
     #[command(flatten)]
     filter: RepairFilter,
     /// Only at this endpoint
@@ -96,13 +90,13 @@ impl DeliveryFilter {
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
-    let (verb, repair, ids, filters, options) = match args.action {
-        Action::List(args) => return list::run(&args, context),
-        Action::Retry { ids, consent, filters, options } => {
+    let (verb, repair, ids, filters, options) = match args {
+        Args::List(args) => return list::run(&args, context),
+        Args::Retry { ids, consent, filters, options } => {
             ("retry", Repair::retry().even_if_outcome_unknown(consent.outcome_unknown), ids, filters, options)
         }
-        Action::Skip { ids, filters, options } => ("skip", Repair::skip(), ids, filters, options),
-        Action::Amend { id, payload, patch, consent, filters, options } => {
+        Args::Skip { ids, filters, options } => ("skip", Repair::skip(), ids, filters, options),
+        Args::Amend { id, payload, patch, consent, filters, options } => {
             let repair = amendment(&payload, patch)?.even_if_outcome_unknown(consent.outcome_unknown);
             ("amend", repair, Vec::from_iter(id), filters, options)
         }

@@ -3,7 +3,6 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
 use sealpost::Store;
 use sealpost::ops::{ReplayProgress, ReplayState};
 
@@ -16,9 +15,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub fn run(store: &Store, number: u64, wait: bool, context: &Context) -> Result {
     let stop = Stop::on_signal()?;
-    let style = ProgressStyle::with_template("{msg:9} {wide_bar} {pos} of {len}");
-    let bar = ProgressBar::new(store.replay_progress(number)?.events).with_message("queued");
-    bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let bar = output::progress("{msg:9} {wide_bar} {pos} of {len}", store.replay_progress(number)?.events);
+    bar.set_message("queued");
 
     let mut progress = store.continue_replay(number, |queued| {
         bar.set_position(queued);
