@@ -21,10 +21,7 @@ impl Secret {
     ///
     /// [`Error::Io`] if the system gives no random bytes.
     pub fn generate() -> Result<String> {
-        let mut key = [0; 32];
-        getrandom::fill(&mut key)
-            .map_err(|error| Error::io("cannot get random bytes", io::Error::other(error.to_string())))?;
-        Ok(format!("whsec_{}", STANDARD.encode(key)))
+        Ok(format!("whsec_{}", STANDARD.encode(random_bytes::<32>()?)))
     }
 
     /// Counts a relative `file:` path from `folder`.
@@ -83,6 +80,14 @@ impl Secret {
     pub(crate) fn as_written(&self) -> &str {
         self.0.expose_secret().trim()
     }
+}
+
+/// From the system and never from a test's seed, since they must not be predictable.
+pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| Error::io("cannot get random bytes", io::Error::other(error.to_string())))?;
+    Ok(bytes)
 }
 
 /// Implements `Debug` with only the given fields, for a type that holds secrets, payloads or closures.

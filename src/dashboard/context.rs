@@ -1,6 +1,6 @@
 //! What a page or an action is given: the dashboard's state, the request and who sent it.
 
-use super::access::{Authenticator, Role, User, random_text};
+use super::access::{Authenticator, Role, User};
 use super::fields::FormFields;
 use super::request::RequestView;
 use super::submissions::Submissions;
@@ -28,24 +28,7 @@ pub(super) struct PageContext<'a> {
     pub(super) once: String,
 }
 
-impl<'a> PageContext<'a> {
-    pub(super) fn new(
-        state: &'a AppState,
-        request: &'a RequestView<'a>,
-        user: User,
-        fields: FormFields,
-    ) -> Result<Self> {
-        Ok(Self {
-            state,
-            store: &state.store,
-            request,
-            user,
-            fields,
-            now: Time(state.store.now()),
-            once: random_text()?,
-        })
-    }
-
+impl PageContext<'_> {
     pub(super) fn may_operate(&self) -> bool {
         self.user.identity.role >= Role::Operator
     }

@@ -4,15 +4,18 @@ use http::header::ALLOW;
 use http::{Method, Response, StatusCode};
 
 use super::Role::{self, Admin, Operator, Viewer};
-use super::access::{Denied, is_cross_site};
+use super::access::{Denied, is_cross_site, random_text};
+use super::actions::repair::Action::{Amend, Retry, Skip};
+use super::actions::{endpoint, pause, repair, replay};
 use super::context::{AppState, PageContext};
 use super::fields::FormFields;
 use super::layout::{self, Refresh};
 use super::request::RequestView;
 use super::response::{self, Done, Output, Problem};
-use super::{actions, pages, sign_in};
+use super::{pages, sign_in};
 use crate::Result;
 use crate::limits::dashboard::{FIELDS, FORM_BYTES};
+use crate::ops::Time;
 
 type RouteHandler = fn(&PageContext<'_>) -> Result<Output>;
 
@@ -61,16 +64,16 @@ static ROUTES: &[Route] = &[
     file("metrics", pages::monitoring::metrics),
     file("refresh.js", layout::script),
     button("sign-out", "", Viewer, sign_in::sign_out),
-    form("retry", "quarantine", Operator, actions::retry_skip::ask_retry, actions::retry_skip::retry),
-    form("skip", "quarantine", Operator, actions::retry_skip::ask_skip, actions::retry_skip::skip),
-    form("amend", "quarantine", Admin, actions::amend::ask, actions::amend::amend),
-    form("pause", "endpoints", Operator, actions::endpoint::ask_pause, actions::endpoint::pause),
-    button("resume", "endpoints", Operator, actions::endpoint::resume),
-    form("pause-all", "endpoints", Operator, actions::pause_all::ask, actions::pause_all::pause),
-    button("resume-all", "endpoints", Operator, actions::pause_all::resume),
-    button("test", "endpoints", Operator, actions::endpoint::test),
-    form("replay", "endpoints", Admin, actions::replay::ask, actions::replay::start),
-    button("cancel-replay", "endpoints", Admin, actions::replay::cancel),
+    form("retry", "quarantine", Operator, |ctx| repair::ask(ctx, Retry, None), |ctx| repair::act(ctx, Retry)),
+    form("skip", "quarantine", Operator, |ctx| repair::ask(ctx, Skip, None), |ctx| repair::act(ctx, Skip)),
+    form("amend", "quarantine", Admin, |ctx| repair::ask(ctx, Amend, None), |ctx| repair::act(ctx, Amend)),
+    form("pause", "endpoints", Operator, pause::ask, pause::pause),
+    button("resume", "endpoints", Operator, pause::resume),
+    form("pause-all", "endpoints", Operator, pause::ask_all, pause::pause_all),
+    button("resume-all", "endpoints", Operator, pause::resume_all),
+    button("test", "endpoints", Operator, endpoint::test),
+    form("replay", "endpoints", Admin, |ctx| replay::ask(ctx, None), replay::start),
+    button("cancel-replay", "endpoints", Admin, replay::cancel),
 ];
 
 fn find(name: &str) -> Option<&'static Route> {
@@ -106,7 +109,10 @@ fn admit(state: &AppState, request: &RequestView<'_>) -> Result<Response<Vec<u8>
         _ => {}
     }
     match state.auth.identify(request) {
-        Ok(user) => serve(&PageContext::new(state, request, user, fields)?, find(name)),
+        Ok(user) => {
+            let (store, now, once) = (&state.store, Time(state.store.now()), random_text()?);
+            serve(&PageContext { state, store, request, user, fields, now, once }, find(name))
+        }
         Err(Denied::Unknown) if request.is_read() && is_page(name) => {
             Ok(sign_in::redirect_to_form(state, name, request.query()))
         }

@@ -1,6 +1,5 @@
 //! Signed-in browsers. They are kept in memory alone, so a changed token ends its sessions with the restart.
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +14,7 @@ use crate::clock::Clock;
 use crate::dashboard::request::RequestView;
 use crate::dashboard::response::Flash;
 use crate::limits::dashboard::{SESSION_TIME, SESSIONS_PER_TOKEN};
-use crate::{Error, Result, Store};
+use crate::{Result, Store, secret};
 
 pub(crate) struct Session {
     pub(super) identity: Identity,
@@ -90,10 +89,6 @@ impl Sessions {
     }
 }
 
-/// From the system and never from a test's seed, since it must not be predictable.
 pub(crate) fn random_text() -> Result<String> {
-    let mut bytes = [0; 24];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| Error::io("cannot get random bytes", io::Error::other(error.to_string())))?;
-    Ok(hex::encode(bytes))
+    secret::random_bytes::<24>().map(hex::encode)
 }

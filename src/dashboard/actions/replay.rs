@@ -40,21 +40,17 @@ impl ReplayForm<'_> {
     }
 }
 
-pub(crate) fn ask(ctx: &PageContext<'_>) -> Result<Output> {
-    form(ctx, None)
-}
-
 pub(crate) fn start(ctx: &PageContext<'_>) -> Result<Output> {
     if ctx.fields.has("count") {
-        return form(ctx, None);
+        return ask(ctx, None);
     }
     if ctx.fields.has("plan") && !is_as_counted(ctx) {
         let cause = "The filters were edited, so nothing was sent.";
-        return form(ctx, Some(Problem::new(StatusCode::CONFLICT, cause, "Look at the new count, and confirm it.")));
+        return ask(ctx, Some(Problem::new(StatusCode::CONFLICT, cause, "Look at the new count, and confirm it.")));
     }
     let started = match read(ctx).and_then(|(_, replay)| ctx.store.start_replay(&replay, &ctx.actor()?)) {
         Ok(started) => started,
-        Err(failure) => return form(ctx, Some(failure.into())),
+        Err(failure) => return ask(ctx, Some(failure.into())),
     };
     queue_in_background(ctx.store.clone(), started.number);
     let events = words::count(started.events, "event");
@@ -73,7 +69,7 @@ pub(crate) fn cancel(ctx: &PageContext<'_>) -> Result<Output> {
     })
 }
 
-fn form(ctx: &PageContext<'_>, failure: Option<Problem>) -> Result<Output> {
+pub(crate) fn ask(ctx: &PageContext<'_>, failure: Option<Problem>) -> Result<Output> {
     let endpoint = ctx.store.endpoint(ctx.fields.text("endpoint"))?;
     let is_filled = ["count", "plan", "since", "aggregate", "id"].iter().any(|field| ctx.fields.has(field));
     let count = || read(ctx).and_then(|(at, replay)| Ok((at, ctx.store.plan_replay(&replay)?)));

@@ -2,41 +2,15 @@
 
 use crate::dashboard::context::PageContext;
 use crate::dashboard::fields::{group_key, link};
-use crate::dashboard::response::{self, Output, Problem};
+use crate::dashboard::response::{self, Output};
 use crate::dashboard::words::{self, Tone};
-use crate::ops::{Fingerprint, MessageSelection, Quarantined, Repair, Repaired, Selection, TimeRange};
+use crate::ops::{MessageSelection, Quarantined, Repair, Repaired, Selection, TimeRange};
 use crate::tables::selections::messages::quarantine_reasons;
 use crate::{Error, Result, limits};
-
-const SCOPE_FIELDS: &[&str] = &["id", "was", "endpoint", "source", "status", "cause", "group", "until"];
 
 pub(super) enum RepairScope {
     Deliveries(Selection),
     Messages(MessageSelection),
-}
-
-/// What the form for a repair shows before anything is changed.
-pub(super) struct Preview {
-    /// Where the form goes.
-    pub(super) action: String,
-    pub(super) back: String,
-    /// As in "3 events".
-    pub(super) what: String,
-    pub(super) count: u64,
-    pub(super) fingerprint: Fingerprint,
-    pub(super) warnings: Vec<String>,
-    pub(super) examples: Vec<Quarantined>,
-    /// What a group of messages has in common.
-    pub(super) cause: Option<String>,
-    /// Whether the receiver may have acted on some of them.
-    pub(super) needs_consent: bool,
-    pub(super) problem: Option<Problem>,
-}
-
-impl Preview {
-    pub(super) fn unlisted(&self) -> u64 {
-        self.count.saturating_sub(self.examples.len() as u64)
-    }
 }
 
 impl RepairScope {
@@ -57,40 +31,15 @@ impl RepairScope {
         }
     }
 
-    /// `failure` is why the form came back, if it did.
-    pub(super) fn preview(
-        &self,
-        ctx: &PageContext<'_>,
-        verb: &str,
-        repair: Repair,
-        failure: Option<Error>,
-    ) -> Result<Preview> {
-        // A form that comes back still leaves out what is newer than its first count.
-        let repair = repair.as_planned(ctx.planned()?);
-        let plan = self.plan(ctx, &repair.clone().even_if_outcome_unknown(true))?;
-        let (examples, cause) = match self {
-            Self::Deliveries(selection) => {
-                let by_id = !selection.ids.is_empty();
-                let shown = Selection { also_pending: by_id, also_skipped: by_id, ..selection.clone() };
-                (ctx.store.quarantined(&shown, 0, limits::dashboard::EXAMPLES.min(plan.count as usize))?, None)
-            }
-            Self::Messages(selection) => (Vec::new(), selection.cause.clone()),
-        };
-        Ok(Preview {
-            action: link(verb, &ctx.fields.only(SCOPE_FIELDS)),
-            back: self.home(ctx),
-            what: self.counted(plan.count),
-            count: plan.count,
-            fingerprint: plan.fingerprint,
-            warnings: plan.warnings,
-            examples,
-            cause,
-            needs_consent: !self.plan(ctx, &repair).is_ok_and(|without| without.count == plan.count),
-            problem: failure.map(Problem::from),
-        })
+    /// The first few of the `count` events that a plan has. Messages are not listed.
+    pub(super) fn examples(&self, ctx: &PageContext<'_>, count: u64) -> Result<Vec<Quarantined>> {
+        let Self::Deliveries(selection) = self else { return Ok(Vec::new()) };
+        let by_id = !selection.ids.is_empty();
+        let shown = Selection { also_pending: by_id, also_skipped: by_id, ..selection.clone() };
+        ctx.store.quarantined(&shown, 0, limits::dashboard::EXAMPLES.min(count as usize))
     }
 
-    fn plan(&self, ctx: &PageContext<'_>, repair: &Repair) -> Result<Repaired> {
+    pub(super) fn plan(&self, ctx: &PageContext<'_>, repair: &Repair) -> Result<Repaired> {
         match self {
             Self::Deliveries(selection) => ctx.store.plan_repair(selection, repair),
             Self::Messages(selection) => ctx.store.plan_inbox_repair(selection, repair),
@@ -118,7 +67,7 @@ impl RepairScope {
         Ok(response::done(tone, format!("{} {outcome}.{notes}", self.counted(count)), page))
     }
 
-    fn counted(&self, count: u64) -> String {
+    pub(super) fn counted(&self, count: u64) -> String {
         words::count(count, if matches!(self, Self::Messages(_)) { "message" } else { "event" })
     }
 
