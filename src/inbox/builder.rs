@@ -115,16 +115,11 @@ impl InboxBuilder {
             if self.sources[..count].iter().any(|earlier| earlier.name == *name) {
                 return Err(Error::invalid(format!("source {name:?} is declared twice"), "give each its own name"));
             }
-            if self.store.endpoint(name).is_ok_and(|endpoint| endpoint.settings.is_local()) {
+            if let Some(twin) = self.store.endpoint(name).ok().filter(|it| it.settings.is_local() || it.is_peer()) {
+                let (kind, noun) = if twin.is_peer() { ("peer", "peer") } else { ("local endpoint", "endpoint") };
                 return Err(Error::invalid(
-                    format!("source {name:?} has the name of a local endpoint, which is a source already"),
-                    "give it another name; a handler can name the endpoint without declaring a source",
-                ));
-            }
-            if self.store.endpoint(name).is_ok_and(|endpoint| endpoint.is_peer()) {
-                return Err(Error::invalid(
-                    format!("source {name:?} has the name of a peer, which is a source already"),
-                    "give it another name; a handler can name the peer without declaring a source",
+                    format!("source {name:?} has the name of a {kind}, which is a source already"),
+                    format!("give it another name; a handler can name the {noun} without declaring a source"),
                 ));
             }
             forward.iter().try_for_each(|endpoint| match self.store.check_target(endpoint) {
@@ -144,7 +139,7 @@ impl InboxBuilder {
             }
         }
         for name in self.handlers.sources() {
-            if !self.sources.iter().any(|source| source.name == name) && self.keeps_replies(&name)? != Some(true) {
+            if !self.sources.iter().any(|source| source.name == name) && !self.keeps_replies(&name)? {
                 return Err(Error::invalid(
                     format!(
                         "a handler names {name:?}, which is neither a source nor an endpoint that keeps replies or is local"
@@ -161,7 +156,7 @@ impl InboxBuilder {
     fn forwards_to_itself(&self, source: &str) -> Result<bool> {
         let target = |name: &str| self.sources.iter().find(|source| source.name == name)?.forward.as_deref();
         for endpoint in std::iter::successors(target(source), |name| target(name)).take(self.sources.len()) {
-            if self.keeps_replies(endpoint)? != Some(true) {
+            if !self.keeps_replies(endpoint)? {
                 break;
             }
             if endpoint == source {
@@ -171,9 +166,8 @@ impl InboxBuilder {
         Ok(false)
     }
 
-    /// `None` if there is no such endpoint.
-    fn keeps_replies(&self, endpoint: &str) -> Result<Option<bool>> {
-        self.store.read(|connection| endpoints::keeps_replies(connection, endpoint))
+    fn keeps_replies(&self, endpoint: &str) -> Result<bool> {
+        Ok(self.store.read(|connection| endpoints::keeps_replies(connection, endpoint))? == Some(true))
     }
 }
 

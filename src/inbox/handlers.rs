@@ -1,5 +1,7 @@
 //! Which handler takes which message.
 
+use std::collections::BTreeSet;
+
 use crate::{Error, HandlerError, Message, Result, Tx, pattern};
 
 pub(super) type Run = Box<dyn Fn(&Tx<'_>, &Message) -> Result<(), HandlerError> + Send>;
@@ -40,12 +42,8 @@ impl Handlers {
     }
 
     /// The sources that are named outright.
-    pub(super) fn sources(&self) -> Vec<String> {
-        let mut sources: Vec<_> = self.0.iter().map(|handler| handler.source.clone()).collect();
-        sources.retain(|source| !source.contains('*'));
-        sources.sort();
-        sources.dedup();
-        sources
+    pub(super) fn sources(&self) -> BTreeSet<String> {
+        self.0.iter().map(|handler| handler.source.clone()).filter(|source| !source.contains('*')).collect()
     }
 
     /// Refuses a handler that could never run.

@@ -82,7 +82,7 @@ impl Worker {
     pub(crate) fn step(&mut self) -> Result<bool> {
         let has_work = self.store.clone().read(|connection| {
             self.find_sources(connection)?;
-            Ok(self.recorded.is_some() || self.has_work(connection)?)
+            Ok(self.recorded.is_some() || self.overdue_gap(connection)?.is_some() || self.next(connection)?.is_some())
         })?;
         if !has_work {
             return Ok(false);
@@ -121,18 +121,14 @@ impl Worker {
     /// A pattern may match hundreds of sources, so only those of them that have messages get a turn.
     fn find_sources(&mut self, connection: &Connection) -> Result<()> {
         self.forwards = Handlers(peers::forwards(connection)?.into_iter().map(forward::peer_handler).collect());
-        self.sources = [self.handlers.sources(), self.forwards.sources()].concat();
+        let mut sources = self.handlers.sources();
+        sources.extend(self.forwards.sources());
         if self.handlers.has_source_pattern() {
             let busy = messages::busy_sources(connection)?;
-            self.sources.extend(busy.into_iter().filter(|source| self.handlers.take_from(source)));
+            sources.extend(busy.into_iter().filter(|source| self.handlers.take_from(source)));
         }
-        self.sources.sort();
-        self.sources.dedup();
+        self.sources = Vec::from_iter(sources);
         Ok(())
-    }
-
-    fn has_work(&self, connection: &Connection) -> Result<bool> {
-        Ok(self.overdue_gap(connection)?.is_some() || self.next(connection)?.is_some())
     }
 
     /// Sources take turns, so that one's backlog does not delay another.

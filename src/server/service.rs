@@ -29,12 +29,22 @@ impl Service {
         Self { handler, body_limit, rejections: Throttle::default(), clock: Clock::system() }
     }
 
-    /// The handler never sees these requests, so this line is the only sign that a sender is being turned away.
-    fn log_rejection(&self, peer: SocketAddr, uri: Option<&Uri>, status: StatusCode, cause: &str) {
+    /// Answers what the handler will not see, and ends the connection.
+    pub(super) fn refuse(
+        &self,
+        wire: &mut impl Wire,
+        peer: SocketAddr,
+        uri: Option<&Uri>,
+        status: StatusCode,
+        cause: &str,
+    ) -> io::Result<()> {
+        // This line is the only sign that a sender is being turned away.
         if let Some(repeats) = self.rejections.admit(status, &self.clock) {
             let path = uri.map(|uri| text::excerpt(uri.path().as_bytes()));
             tracing::warn!(%peer, path, status = status.as_u16(), cause, repeats, "request refused");
         }
+        answer(wire, &text::plain_response(status, cause), &Method::POST, false)?;
+        linger(wire)
     }
 
     fn handle(&self, request: Request<Vec<u8>>) -> Response<Vec<u8>> {
@@ -56,9 +66,7 @@ pub(super) fn serve_connection(wire: &mut impl Wire, peer: SocketAddr, service: 
         let mut request = match read_request(wire, &mut input, body_limit) {
             Ok(request) => request,
             Err(ReadError::Disconnected(error)) => return Err(error),
-            Err(ReadError::Refused(status, reason)) => {
-                return refuse(wire, peer, uri.as_ref(), service, (status, reason));
-            }
+            Err(ReadError::Refused(status, reason)) => return service.refuse(wire, peer, uri.as_ref(), status, reason),
         };
         let (method, peer_keeps_alive) = (request.method().clone(), wants_keep_alive(&request));
         request.extensions_mut().insert(peer);
@@ -72,19 +80,6 @@ pub(super) fn serve_connection(wire: &mut impl Wire, peer: SocketAddr, service: 
         wire.enter(Phase::Idle)?;
     }
     Ok(())
-}
-
-/// Answers what the handler will not see, and ends the connection.
-pub(super) fn refuse(
-    wire: &mut impl Wire,
-    peer: SocketAddr,
-    uri: Option<&Uri>,
-    service: &Service,
-    (status, reason): (StatusCode, &str),
-) -> io::Result<()> {
-    service.log_rejection(peer, uri, status, reason);
-    answer(wire, &text::plain_response(status, reason), &Method::POST, false)?;
-    linger(wire)
 }
 
 /// Closing a socket with bytes unread resets it, and the peer would lose our answer.

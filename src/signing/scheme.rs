@@ -11,29 +11,26 @@ use super::{Rejection, SignatureEncoding, SignatureHash};
 use crate::{Error, Result, limits};
 
 /// A scheme as the config writes it. Empty text means "none".
-pub(crate) struct SchemeSettings<'a> {
-    pub(crate) header: &'a str,
-    pub(crate) separator: &'a str,
-    pub(crate) prefix: &'a str,
+#[derive(Debug)]
+pub(crate) struct SchemeSettings {
+    pub(crate) header: String,
+    pub(crate) separator: String,
+    pub(crate) prefix: String,
     pub(crate) encoding: SignatureEncoding,
     pub(crate) hash: SignatureHash,
-    pub(crate) signed: &'a str,
-    pub(crate) timestamp: &'a str,
-    pub(crate) url: Option<&'a str>,
+    pub(crate) signed: String,
+    pub(crate) timestamp: String,
+    pub(crate) url: Option<String>,
     pub(crate) tolerance: Option<Duration>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Scheme {
-    header: HeaderName,
-    aliases: Vec<HeaderName>,
-    separator: String,
-    prefix: String,
-    encoding: SignatureEncoding,
-    hash: SignatureHash,
+    settings: SchemeSettings,
+    /// The signature's header, and then its other names.
+    pub(crate) headers: Vec<HeaderName>,
     signed: Vec<Part>,
     timestamp: Option<Timestamp>,
-    tolerance: Duration,
 }
 
 /// A piece of the signed text.
@@ -53,44 +50,26 @@ enum Timestamp {
 }
 
 impl Scheme {
-    pub(crate) fn new(settings: &SchemeSettings<'_>, id: &Location) -> Result<Self> {
-        let SchemeSettings { header, encoding, hash, .. } = *settings;
-        if header.is_empty() {
+    pub(crate) fn new(settings: SchemeSettings, id: &Location) -> Result<Self> {
+        if settings.header.is_empty() {
             return Err(Error::invalid("header is not set", "name the header that carries the signature"));
         }
-        let mut aliases = header.split('|').map(|name| header_name("header", name)).collect::<Result<Vec<_>>>()?;
-        let scheme = Self {
-            header: aliases.remove(0),
-            aliases,
-            separator: settings.separator.to_owned(),
-            prefix: settings.prefix.to_owned(),
-            encoding,
-            hash,
-            signed: parse_signed(settings.signed, id, settings.url)?,
-            timestamp: parse_timestamp(settings.timestamp)?,
-            tolerance: settings.tolerance.unwrap_or(limits::SIGNATURE_TOLERANCE),
-        };
-        scheme.check(settings).map(|()| scheme)
-    }
-
-    fn check(&self, settings: &SchemeSettings<'_>) -> Result<()> {
-        let signs_time = self.signed.iter().any(|part| matches!(part, Part::Timestamp));
-        let (problem, hint) = if !self.signed.iter().any(|part| matches!(part, Part::Body)) {
+        let headers = settings.header.split('|').map(|name| header_name("header", name)).collect::<Result<_>>()?;
+        let signed = parse_signed(&settings.signed, id, settings.url.as_deref())?;
+        let timestamp = parse_timestamp(&settings.timestamp)?;
+        let signs_time = signed.iter().any(|part| matches!(part, Part::Timestamp));
+        let (problem, hint) = if !signed.iter().any(|part| matches!(part, Part::Body)) {
             ("signed has no {body}, so anyone could change a message", "add {body} to it")
-        } else if signs_time != self.timestamp.is_some() {
+        } else if signs_time != timestamp.is_some() {
             ("timestamp and a {timestamp} in signed go together", "set both, or neither")
-        } else if matches!(self.timestamp, Some(Timestamp::Item(_))) && self.separator.is_empty() {
+        } else if matches!(timestamp, Some(Timestamp::Item(_))) && settings.separator.is_empty() {
             ("timestamp is an item of the header, but separator is not set", "set it to what stands between items")
         } else if settings.tolerance.is_some() && !signs_time {
             ("tolerance has no effect, as this sender signs no time", "remove it")
         } else {
-            return Ok(());
+            return Ok(Self { settings, headers, signed, timestamp });
         };
         Err(Error::invalid(problem, hint))
-    }
-
-    pub(crate) fn headers(&self) -> impl Iterator<Item = &HeaderName> {
-        std::iter::once(&self.header).chain(&self.aliases)
     }
 
     pub(crate) fn verify(
@@ -100,31 +79,32 @@ impl Scheme {
         body: &[u8],
         now_seconds: i64,
     ) -> Result<(), Rejection> {
-        let name = self.headers().find(|name| header_text(headers, name).is_some());
+        let SchemeSettings { separator, prefix, encoding, hash, .. } = &self.settings;
+        let name = self.headers.iter().find(|name| header_text(headers, name).is_some());
         // During a rotation, a sender may repeat the header with each secret's signature.
-        let values = headers.get_all(name.ok_or_else(|| Rejection::missing(&self.header))?).into_iter();
+        let values = headers.get_all(name.ok_or_else(|| Rejection::missing(&self.headers[0]))?).into_iter();
         let values = values.filter_map(|value| str::from_utf8(value.as_bytes()).ok());
-        let items: Vec<&str> = if self.separator.is_empty() {
+        let items: Vec<&str> = if separator.is_empty() {
             values.map(str::trim).collect()
         } else {
-            values.flat_map(|value| value.trim().split(&self.separator)).map(str::trim).collect()
+            values.flat_map(|value| value.trim().split(separator)).map(str::trim).collect()
         };
         let offered: Vec<Vec<u8>> =
-            items.iter().filter_map(|item| self.encoding.decode(item.strip_prefix(&self.prefix)?)).collect();
+            items.iter().filter_map(|item| encoding.decode(item.strip_prefix(prefix)?)).collect();
         if offered.is_empty() {
-            return Err(Rejection::malformed(&self.header));
+            return Err(Rejection::malformed(&self.headers[0]));
         }
         let timestamp = match &self.timestamp {
             Some(Timestamp::Header(location)) => Some(required(location, headers)?),
-            Some(Timestamp::Item(prefix)) => {
-                let item = items.iter().find_map(|item| item.strip_prefix(prefix));
-                Some(item.ok_or_else(|| Rejection::malformed(&self.header))?)
+            Some(Timestamp::Item(label)) => {
+                let item = items.iter().find_map(|item| item.strip_prefix(label));
+                Some(item.ok_or_else(|| Rejection::malformed(&self.headers[0]))?)
             }
             None => None,
         };
         let text = self.signed_text(headers, timestamp.unwrap_or_default(), body)?;
         let holds = |key| {
-            let expected = self.hash.mac(key, &text);
+            let expected = hash.mac(key, &text);
             offered.iter().any(|signature| signature.ct_eq(&expected).into())
         };
         if !keys.iter().any(holds) {
@@ -137,7 +117,7 @@ impl Scheme {
     fn check_age(&self, timestamp: &str, now_seconds: i64) -> Result<(), Rejection> {
         let signed_at = timestamp.parse().ok().or_else(|| Some(location::parse_time(timestamp)?.as_second()));
         let age_seconds = now_seconds.saturating_sub(signed_at.ok_or_else(|| Rejection::malformed(&"timestamp"))?);
-        let tolerance_seconds = self.tolerance.as_secs();
+        let tolerance_seconds = self.settings.tolerance.unwrap_or(limits::SIGNATURE_TOLERANCE).as_secs();
         if age_seconds.unsigned_abs() > tolerance_seconds {
             return Err(Rejection::Skew { age_seconds, tolerance_seconds });
         }
@@ -152,16 +132,17 @@ impl Scheme {
         body: &[u8],
         now_seconds: i64,
     ) -> Result<Vec<(HeaderName, String)>, Rejection> {
+        let SchemeSettings { separator, prefix, encoding, hash, .. } = &self.settings;
         let timestamp = now_seconds.to_string();
-        let mac = self.hash.mac(key, &self.signed_text(headers, &timestamp, body)?);
-        let mut value = format!("{}{}", self.prefix, self.encoding.encode(&mac));
+        let mac = hash.mac(key, &self.signed_text(headers, &timestamp, body)?);
+        let mut value = format!("{prefix}{}", encoding.encode(&mac));
         let mut added = Vec::new();
         match &self.timestamp {
             Some(Timestamp::Header(location)) => added.extend(location.header().map(|name| (name.clone(), timestamp))),
-            Some(Timestamp::Item(prefix)) => value = format!("{prefix}{timestamp}{}{value}", self.separator),
+            Some(Timestamp::Item(label)) => value = format!("{label}{timestamp}{separator}{value}"),
             None => {}
         }
-        added.push((self.header.clone(), value));
+        added.push((self.headers[0].clone(), value));
         Ok(added)
     }
 

@@ -70,7 +70,7 @@ impl Verifier {
         check(source, &extractor)?;
         let authentication = match source.provider.proof {
             _ if source.is_unsigned() => Authentication::None,
-            Proof::Hmac => Authentication::Signature(Scheme::new(&scheme_settings(source), &extractor.id)?),
+            Proof::Hmac => Authentication::Signature(Scheme::new(scheme_settings(source), &extractor.id)?),
             Proof::Token => {
                 let header = header_name("header", source.header.as_deref().unwrap_or(source.provider.header))?;
                 Authentication::Token(Token { header, prefix: source.prefix.clone().unwrap_or_default() })
@@ -195,7 +195,7 @@ impl Verifier {
     fn is_credential(&self, name: &HeaderName) -> bool {
         [AUTHORIZATION, COOKIE].contains(name)
             || match &self.authentication {
-                Authentication::Signature(scheme) => scheme.headers().any(|header| header == name),
+                Authentication::Signature(scheme) => scheme.headers.contains(name),
                 Authentication::Token(token) => token.header == name,
                 Authentication::PayPal(_) => name == paypal::SIGNATURE,
                 Authentication::Adyen(_) | Authentication::None => false,
@@ -207,17 +207,17 @@ fn json_of<'a>(headers: &HeaderMap, body: &'a [u8]) -> Cow<'a, [u8]> {
     document::json_of(header_text(headers, &CONTENT_TYPE), body)
 }
 
-fn scheme_settings(source: &Source) -> SchemeSettings<'_> {
+fn scheme_settings(source: &Source) -> SchemeSettings {
     let provider = source.provider;
     SchemeSettings {
-        header: source.header.as_deref().unwrap_or(provider.header),
-        separator: source.separator.as_deref().unwrap_or(provider.separator),
-        prefix: source.prefix.as_deref().unwrap_or(provider.prefix),
+        header: source.header.as_deref().unwrap_or(provider.header).to_owned(),
+        separator: source.separator.as_deref().unwrap_or(provider.separator).to_owned(),
+        prefix: source.prefix.as_deref().unwrap_or(provider.prefix).to_owned(),
         encoding: source.encoding.unwrap_or(provider.encoding),
         hash: source.hash.unwrap_or(SignatureHash::Sha256),
-        signed: source.signed.as_deref().unwrap_or(provider.signed),
-        timestamp: source.timestamp.as_deref().unwrap_or(provider.timestamp),
-        url: source.url.as_deref(),
+        signed: source.signed.as_deref().unwrap_or(provider.signed).to_owned(),
+        timestamp: source.timestamp.as_deref().unwrap_or(provider.timestamp).to_owned(),
+        url: source.url.clone(),
         // A message may wait in a stream for any time.
         tolerance: if source.stream.is_some() { Some(Duration::MAX) } else { source.tolerance.map(|period| period.0) },
     }

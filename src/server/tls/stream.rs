@@ -16,7 +16,7 @@ use super::certificate::Current;
 use crate::clock::Clock;
 use crate::inbox::throttle::Throttle;
 use crate::server::framing::{Phase, Wire};
-use crate::server::service::{Service, refuse, serve_connection};
+use crate::server::service::{Service, serve_connection};
 use crate::server::socket::TimedSocket;
 use crate::transport::tls::{PROVIDER, error_in};
 
@@ -48,7 +48,7 @@ impl Acceptor {
         socket.read_exact(&mut first)?;
         if first != [HANDSHAKE_RECORD] {
             let reason = "this port speaks HTTPS: start the URL with https://";
-            return refuse(socket, peer, None, service, (StatusCode::BAD_REQUEST, reason));
+            return service.refuse(socket, peer, None, StatusCode::BAD_REQUEST, reason);
         }
         let mut tls = ServerConnection::new(Arc::clone(&self.config)).map_err(io::Error::other)?;
         tls.read_tls(&mut first.as_slice())?;
