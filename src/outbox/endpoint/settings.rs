@@ -53,7 +53,8 @@ macro_rules! settings {
             impl $name {
                 /// Moves its keys out of what was written, and leaves their defaults there.
                 pub(super) fn take($($part: $part_type,)* _written: &mut Written) -> Self {
-                    Self { $($part,)* $($key: mem::replace(&mut _written.$key, $default),)* }
+                    $(let $key: $type = $default;)*
+                    Self { $($part,)* $($key: mem::replace(&mut _written.$key, $key),)* }
                 }
             }
         )*
