@@ -170,6 +170,14 @@ impl Error {
         }
     }
 
+    /// For a name that a setting gives: if nothing has it, the setting is wrong.
+    pub(crate) fn in_setting(self) -> Self {
+        match self {
+            Self::NotFound { problem, hint, .. } => Self::invalid(problem, hint),
+            other => other,
+        }
+    }
+
     /// The message on one line, for a log or a stored reason.
     pub(crate) fn one_line(&self) -> String {
         self.to_string().replace("\n  ", "; ")

@@ -108,7 +108,7 @@ impl Store {
         reveal: Reveal,
         find: impl FnOnce(&Reporter<'_>) -> Result<Option<Explanation>>,
     ) -> Result<Explanation> {
-        self.read(|connection| find(&Reporter::new(connection, self.now(), reveal)?))?.ok_or_else(|| {
+        self.report(reveal, find)?.ok_or_else(|| {
             Error::not_found(
                 format!("there is no event, message or aggregate {:?}", text::excerpt(subject.as_bytes())),
                 "give a whole id, or an aggregate as order/42; `sealpost events` and `sealpost inbox list` show what \

@@ -148,10 +148,7 @@ impl AlertRules {
                 ));
             }
         }
-        self.endpoints.iter().try_for_each(|name| match stored::check_target(connection, name) {
-            Err(Error::NotFound { problem, hint, .. }) => Err(Error::invalid(problem, hint)),
-            checked => checked,
-        })
+        self.endpoints.iter().try_for_each(|name| stored::check_target(connection, name)).map_err(Error::in_setting)
     }
 }
 

@@ -21,7 +21,7 @@ use crate::tables::backfills::{self, Rows, WalkCursor};
 use crate::tables::capture_triggers::Triggers;
 use crate::tables::captures::StoredCapture;
 use crate::tables::{audit, contracts};
-use crate::{Actor, Error, Result, Store, Tx, limits, pattern};
+use crate::{Actor, Error, Result, Store, Tx, limits};
 
 /// How often to look whether the relay has caught up.
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -219,7 +219,7 @@ fn recipients(connection: &Connection, backfill: &Backfill, event_type: &str) ->
         return Ok(vec![stored::find(connection, name)?.1.name.clone()]);
     }
     let endpoints = stored::load(connection)?;
-    let takers = endpoints.values().filter(|endpoint| pattern::matches_any(&endpoint.settings.types, event_type));
+    let takers = endpoints.values().filter(|endpoint| endpoint.takes(event_type, None));
     let names: Vec<_> = takers.map(|endpoint| endpoint.name.clone()).collect();
     if names.is_empty() {
         let problem = format!("no endpoint takes {event_type:?}");

@@ -10,7 +10,7 @@ use crate::ops::Time;
 use crate::outbox::contract::{fields, personal};
 use crate::outbox::endpoint::stored;
 use crate::tables::contracts::{self, ContractRow};
-use crate::{Result, Store, limits, pattern};
+use crate::{Result, Store, limits};
 
 /// One version of one event type.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -101,11 +101,9 @@ fn read(connection: &Connection, now: Millis) -> Result<Vec<CatalogueEntry>> {
     let mut catalogue = Vec::new();
     for ((event_type, version), mut entry) in entries {
         for (number, endpoint) in &endpoints {
-            let settings = &endpoint.settings;
-            if pattern::matches_any(&settings.types, &event_type) || routed.contains(&(event_type.clone(), *number)) {
-                entry
-                    .recipients
-                    .push(Recipient { endpoint: endpoint.name.clone(), personal_data: settings.personal_data });
+            if endpoint.takes(&event_type, None) || routed.contains(&(event_type.clone(), *number)) {
+                let personal_data = endpoint.settings.personal_data;
+                entry.recipients.push(Recipient { endpoint: endpoint.name.clone(), personal_data });
             }
         }
         entry.recipients.sort_by(|a, b| a.endpoint.cmp(&b.endpoint));

@@ -14,7 +14,7 @@ use crate::outbox::endpoint::stored;
 use crate::tables::checks::{CheckReport, Finding};
 use crate::tables::reports::reconcile::{self, EventRow};
 use crate::tables::state;
-use crate::{Error, Result, limits, pattern};
+use crate::{Error, Result, limits};
 
 pub(super) struct CheckRun<'a> {
     connection: &'a Connection,
@@ -150,12 +150,12 @@ impl<'a> CheckRun<'a> {
     }
 
     fn late_deliveries(&mut self, within: Period, endpoint: Option<&str>) -> Result<()> {
-        let endpoint = endpoint.map(|name| stored::find(self.connection, name)).transpose().map_err(as_setting)?;
+        let endpoint =
+            endpoint.map(|name| stored::find(self.connection, name)).transpose().map_err(Error::in_setting)?;
         let number = endpoint.as_ref().map(|(number, _)| *number);
         reconcile::each_undelivered(self.connection, number, |event, unrouted_type, target| {
-            let is_its_own = match (&endpoint, unrouted_type, target) {
-                (Some((_, endpoint)), Some(_), Some(target)) => target == endpoint.name,
-                (Some((_, endpoint)), Some(kind), None) => pattern::matches_any(&endpoint.settings.types, &kind),
+            let is_its_own = match (&endpoint, unrouted_type) {
+                (Some((_, endpoint)), Some(event_type)) => endpoint.takes(&event_type, target.as_deref()),
                 _ => true,
             };
             self.report.examined += u64::from(is_its_own);
@@ -192,12 +192,5 @@ impl<'a> CheckRun<'a> {
         let hint = "`sealpost status` lists the sources";
         let unknown = || Error::invalid(format!("there is no source {source:?}"), hint);
         reconcile::may_be_source(self.connection, source)?.then_some(self.connection).ok_or_else(unknown)
-    }
-}
-
-fn as_setting(error: Error) -> Error {
-    match error {
-        Error::NotFound { problem, hint, .. } => Error::invalid(problem, hint),
-        other => other,
     }
 }

@@ -27,12 +27,8 @@ pub(super) fn events_to_send(
         if !pattern::matches(bound.event_type.as_deref().unwrap_or("*"), &event.event_type) {
             continue;
         }
-        let is_subscribed = match &event.target {
-            Some(target) => *target == endpoint.name,
-            None => pattern::matches_any(&endpoint.settings.types, &event.event_type),
-        };
         match event.state {
-            _ if !is_subscribed => left_out.unsubscribed += 1,
+            _ if !endpoint.takes(&event.event_type, event.target.as_deref()) => left_out.unsubscribed += 1,
             _ if event.is_erased => left_out.erased += 1,
             // Its correction has been pruned, and the original is known to be wrong.
             Some(DeliveryState::Amended) => left_out.erased += 1,

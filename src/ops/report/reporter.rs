@@ -13,7 +13,7 @@ use crate::tables::pause::{self, Pause};
 use crate::tables::reports::body::Reveal;
 use crate::tables::reports::status::{self, EndpointRow};
 use crate::tables::state;
-use crate::{Endpoint, Result, limits, pattern};
+use crate::{Endpoint, Result, Store, limits};
 
 /// Makes reports from one snapshot of the file.
 pub(crate) struct Reporter<'a> {
@@ -31,6 +31,12 @@ pub(crate) struct EndpointInfo {
     pub(crate) row: EndpointRow,
     /// `None` if it was removed, or was only ever named as an event's target.
     pub(crate) endpoint: Option<Arc<Endpoint>>,
+}
+
+impl Store {
+    pub(crate) fn report<T>(&self, reveal: Reveal, make: impl FnOnce(&Reporter<'_>) -> Result<T>) -> Result<T> {
+        self.read(|connection| make(&Reporter::new(connection, self.now(), reveal)?))
+    }
 }
 
 impl<'a> Reporter<'a> {
@@ -54,7 +60,7 @@ impl<'a> Reporter<'a> {
             return vec![target.to_owned()];
         }
         let present = self.endpoints.values().filter_map(|info| info.endpoint.as_ref());
-        present.filter(|it| pattern::matches_any(&it.settings.types, event_type)).map(|it| it.name.clone()).collect()
+        present.filter(|it| it.takes(event_type, None)).map(|it| it.name.clone()).collect()
     }
 }
 

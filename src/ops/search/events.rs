@@ -50,10 +50,7 @@ impl Store {
     /// [`Error::NotFound`](crate::Error::NotFound) for an unknown endpoint, and
     /// [`Error::Invalid`](crate::Error::Invalid) for a limit out of range.
     pub fn events(&self, search: &EventSearch) -> Result<Page<EventReport>> {
-        self.read(|connection| {
-            let reporter = Reporter::new(connection, self.now(), search.reveal)?;
-            search.positions(&reporter)?.map(|positions| reporter.events(positions))
-        })
+        self.report(search.reveal, |reporter| search.positions(reporter)?.map(|positions| reporter.events(positions)))
     }
 }
 

@@ -40,10 +40,7 @@ impl Store {
     /// # Errors
     /// [`Error::NotFound`] for an unknown source, and [`Error::Invalid`] for an unknown status or a limit out of range.
     pub fn messages(&self, search: &MessageSearch) -> Result<Page<MessageReport>> {
-        self.read(|connection| {
-            let reporter = Reporter::new(connection, self.now(), search.reveal)?;
-            search.positions(&reporter)?.map(|positions| reporter.messages(positions))
-        })
+        self.report(search.reveal, |reporter| search.positions(reporter)?.map(|positions| reporter.messages(positions)))
     }
 }
 

@@ -67,7 +67,7 @@ impl Store {
     /// # Errors
     /// If the file cannot be read.
     pub fn status(&self) -> Result<Status> {
-        self.read(|connection| Ok(self.status_in(&Reporter::new(connection, self.now(), Reveal::Nothing)?)?.0))
+        self.report(Reveal::Nothing, |reporter| Ok(self.status_in(reporter)?.0))
     }
 
     /// Fails if the file is gone or cannot be read, if a relay, an inbox or another part that runs on this store has

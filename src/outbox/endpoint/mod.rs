@@ -35,7 +35,7 @@ use self::given::Given;
 use crate::duration::Period;
 use crate::secret::StoredSecret;
 pub use crate::tables::deliveries::BodyFormat;
-use crate::{Error, Result, Secret, bounded, limits};
+use crate::{Error, Result, Secret, bounded, limits, pattern};
 
 /// A receiver of events: a URL, a mail server, a command, the file's own inbox, or a [`Transport`](crate::Transport) of your own.
 ///
@@ -158,6 +158,11 @@ impl Endpoint {
     /// Why this build must not send to the endpoint, if it could not read all of its stored settings.
     pub(crate) fn unreadable(&self) -> Option<Error> {
         self.settings.unreadable.as_ref().map(|unreadable| unreadable.error().within(self.label()))
+    }
+
+    /// Whether routing gives it an event of this type. One with a `target` goes there alone, whatever its type.
+    pub(crate) fn takes(&self, event_type: &str, target: Option<&str>) -> bool {
+        target.map_or_else(|| pattern::matches_any(&self.settings.types, event_type), |target| target == self.name)
     }
 
     /// How errors name this endpoint.
