@@ -142,6 +142,10 @@ pub(crate) const CONCURRENCY: usize = 1024;
 /// The connections that the process keeps between requests, and how long it uses one again.
 pub(crate) const IDLE_SOCKETS: usize = 512;
 pub(crate) const SOCKET_IDLE: Duration = Duration::from_secs(15);
+/// A body that moves at least this fast is never cut off: by the server, or on a box's call to its hub.
+pub(crate) const TIME_PER_BYTE: Duration = Duration::from_millis(1);
+/// How long such a call's bytes may wait in buffers on the way, after they seem to have moved.
+pub(crate) const BUFFERED_TIME: Duration = Duration::from_secs(900);
 /// An endpoint's time-out.
 pub(crate) const REQUEST_TIME: Duration = Duration::from_secs(3600);
 /// For a mail's data and the server's last reply (RFC 5321, 4.5.3.2.6).
@@ -310,9 +314,10 @@ pub(crate) mod link {
     pub(crate) const SHORTEST_HOLD: Duration = Duration::from_secs(10);
     /// The same, for a poll whose report is about to be outdated.
     pub(crate) const SHORT_HOLD: Duration = Duration::from_secs(2);
-    /// How long a box waits for an answer, beyond the hold and the time that its request takes at the slowest rate.
+    /// How long a box waits for an answer, beyond the hold and the time that the bytes of the call earn.
     pub(crate) const ANSWER_TIME: Duration = Duration::from_secs(30);
-    pub(crate) const SLOWEST_BYTES_PER_SECOND: usize = 4 << 10;
+    /// Longer than the largest request and answer take at the slowest rate.
+    pub(crate) const CALL_TIME: Duration = Duration::from_secs(8 * 3600);
     /// How long a box uses a connection again. Each of its two rests for one hold.
     pub(crate) const CONNECTION_IDLE: Duration = Duration::from_secs(70);
     /// The first and the longest rest after a failed call, and the rest after the file failed.

@@ -164,7 +164,12 @@ impl Caller {
         }
         let content = self.key.verify_answer(&call.signature, response.body());
         let Some(Ok((answer, batch))) = content.map(exchange::decode::<Answer>) else {
-            return self.fail(call, "the answer was cut short, altered, or not the hub's".to_owned(), true, took);
+            return self.fail(
+                call,
+                "the answer does not have the hub's signature; check any proxy on the way".to_owned(),
+                true,
+                took,
+            );
         };
         let has_batch = batch.is_some();
         let stored = call.outgoing.as_ref().filter(|_| answer.stored).map(|outgoing| outgoing.batch.through);

@@ -1,6 +1,6 @@
 //! Testing a peer, which changes nothing on either side.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use http::StatusCode;
 
@@ -41,7 +41,7 @@ impl Store {
         // With no challenge in it, the hub signs an answer and takes nothing in.
         let request = Request { caller: random_number(self), ..Request::default() };
         let (bytes, signature) = key.sign_request(&exchange::encode(&request, None)?);
-        let response = match connection.post(&bytes, limits::link::ANSWER_TIME) {
+        let response = match connection.post(&bytes, Duration::ZERO, limits::link::ANSWER_TIME) {
             Ok(response) => response,
             Err(no_answer) => return Ok(Err((no_answer.stage, no_answer.reason))),
         };

@@ -7,7 +7,7 @@ use crossbeam_channel::{Receiver, Sender, bounded, never, select};
 
 use super::box_side::{Caller, Direction, Next};
 use crate::inbox::throttle::Throttle;
-use crate::limits::link::{ANSWER_TIME, SLOWEST_BYTES_PER_SECOND};
+use crate::limits::link::ANSWER_TIME;
 use crate::tables::peers::{HubAddress, Peer};
 use crate::threads::Running;
 use crate::transport::HubConnection;
@@ -99,9 +99,8 @@ impl CallingThread {
     fn exchange(&mut self) -> Result<Option<Next>> {
         let Some(call) = self.caller.call()? else { return Ok(None) };
         let Ok(connection) = self.connections.1.recv() else { return Ok(None) };
-        let upload = Duration::from_secs((call.bytes.len() / SLOWEST_BYTES_PER_SECOND) as u64);
         let started = Instant::now();
-        let ended = connection.post(&call.bytes, call.wait + upload + ANSWER_TIME);
+        let ended = connection.post(&call.bytes, call.wait, ANSWER_TIME);
         let _ = self.connections.0.send(connection);
         if ended.is_err() && self.running.is_stopped() {
             return Ok(None);

@@ -1,6 +1,7 @@
 //! Turning a code into a key. The box sends a nonce, signed with the code's secret, and both derive the key from the two.
 
 use std::io;
+use std::time::Duration;
 
 use http::{Response, StatusCode};
 
@@ -27,7 +28,7 @@ impl Store {
     pub fn join_hub(&self, code: &str, hub: Endpoint, actor: &Actor) -> Result<PeerStatus> {
         join(self, code, &hub, actor, |address, request| {
             let connection = HubConnection::new(&address.url, address.pin, &hub.settings)?;
-            connection.post(request, limits::link::ANSWER_TIME).map_err(|cause| {
+            connection.post(request, Duration::ZERO, limits::link::ANSWER_TIME).map_err(|cause| {
                 let hint = "check that `sealpost serve` runs there, then join again with the same code";
                 Error::io(
                     format!("cannot reach the hub at {}", address.url),

@@ -11,7 +11,7 @@ use super::exchange::{self, Request};
 use super::hub_side::{self, Answered, May, Opened, Session};
 use super::joining;
 use super::refusal::Refused;
-use crate::transport::NoAnswer;
+use crate::transport::{HubConnection, NoAnswer};
 use crate::{Actor, Endpoint, Error, Result, Stage, Store, ops};
 
 /// One process of a hub. It never holds a poll.
@@ -62,6 +62,12 @@ impl SteppedCaller {
         let Some(call) = self.1.take() else { return Ok(false) };
         let ended = answer.ok_or_else(|| NoAnswer { stage: Stage::Answer, reason: "the connection broke".to_owned() });
         Ok(self.0.finish(&call, ended, Duration::ZERO)?.hub_has_changed)
+    }
+
+    /// Carries a request over a real connection, with `patience` in place of the usual time for an answer.
+    pub fn post(url: &str, request: &[u8], patience: Duration) -> Result<Response<Vec<u8>>, String> {
+        let connection = HubConnection::new(url, None, &Endpoint::peer("hub").settings).map_err(|it| it.one_line())?;
+        connection.post(request, Duration::ZERO, patience).map_err(|no_answer| no_answer.to_string())
     }
 
     pub fn recheck(&mut self) {

@@ -186,7 +186,7 @@ impl ServerBuilder {
         self
     }
 
-    /// How long a request's body may take to arrive, and a response to leave. Default: 60 s.
+    /// How far a request's body, or a response, may fall behind a rate of 1,000 bytes a second. Default: 60 s.
     pub fn body_timeout(mut self, timeout: Duration) -> Self {
         self.timeouts.body = timeout;
         self

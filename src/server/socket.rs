@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::connections::{Activity, Permit};
 use super::framing::{Phase, Wire};
-use crate::limits::server as limits;
+use crate::limits::{TIME_PER_BYTE, server as limits};
 use crate::transport::dial;
 
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +33,8 @@ pub(super) struct TimedSocket {
     timeouts: Timeouts,
     since: Instant,
     allowed: Duration,
+    /// How far each byte that moves puts the deadline off.
+    per_byte: Duration,
     /// The socket's own time-out. It is shorter than any phase, so a quick request needs no call to change it.
     socket_timeout: Duration,
 }
@@ -41,12 +43,16 @@ impl TimedSocket {
     pub(super) fn new(permit: Permit, timeouts: Timeouts) -> Self {
         // Without it, answers to pipelined requests are only slower.
         permit.stream().set_nodelay(true).ok();
-        Self { permit, timeouts, since: Instant::now(), allowed: timeouts.head, socket_timeout: Duration::ZERO }
+        let (since, allowed) = (Instant::now(), timeouts.head);
+        Self { permit, timeouts, since, allowed, per_byte: Duration::ZERO, socket_timeout: Duration::ZERO }
     }
 
     fn before_deadline(&mut self, step: impl FnMut(&TcpStream) -> io::Result<usize>) -> io::Result<usize> {
         let wait = || self.allowed.saturating_sub(self.since.elapsed()).min(self.timeouts.shortest() / 2);
-        dial::in_time(self.permit.stream(), &mut self.socket_timeout, wait, step)
+        let bytes = dial::in_time(self.permit.stream(), &mut self.socket_timeout, wait, step)?;
+        // Time cannot be saved up, so a body that stalls is cut off however fast it began.
+        self.since = Instant::now().min(self.since + self.per_byte * bytes as u32);
+        Ok(bytes)
     }
 }
 
@@ -66,6 +72,7 @@ impl Wire for TimedSocket {
         if phase == Phase::Linger {
             self.permit.stream().shutdown(Shutdown::Write)?;
         }
+        self.per_byte = if matches!(phase, Phase::Body | Phase::Answer) { TIME_PER_BYTE } else { Duration::ZERO };
         (self.since, self.allowed) = (since, allowed);
         if self.permit.begin(activity) { Ok(()) } else { Err(ErrorKind::ConnectionAborted.into()) }
     }

@@ -82,6 +82,18 @@ fn dripping_does_not_extend_a_deadline() {
 }
 
 #[test]
+fn an_answer_goes_on_past_the_time_out_while_the_client_keeps_reading() {
+    let server = bind().body_timeout(5 * SHORT).start(|_| Response::new(vec![0; 32 << 20])).unwrap();
+    let mut client = Client::new(&server);
+    assert_eq!(client.send(&post("")).head().status, 200);
+    let mut piece = vec![0; 1 << 20];
+    for _ in 0..32 {
+        std::io::Read::read_exact(&mut client.0, &mut piece).unwrap();
+        thread::sleep(SHORT / 3);
+    }
+}
+
+#[test]
 fn a_client_that_never_reads_is_dropped() {
     let server = bind().body_timeout(SHORT).start(|_| Response::new(vec![0; 64 << 20])).unwrap();
     let mut client = Client::new(&server);

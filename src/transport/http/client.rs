@@ -70,7 +70,7 @@ impl Client {
 
     #[cfg(feature = "link")]
     pub(super) fn for_hub(url: &Url, pin: Option<Pin>, route: &Route) -> Result<Self> {
-        let mut client = Self::open(url, route, pin, limits::REQUEST_TIME, limits::link::CONNECTION_IDLE)?;
+        let mut client = Self::open(url, route, pin, limits::link::CALL_TIME, limits::link::CONNECTION_IDLE)?;
         (client.own, client.body_limit) = (Some(client.new_agent()), limits::link::EXCHANGE_BYTES);
         Ok(client)
     }

@@ -4,14 +4,15 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use http::header::CONTENT_TYPE;
-use http::{HeaderValue, Method, Request, Response, Uri};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
 
 use super::client::{AttemptState, Client};
+use super::socket;
 use crate::outbox::endpoint::{Kind, Route, Settings, without_credentials};
 use crate::transport::pin::Pin;
 use crate::transport::url::Url;
 use crate::transport::{Stage, StageError};
-use crate::{Result, text};
+use crate::{Result, limits, text};
 
 /// Under `/hooks/`, so that a proxy which passes webhooks passes this too. No source can have such a name.
 pub(crate) const HUB_PATH: &str = "/hooks/_link";
@@ -22,7 +23,7 @@ pub(crate) struct HubConnection {
     uri: Uri,
 }
 
-/// A request that got no answer. Only at [`Stage::Answer`] may it have reached the hub.
+/// A request that got no whole answer. Only at [`Stage::Answer`] may it have reached the hub.
 pub(crate) struct NoAnswer {
     pub(crate) stage: Stage,
     pub(crate) reason: String,
@@ -46,18 +47,27 @@ impl HubConnection {
         Ok(Self { client: Client::for_hub(&url, pin.map(Pin), route)?, uri })
     }
 
-    pub(crate) fn post(&self, body: &[u8], timeout: Duration) -> Result<Response<Vec<u8>>, NoAnswer> {
+    /// The hub may hold the request for `wait`. Beyond that, the call fails once it is `patience` behind the slowest rate.
+    pub(crate) fn post(&self, body: &[u8], wait: Duration, patience: Duration) -> Result<Response<Vec<u8>>, NoAnswer> {
         let mut request = Request::new(body);
         (*request.method_mut(), *request.uri_mut()) = (Method::POST, self.uri.clone());
         request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/octet-stream"));
-        let deadline = Instant::now() + timeout;
-        self.client.send(&request, &mut AttemptState::until(deadline)).map_err(
-            |StageError { stage, reason, .. }| {
-                // The client's own words would name its longest time-out, and not this request's.
-                let is_late = stage == Stage::Answer && Instant::now() >= deadline;
-                NoAnswer { stage, reason: if is_late { "timed out".to_owned() } else { reason } }
-            },
-        )
+        let mut attempt = AttemptState::until(Instant::now() + limits::link::CALL_TIME);
+        let (ended, is_late) =
+            socket::with_moving_deadline(wait, patience, || self.client.send(&request, &mut attempt));
+        match ended {
+            Ok(answer) if attempt.is_cut_short && answer.status() == StatusCode::OK => {
+                let (how, bytes) = (if is_late { "timed out" } else { "broke off" }, answer.body().len() as u64);
+                let reason = format!("it {how} after {}", text::counted(bytes, "byte"));
+                Err(NoAnswer { stage: Stage::Answer, reason })
+            }
+            Ok(answer) => Ok(answer),
+            // The client's own words would name its fixed time-out, which is not the one that passed.
+            Err(StageError { stage: stage @ Stage::Answer, .. }) if is_late => {
+                Err(NoAnswer { stage, reason: "timed out".to_owned() })
+            }
+            Err(StageError { stage, reason, .. }) => Err(NoAnswer { stage, reason }),
+        }
     }
 
     /// Ends the request in flight. It is not used again.

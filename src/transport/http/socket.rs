@@ -1,9 +1,10 @@
 //! A TCP connection for ureq. Unlike ureq's own, it sends a small request in one write, does not set a time-out
 //! for every call, and still reads an answer that came before the whole body was sent.
 
+use std::cell::Cell;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
 use ureq::Error;
@@ -17,6 +18,27 @@ pub(super) const OUTPUT_BYTES: usize = limits::HEADER_BYTES + 2 * limits::LABEL_
 
 /// ureq needs this much to send a body. Nearly every answer's head fits too, so a larger buffer is made only on demand.
 const FIRST_INPUT_BYTES: usize = 10 << 10;
+
+thread_local! {
+    /// The deadline of the request that this thread is making, if it is one that moves, and how long its answer may
+    /// stall. ureq's own deadlines are fixed.
+    static MOVING: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) };
+}
+
+/// Runs a request whose deadline is put off while bytes move. Also returns whether that deadline passed.
+#[cfg(feature = "link")]
+pub(super) fn with_moving_deadline<T>(wait: Duration, patience: Duration, request: impl FnOnce() -> T) -> (T, bool) {
+    MOVING.set(Some((Instant::now() + wait + patience, patience)));
+    (request(), MOVING.take().is_some_and(|(deadline, _)| deadline <= Instant::now()))
+}
+
+/// Puts a moving deadline off for `bytes` that have moved, to at most its patience and `slack` from now.
+fn extend(bytes: usize, slack: Duration) {
+    if let Some((deadline, patience)) = MOVING.get() {
+        let earned = deadline + limits::TIME_PER_BYTE * bytes as u32;
+        MOVING.set(Some((earned.min(Instant::now() + patience + slack).max(deadline), patience)));
+    }
+}
 
 pub(super) struct ClientSocket {
     socket: Socket,
@@ -51,11 +73,14 @@ impl ClientSocket {
     }
 
     fn flush(&mut self, timeout: NextTimeout) -> io::Result<()> {
-        self.socket.deadline = deadline(timeout);
         let mut rest = self.unsent.as_slice();
         while !rest.is_empty() && !self.peer_stopped_reading {
+            self.socket.deadline = deadline(timeout);
             match self.socket.write(rest) {
-                Ok(written) => rest = &rest[written..],
+                Ok(written) => {
+                    extend(written, limits::BUFFERED_TIME);
+                    rest = &rest[written..];
+                }
                 // It may have said why, as with a 413. The next read finds that, or the closed connection.
                 Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
                     self.peer_stopped_reading = true;
@@ -84,9 +109,11 @@ impl Transport for ClientSocket {
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
         let read = self.flush(timeout).and_then(|()| {
             self.make_room_for_input();
+            self.socket.deadline = deadline(timeout);
             self.socket.read(self.buffers.input_append_buf())
         });
         let amount = read.map_err(|error| for_ureq(error, timeout))?;
+        extend(amount, Duration::ZERO);
         self.buffers.input_appended(amount);
         self.just_read = amount > 0;
         Ok(amount > 0)
@@ -118,7 +145,8 @@ fn is_silent(tcp: &TcpStream) -> bool {
 }
 
 pub(super) fn deadline(timeout: NextTimeout) -> Instant {
-    Instant::now() + (*timeout.after).min(limits::REQUEST_TIME)
+    let fixed = Instant::now() + (*timeout.after).min(limits::REQUEST_TIME);
+    MOVING.get().map_or(fixed, |(moving, _)| moving.min(fixed))
 }
 
 fn for_ureq(error: io::Error, timeout: NextTimeout) -> Error {
