@@ -341,6 +341,8 @@ pub(crate) mod link {
     pub(crate) const CHALLENGES: usize = 4;
     /// The latest runs of the other side's log that an exchange names.
     pub(crate) const RUNS_TOLD: usize = 3;
+    /// The latest runs of each log that are told apart. Older ones are folded together.
+    pub(crate) const RUNS_KEPT: usize = 32;
     /// How often a hub writes down that an idle box has called.
     pub(crate) const HUB_CONTACT_WRITE: Duration = Duration::from_secs(30);
     /// An event dated this long before its link was made is from a clock that was lost.

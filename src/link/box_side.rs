@@ -85,7 +85,7 @@ impl Caller {
             key: Key::new(peer.hub.as_ref().and(peer.key.as_ref())?),
             direction,
             machine: machine(store),
-            run: random_number(store),
+            run: 0,
             id: random_number(store),
             count: 0,
             challenges: Vec::new(),
@@ -177,9 +177,7 @@ impl Caller {
         let Some((comparison, _)) = contact::take_in(&self.store, self.key.id(), heard)? else {
             return Ok(Next::default());
         };
-        if comparison.overtaken_runs.contains(&self.run) {
-            self.run = random_number(&self.store);
-        }
+        comparison.renew_run(&self.store, &mut self.run)?;
         self.hub_acked = answer.state.acked;
         self.resend_after = Some(comparison.common).filter(|common| common.number < call.acked.number);
         if let Some(challenge) = answer.challenge {

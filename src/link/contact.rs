@@ -6,7 +6,7 @@
 use rusqlite::Connection;
 
 use super::batch::Batch;
-use super::exchange::{State, number_from};
+use super::exchange::{State, number_from, random_number};
 use super::frame::KeyId;
 use super::incoming::Incoming;
 use super::outgoing;
@@ -14,7 +14,7 @@ use crate::clock::{self, Millis};
 use crate::limits::BOX_CONTACT_WRITE;
 use crate::limits::link::{HUB_CONTACT_WRITE, MACHINES, RUNS_TOLD};
 use crate::probe::{kill_point, planted_bug};
-use crate::tables::peer_log::{self, Side};
+use crate::tables::peer_log::{self, BRANCH_BITS, Side};
 use crate::tables::peers::{self, Contact, Cursor, Peer, Report};
 use crate::tables::state;
 use crate::{Result, Store, text};
@@ -38,16 +38,30 @@ pub(super) struct Comparison {
     /// The last entry of this file's log that the other side is known to have.
     pub(super) common: Cursor,
     /// The runs of which it has more than this file. Nothing more may be written under one of these.
-    pub(super) overtaken_runs: Vec<i64>,
-    /// Set if this file has gone back in time. The same evidence gives the same number.
-    rewind: Option<i64>,
+    overtaken_runs: Vec<i64>,
+    /// Changes when this file is found to have gone back in time. The same evidence gives the same number.
+    rewind: i64,
+}
+
+impl Comparison {
+    /// Chooses the run that this process writes under, if it has none yet (0) or must not go on with it.
+    pub(super) fn renew_run(&self, store: &Store, run: &mut i64) -> Result<()> {
+        // A restored VM snapshot still has its old run in memory, and would give that run's numbers out again.
+        if *run == 0 || self.overtaken_runs.contains(run) {
+            let (_, origin) = store.read(state::origin)?;
+            let branch = number_from(&format!("{origin} {}", self.rewind)) & BRANCH_BITS;
+            // The run whose lower bits are all zero stands for the branch's folded ones.
+            *run = branch | (random_number(store) & !BRANCH_BITS).max(1);
+        }
+        Ok(())
+    }
 }
 
 /// What to tell a peer, which last said that it had been acknowledged up to `their_acked`.
 pub(super) fn state(connection: &Connection, peer: &Peer, their_acked: Cursor, now: Millis) -> Result<State> {
     let mut have = peer_log::latest(connection, peer.endpoint, Side::Received, RUNS_TOLD)?;
     // A peer that has gone far back knows none of the latest runs.
-    let number = peer_log::reached(connection, peer.endpoint, Side::Received, their_acked.run)?;
+    let number = peer_log::reached(connection, peer.endpoint, Side::Received, their_acked)?;
     if number > 0 && have.iter().all(|cursor| cursor.run != their_acked.run) {
         have.push(Cursor { number, ..their_acked });
     }
@@ -96,7 +110,7 @@ fn compare(connection: &Connection, peer: &Peer, theirs: &State) -> Result<Compa
     let (mut common, mut overtaken) = (Cursor::default(), Vec::new());
     for cursor in &theirs.have {
         // A run is written by one process to one file, so up to the lower of the two ends the logs are the same.
-        let written = peer_log::reached(connection, peer.endpoint, Side::Sent, cursor.run)?;
+        let written = peer_log::reached(connection, peer.endpoint, Side::Sent, *cursor)?;
         if written.min(cursor.number) > common.number {
             common = Cursor { number: written.min(cursor.number), ..*cursor };
         }
@@ -105,9 +119,11 @@ fn compare(connection: &Connection, peer: &Peer, theirs: &State) -> Result<Compa
     planted_bug!(IgnoreRewind => common = if peer.acked.number > common.number { peer.acked } else { common });
     // Only the latest counts: the runs that were lost stay in the list for long after.
     let lost_sent = overtaken.first().filter(|cursor| theirs.have.first() == Some(*cursor));
-    let received = peer_log::reached(connection, peer.endpoint, Side::Received, theirs.acked.run)?;
+    let received = peer_log::reached(connection, peer.endpoint, Side::Received, theirs.acked)?;
     let lost_received = Some(&theirs.acked).filter(|acked| received < acked.number);
-    let rewind = lost_sent.or(lost_received).map(|lost| number_from(&format!("{} {}", lost.run, lost.number)));
+    let rewind = lost_sent
+        .or(lost_received)
+        .map_or(peer.contact.own_rewind, |lost| number_from(&format!("{} {}", lost.run, lost.number)));
     Ok(Comparison { common, overtaken_runs: overtaken.iter().map(|cursor| cursor.run).collect(), rewind })
 }
 
@@ -126,7 +142,7 @@ impl Heard<'_> {
             at: Some(now),
             release: Some(text::excerpt(self.state.release.as_bytes())),
             clock_error: Some(self.state.time.saturating_sub(now)),
-            own_rewind: comparison.rewind.unwrap_or(peer.contact.own_rewind),
+            own_rewind: comparison.rewind,
             peer_rewind: self.state.rewind,
             ..peer.contact.clone()
         };

@@ -84,7 +84,7 @@ impl Accepted {
 
 impl Session {
     pub(crate) fn new(store: &Store) -> Self {
-        Self { run: random_number(store), challenge: random_number(store), counts: HashMap::new() }
+        Self { run: 0, challenge: random_number(store), counts: HashMap::new() }
     }
 
     /// Stores the request's batch and settles what it acknowledges, unless it may be a replay.
@@ -101,10 +101,7 @@ impl Session {
         let from = Speaker::Box { machine: request.machine, report: request.report };
         let heard = Heard { state: &request.state, batch, from };
         let (comparison, stored) = contact::take_in(store, accepted.key_id(), heard)?.ok_or(Refusal::UnknownKey)?;
-        // The machine was put back with its memory.
-        if comparison.overtaken_runs.contains(&self.run) {
-            self.run = random_number(store);
-        }
+        comparison.renew_run(store, &mut self.run)?;
         (accepted.answer.stored, accepted.after) = (stored, comparison.common);
         accepted.want = request.want.min(BATCH_BYTES);
         if accepted.want > 0 && !stored {

@@ -49,7 +49,7 @@ impl Incoming {
 
     /// Stores all of it and returns true, unless this file lacks what comes before it.
     pub(super) fn store(self, tx: &Tx<'_>, peer: &Peer) -> Result<bool> {
-        let reached = |cursor: Cursor| peer_log::reached(tx, peer.endpoint, Side::Received, cursor.run);
+        let reached = |cursor: Cursor| peer_log::reached(tx, peer.endpoint, Side::Received, cursor);
         if reached(self.after)? < self.after.number {
             return Ok(false);
         }

@@ -5,9 +5,14 @@ use rusqlite::{Connection, Row};
 use super::deliveries::{DeliveryKey, DeliveryState, is_open};
 use super::due::{COLUMNS, DueDelivery};
 use super::peers::Cursor;
-use super::select::{all, fields, first, value};
+use super::select::{all, fields, first, one, value};
 use super::text_enum::text_enum;
+use crate::limits::link::RUNS_KEPT;
 use crate::{Result, Tx};
+
+/// The upper bits of a run name its branch of the log. A file starts another branch when it has gone back in time, so
+/// within one, numbers only rise.
+pub(crate) const BRANCH_BITS: i64 = !0xffff_ffff;
 
 text_enum! {
     /// Whose log a run is of: this file's, or the peer's.
@@ -74,10 +79,14 @@ pub(crate) fn next_in_lane(connection: &Connection, key: DeliveryKey, lane: i64)
     Ok(next.filter(|(_, state)| *state == DeliveryState::Pending).map(|(event, _)| DeliveryKey { event, ..key }))
 }
 
-/// How far a run has come. 0 if it is not known.
-pub(crate) fn reached(connection: &Connection, endpoint: i64, side: Side, run: i64) -> Result<i64> {
-    let sql = "SELECT number FROM sealpost_peer_runs WHERE endpoint = ?1 AND side = ?2 AND run = ?3";
-    Ok(first(connection, sql, (endpoint, side.as_str(), run), value)?.unwrap_or(0))
+/// How far the run of `asked` has come, or 0 if it is not known. For a folded run, how much of `asked` it is sure to hold.
+pub(crate) fn reached(connection: &Connection, endpoint: i64, side: Side, asked: Cursor) -> Result<i64> {
+    let sql = "SELECT coalesce(
+                   (SELECT number FROM sealpost_peer_runs WHERE endpoint = ?1 AND side = ?2 AND run = ?3),
+                   (SELECT min(number, ?5) FROM sealpost_peer_runs
+                    WHERE endpoint = ?1 AND side = ?2 AND run = ?4 AND recency = 0),
+                   0)";
+    one(connection, sql, (endpoint, side.as_str(), asked.run, asked.run & BRANCH_BITS, asked.number), value)
 }
 
 /// The ends of the runs that moved last, the latest first.
@@ -101,5 +110,21 @@ pub(crate) fn advance(tx: &Tx<'_>, endpoint: i64, side: Side, to: Cursor) -> Res
          ON CONFLICT (endpoint, side, run) DO UPDATE SET number = max(number, excluded.number), recency = excluded.recency",
     )?
     .execute((endpoint, side.as_str(), to.run, to.number))?;
+    fold_old_runs(tx, endpoint, side)
+}
+
+/// Replaces all but the latest runs by one row for each branch, with the highest number among them and no recency.
+fn fold_old_runs(tx: &Tx<'_>, endpoint: i64, side: Side) -> Result<()> {
+    let sql = format!(
+        "DELETE FROM sealpost_peer_runs WHERE endpoint = ?1 AND side = ?2 AND run & ?3 > 0 AND recency BETWEEN 1 AND (
+             SELECT recency FROM sealpost_peer_runs WHERE endpoint = ?1 AND side = ?2
+             ORDER BY recency DESC LIMIT 1 OFFSET {RUNS_KEPT}
+         ) RETURNING run & ?3, number"
+    );
+    for Cursor { run, number } in all(tx, &sql, (endpoint, side.as_str(), BRANCH_BITS), fields!(Cursor: run, number))? {
+        let sql = "INSERT INTO sealpost_peer_runs VALUES (?1, ?2, ?3, ?4, 0)
+                   ON CONFLICT (endpoint, side, run) DO UPDATE SET number = max(number, excluded.number)";
+        tx.prepare_cached(sql)?.execute((endpoint, side.as_str(), run, number))?;
+    }
     Ok(())
 }
