@@ -18,6 +18,7 @@ mod hub_side;
 mod incoming;
 mod invite;
 mod joining;
+mod order;
 mod outgoing;
 mod refusal;
 #[cfg(feature = "_proofs")]

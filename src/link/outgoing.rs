@@ -4,12 +4,12 @@
 //! lost events is sent the log again from where it stands. New entries are added only once all before them are
 //! acknowledged. So a pending delivery is never in the log twice, and no lease is needed.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashSet};
+use std::collections::HashSet;
 
 use rusqlite::Connection;
 
 use super::batch::{Batch, SentEvent};
+use super::order;
 use crate::clock::Millis;
 use crate::dispatch::event::{Loader, OutgoingEvent};
 use crate::dispatch::prepare::{Occasion, Unsent, prepare};
@@ -18,10 +18,9 @@ use crate::dispatch::render::Shape;
 use crate::dispatch::settle::{self, NextState, Settlement};
 use crate::limits::link::BATCH_EVENTS;
 use crate::tables::deliveries::DeliveryState;
-use crate::tables::due::{self, Search};
-use crate::tables::peer_log::{self, Entry, Side};
+use crate::tables::peer_log::{self, Entry};
 use crate::tables::peers::{self, Cursor, Peer};
-use crate::tables::{endpoints, leases, pause};
+use crate::tables::{due, endpoints, leases, pause};
 use crate::transport::attempt::Attempt;
 use crate::{Endpoint, Result, Store, Tx};
 
@@ -72,10 +71,8 @@ pub(super) fn next(
     loop {
         let mut page = match store.read(|connection| find(connection, endpoint, after, most_bytes, store.now()))? {
             Found::Nothing => return Ok(NextBatch::Nothing),
-            Found::Due => {
-                store.write_in_background(|tx| append_due(tx, endpoint, run))?;
-                continue;
-            }
+            Found::Due if order::append(store, endpoint, run)? => continue,
+            Found::Due => return Ok(NextBatch::Nothing),
             Found::Entries(page) => page,
         };
         let unsent = page.entries.iter_mut().filter(|(entry, _)| entry.cursor.number > page.acked);
@@ -186,34 +183,6 @@ impl Page {
         }
         (outgoing, withdrawn, settlements)
     }
-}
-
-/// Appends the due deliveries and those that wait only for them, oldest first, and replays last.
-fn append_due(tx: &Tx<'_>, endpoint: i64, run: i64) -> Result<()> {
-    let end = peer_log::end(tx, endpoint)?;
-    if peers::numbered(tx, endpoint)?.is_none_or(|peer| peer.acked.number < end.number) {
-        return Ok(());
-    }
-    let mut next = BinaryHeap::new();
-    for is_replay in [false, true] {
-        for search in [Search::Retries(tx.now()), Search::UntriedFrom(0)] {
-            let until = next.len() + BATCH_EVENTS;
-            due::scan(tx, (endpoint, is_replay), search, |delivery| {
-                next.push(Reverse((is_replay, delivery.key, delivery.lane)));
-                Ok(next.len() < until)
-            })?;
-        }
-    }
-    let mut at = Cursor { run, ..end };
-    while at.number < end.number + BATCH_EVENTS as i64
-        && let Some(Reverse((is_replay, key, lane))) = next.pop()
-    {
-        at.number += 1;
-        peer_log::append(tx, at, key)?;
-        let follower = lane.map(|lane| peer_log::next_in_lane(tx, key, lane)).transpose()?.flatten();
-        next.extend(follower.map(|key| Reverse((is_replay, key, lane))));
-    }
-    if at.number > end.number { peer_log::advance(tx, endpoint, Side::Sent, at) } else { Ok(()) }
 }
 
 /// Takes entries out of the log, so that no acknowledgement can count them as delivered, and settles. Later ones of

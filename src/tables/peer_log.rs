@@ -7,6 +7,7 @@ use super::due::{COLUMNS, DueDelivery};
 use super::peers::Cursor;
 use super::select::{all, fields, first, one, value};
 use super::text_enum::text_enum;
+use crate::clock::Millis;
 use crate::limits::link::RUNS_KEPT;
 use crate::{Result, Tx};
 
@@ -63,6 +64,18 @@ pub(crate) fn withdraw(tx: &Tx<'_>, entry: &Entry, acked: i64) -> Result<()> {
     )?
     .execute((key.endpoint, cursor.number.max(acked), key.replay, lane))?;
     Ok(())
+}
+
+/// The first delivery of a lane, if it is due.
+pub(crate) fn due_in_lane(connection: &Connection, lane: (i64, i64, i64), now: Millis) -> Result<Option<DeliveryKey>> {
+    let sql = concat!(
+        "SELECT event, endpoint, replay FROM (
+             SELECT event, endpoint, replay, due_at FROM sealpost_deliveries INDEXED BY sealpost_deliveries_lane
+             WHERE endpoint = +?1 AND replay = +?2 AND aggregate = +?3 AND state ",
+        is_open!(),
+        " ORDER BY sequence LIMIT 1) WHERE due_at <= max(?4, 1)"
+    );
+    first(connection, sql, (lane.0, lane.1, lane.2, now), fields!(DeliveryKey: event, endpoint, replay))
 }
 
 /// The delivery that follows `key` in its lane, unless that one is quarantined.

@@ -127,6 +127,22 @@ pub(crate) fn first_unfinished(connection: &Connection) -> Result<Option<u64>> {
     select::one(connection, sql, [], select::value)
 }
 
+/// The oldest replay to an endpoint that is still queueing.
+#[cfg(feature = "link")]
+pub(crate) fn queueing_for(connection: &Connection, endpoint: i64) -> Result<Option<u64>> {
+    let sql = "SELECT min(number) FROM sealpost_replays WHERE endpoint = +?1 AND state = 'queueing'";
+    select::one(connection, sql, [endpoint], select::value)
+}
+
+/// The replays that have deliveries pending at an endpoint.
+#[cfg(feature = "link")]
+pub(crate) fn sending_to(connection: &Connection, endpoint: i64) -> Result<Vec<i64>> {
+    let sql = "SELECT number FROM sealpost_replays AS y WHERE endpoint = +?1 AND EXISTS (
+                   SELECT 1 FROM sealpost_deliveries WHERE replay > 0 AND replay = y.number AND state = 'pending'
+               )";
+    select::all(connection, sql, [endpoint], select::value)
+}
+
 /// Saves how far queueing has come. A replay with no positions left becomes queued.
 pub(crate) fn save_progress(tx: &Tx<'_>, replay: &StoredReplay) -> Result<()> {
     let sql = "UPDATE sealpost_replays

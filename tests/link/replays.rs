@@ -1,10 +1,10 @@
 //! Replays to a peer, which handles what it gets in the order of arrival, and keeps what it has had.
 
-use sealpost::Endpoint;
 use sealpost::ops::Replay;
+use sealpost::{Endpoint, Event};
 use serde_json::json;
 
-use crate::helpers::{Hq, consume, price};
+use crate::helpers::{Hq, consume, numbers, price};
 use crate::support::{number, operator};
 
 fn tea() -> Replay {
@@ -13,6 +13,34 @@ fn tea() -> Replay {
 
 fn warnings(hq: &Hq) -> Vec<String> {
     hq.store.plan_replay(&tea()).unwrap().warnings
+}
+
+#[test]
+fn replayed_events_go_ahead_of_newer_ones_of_their_aggregate_and_hold_no_others() {
+    for is_queued in [true, false] {
+        let mut hq = Hq::new();
+        hq.emit([price(1), price(2)]);
+        let mut till = hq.till("till-1");
+        hq.emit([Event::new("price.changed", json!({ "n": 50 })).aggregate("sku", "jam"), price(3)]);
+        assert_eq!(warnings(&hq), [""; 0]);
+        let replay = hq.store.start_replay(&tea(), &operator()).unwrap();
+        if is_queued {
+            hq.store.continue_replay(replay.number, |_| true).unwrap();
+        }
+        till.sync(&mut hq);
+        assert_eq!(numbers(&till.store, "hq"), [50, 1, 2, 3], "queued: {is_queued}");
+    }
+}
+
+#[test]
+fn a_replay_of_several_batches_is_not_overtaken_either() {
+    let mut hq = Hq::new();
+    hq.emit((1..=2100).map(price));
+    let mut till = hq.till("till-1");
+    hq.emit([price(2101)]);
+    hq.store.start_replay(&tea(), &operator()).unwrap();
+    till.sync_over(&mut hq, 20, |hub, request| Some(hub.respond(request)));
+    assert!(numbers(&till.store, "hq").into_iter().eq(1..=2101));
 }
 
 #[test]
