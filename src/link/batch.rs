@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::Millis;
 use crate::envelope::Envelope;
-use crate::tables::peers::Cursor;
+use crate::tables::peers::LogOffset;
 use crate::{Delivery, limits};
 
 const JSON: &str = "application/json";
@@ -15,8 +15,8 @@ const JSON: &str = "application/json";
 /// All that the sender's log holds after one place, and up to another.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Batch {
-    pub(crate) after: Cursor,
-    pub(crate) through: Cursor,
+    pub(crate) after: LogOffset,
+    pub(crate) through: LogOffset,
     pub(crate) events: Vec<SentEvent>,
 }
 
@@ -33,8 +33,8 @@ pub(crate) struct SentEvent {
 
 #[derive(Default, Deserialize, Serialize)]
 struct Columns {
-    after: Cursor,
-    through: Cursor,
+    after: LogOffset,
+    through: LogOffset,
     id: Vec<String>,
     r#type: Vec<String>,
     version: Vec<u32>,

@@ -8,17 +8,17 @@ use http::{Response, StatusCode};
 use rusqlite::Connection;
 
 use super::contact::{self, Heard, Speaker};
+use super::denial::{self, Denial};
 use super::exchange::{self, Answer, Request, number_from, random_number};
 use super::frame::{Key, Signature};
 use super::outgoing::{self, Outgoing};
-use super::refusal::{self, Refusal};
 use crate::clock::Millis;
 use crate::dispatch::settle::{NextState, Settlement};
 use crate::limits::link::{
     BATCH_BYTES, CHALLENGES, FIRST_REST, HOLD, LONGEST_REST, SHORT_HOLD, SHORTEST_HOLD, SMALLEST_BATCH_BYTES,
 };
 use crate::tables::cause::Cause;
-use crate::tables::peers::{self, Cursor, Peer, Report};
+use crate::tables::peers::{self, LogOffset, Peer, Report};
 use crate::tables::reports::status;
 use crate::tables::{leases, messages};
 use crate::transport::{NoAnswer, Stage};
@@ -35,27 +35,32 @@ pub(crate) struct Caller {
     endpoint: i64,
     key: Key,
     direction: Direction,
+    /// Tells this copy of a box from others that have its key.
     machine: i64,
+    /// What its entries of the log are written under. 0 until the hub has first answered.
     run: i64,
+    /// Names this series of requests, within which `count` rises, so that the hub can tell a replayed one.
     id: i64,
     count: i64,
-    /// Several, for a hub whose processes share one address.
+    /// The latest that the hub gave. A hub may be several processes behind one address, each with its own.
     challenges: Vec<i64>,
-    /// Requests in a row that the hub answered with one.
+    /// Requests in a row that the hub answered with a new challenge.
     challenged: usize,
-    hub_acked: Cursor,
+    /// How far the hub last said that this box had acknowledged its log.
+    hub_acked: LogOffset,
     /// Where the hub stands in this file's log, if it has lost what it had acknowledged.
-    resend_after: Option<Cursor>,
+    resend_after: Option<LogOffset>,
     /// Whether the hub must be asked where it stands, even with nothing to send.
-    is_unsure: bool,
+    must_ask: bool,
     batch_bytes: usize,
     hold: Duration,
     reported_backlog: u32,
-    /// Exchanges since the last that the hub took: all, and those of them that were followed by a growing rest.
+    /// Calls since the last success.
     misses: u32,
-    rests: u32,
-    /// The failure that the file shows, and whether as away. Until the first success, one from an earlier run.
-    noted: Option<(String, bool)>,
+    /// Those of them that a smaller batch could not help. Each doubles the rest before the next call.
+    backoffs: u32,
+    /// The failure that `status` shows, and whether it counts the hub as away. At first, what an earlier process left.
+    stored_failure: Option<(String, bool)>,
 }
 
 /// A request on its way.
@@ -65,7 +70,7 @@ pub(crate) struct Call {
     pub(crate) wait: Duration,
     signature: Signature,
     outgoing: Option<Outgoing>,
-    acked: Cursor,
+    acked: LogOffset,
 }
 
 /// What follows an exchange.
@@ -90,21 +95,21 @@ impl Caller {
             count: 0,
             challenges: Vec::new(),
             challenged: 0,
-            hub_acked: Cursor::default(),
+            hub_acked: LogOffset::default(),
             resend_after: None,
-            is_unsure: true,
+            must_ask: true,
             batch_bytes: BATCH_BYTES,
             hold: HOLD,
             reported_backlog: 0,
             misses: 0,
-            rests: 0,
-            noted: peer.last_error.clone().map(|cause| (cause, true)),
+            backoffs: 0,
+            stored_failure: peer.last_error.clone().map(|cause| (cause, true)),
         })
     }
 
     /// Makes the next call ask where the hub stands, even with nothing to send.
     pub(crate) fn recheck(&mut self) {
-        self.is_unsure = true;
+        self.must_ask = true;
     }
 
     /// `None` if there is nothing to send, or the key is no longer the peer's.
@@ -116,7 +121,7 @@ impl Caller {
         if self.direction == Direction::Send && !self.challenges.is_empty() {
             let after = self.resend_after.unwrap_or(peer.acked);
             outgoing = outgoing::next(&store, (self.endpoint, self.run), after, self.batch_bytes, true)?.ready();
-            if outgoing.is_none() && !self.is_unsure {
+            if outgoing.is_none() && !self.must_ask {
                 return Ok(None);
             }
         }
@@ -128,8 +133,9 @@ impl Caller {
         })?;
         let (want, wait) = match self.direction {
             Direction::Send => (0, Duration::ZERO),
-            Direction::Poll if self.is_unsure || self.misses > 0 => (self.batch_bytes, Duration::ZERO),
-            // The other caller is about to outdate this report, and its own may reach the hub first.
+            Direction::Poll if self.must_ask || self.misses > 0 => (self.batch_bytes, Duration::ZERO),
+            // The sender is about to empty this backlog. If its report arrives before this one, the hub would show the
+            // stale figure for as long as this poll is held.
             Direction::Poll if ![0, self.reported_backlog].contains(&report.backlog) => (self.batch_bytes, SHORT_HOLD),
             Direction::Poll => (self.batch_bytes, self.hold),
         };
@@ -160,7 +166,7 @@ impl Caller {
             Err(no_answer) => return self.fail(call, no_answer.to_string(), no_answer.stage == Stage::Answer, took),
         };
         if response.status() != StatusCode::OK {
-            return self.refused(call, &response, took);
+            return self.denied(call, &response, took);
         }
         let content = self.key.verify_answer(&call.signature, response.body());
         let Some(Ok((answer, batch))) = content.map(exchange::decode::<Answer>) else {
@@ -183,22 +189,23 @@ impl Caller {
         if let Some(challenge) = answer.challenge {
             return self.take_challenge(call, challenge);
         }
+        // Each success gives back some of what failures took from the batch's size and from the hold.
         if has_batch || stored.is_some() {
             self.batch_bytes = (self.batch_bytes * 2).min(BATCH_BYTES);
         } else if took >= self.hold {
             self.hold = (self.hold + Duration::from_secs(1)).min(HOLD);
         }
-        if self.noted.is_some() {
+        if self.stored_failure.is_some() {
             self.store.write_in_background(|tx| leases::set_failure(tx, self.endpoint, None, false))?;
             tracing::info!(direction = ?self.direction, "the hub is back");
         }
         let hub_has_changed = self.misses > 0 || self.resend_after.is_some();
-        (self.is_unsure, self.challenged, self.misses, self.rests, self.noted) = (false, 0, 0, 0, None);
+        (self.must_ask, self.challenged, self.misses, self.backoffs, self.stored_failure) = (false, 0, 0, 0, None);
         // A hub that is stopping or crowded does not hold a poll, and must not be asked again at once.
-        let was_released = !has_batch && took < call.wait / 2;
-        let was_passed_over = call.outgoing.is_some() && stored.is_none();
+        let was_not_held = !has_batch && took < call.wait / 2;
+        let was_not_stored = call.outgoing.is_some() && stored.is_none();
         Ok(Next {
-            rest: if was_released || was_passed_over { limits::FIRST_BACKOFF } else { Duration::ZERO },
+            rest: if was_not_held || was_not_stored { limits::FIRST_BACKOFF } else { Duration::ZERO },
             hub_has_changed,
         })
     }
@@ -207,7 +214,7 @@ impl Caller {
         self.challenges.retain(|known| *known != challenge);
         self.challenges.insert(0, challenge);
         self.challenges.truncate(CHALLENGES);
-        // If it was the count that the hub would not take, it would take no later one of this caller's for long.
+        // A restored VM snapshot counts from an old value, which the hub takes for a replay. A new id starts afresh.
         self.id = random_number(&self.store);
         self.challenged += 1;
         if self.challenged > CHALLENGES {
@@ -217,11 +224,11 @@ impl Caller {
         Ok(Next::default())
     }
 
-    fn refused(&mut self, call: &Call, response: &Response<Vec<u8>>, took: Duration) -> Result<Next> {
-        let (refusal, (problem, hint)) = (Refusal::of(response), refusal::explain(response));
+    fn denied(&mut self, call: &Call, response: &Response<Vec<u8>>, took: Duration) -> Result<Next> {
+        let (denial, (problem, hint)) = (Denial::of(response), denial::explain(response));
         if let Some(Outgoing { batch, last: Some(entry) }) = &call.outgoing
             && batch.events.len() == 1
-            && refusal == Some(Refusal::TooLarge)
+            && denial == Some(Denial::TooLarge)
         {
             let reason = format!("{problem}: {} bytes; {hint}", call.bytes.len());
             let next = NextState::Quarantined(Cause::Unsendable.because(reason));
@@ -229,7 +236,7 @@ impl Caller {
             outgoing::withdraw(&self.store, self.endpoint, &[*entry], &[settlement])?;
             return Ok(Next::default());
         }
-        let may_be_size = matches!(refusal, None | Some(Refusal::TooLarge | Refusal::Damaged));
+        let may_be_size = matches!(denial, None | Some(Denial::TooLarge | Denial::Damaged));
         self.fail(call, format!("{problem}; {hint}"), may_be_size, took)
     }
 
@@ -243,22 +250,22 @@ impl Caller {
         if may_be_size && tried > SMALLEST_BATCH_BYTES {
             self.batch_bytes = (tried / 4).max(SMALLEST_BATCH_BYTES);
         } else {
-            self.rests += 1;
+            self.backoffs += 1;
         }
-        // Something on the way may end every request that is quiet for so long.
+        // A proxy or a NAT may cut every connection that is silent for this long, so ask for a shorter hold.
         if (SHORTEST_HOLD..call.wait).contains(&took) {
             self.hold = (took * 3 / 4).max(SHORTEST_HOLD);
         }
         self.misses += 1;
-        let failure = (cause, self.rests >= limits::FAILURES_UNTIL_DOUBT);
+        let failure = (cause, self.backoffs >= limits::FAILURES_UNTIL_DOUBT);
         // One failure is common on a bad link, and is not worth a write.
-        if self.misses > 1 && self.noted.as_ref() != Some(&failure) {
+        if self.misses > 1 && self.stored_failure.as_ref() != Some(&failure) {
             let (cause, is_away) = &failure;
             tracing::warn!(direction = ?self.direction, cause, "cannot reach the hub; events wait in the file");
             self.store.write_in_background(|tx| leases::set_failure(tx, self.endpoint, Some(cause), *is_away))?;
-            self.noted = Some(failure);
+            self.stored_failure = Some(failure);
         }
-        let rest = FIRST_REST.saturating_mul(1 << self.rests.min(16)).min(LONGEST_REST);
+        let rest = FIRST_REST.saturating_mul(1 << self.backoffs.min(16)).min(LONGEST_REST);
         Ok(Next { rest: self.store.random().jitter(rest), hub_has_changed: false })
     }
 }
@@ -276,8 +283,8 @@ fn report(connection: &Connection, hub: &Peer, leaving: usize, now: Millis) -> R
     Ok(Report { backlog, oldest_seconds: if backlog > 0 { oldest as u32 } else { 0 }, quarantined })
 }
 
-/// The same for all processes that have this very file open since one boot, and so another for each copy of a box.
-/// Where the system has no id for its boot, the process stands in.
+/// A hash of the boot's id and the file's inode. So two processes on one file agree, and two copies of a box differ.
+/// Where the system has no id for its boot, that of the process stands in.
 fn machine(store: &Store) -> i64 {
     let boot = store.clock().uptime().map_or_else(|| std::process::id().to_string(), |(boot, _)| boot);
     let file = store.path().metadata().ok();

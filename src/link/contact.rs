@@ -15,7 +15,7 @@ use crate::limits::BOX_CONTACT_WRITE;
 use crate::limits::link::{HUB_CONTACT_WRITE, MACHINES, RUNS_TOLD};
 use crate::probe::{kill_point, planted_bug};
 use crate::tables::peer_log::{self, BRANCH_BITS, Side};
-use crate::tables::peers::{self, Contact, Cursor, Peer, Report};
+use crate::tables::peers::{self, Contact, LogOffset, Peer, Report};
 use crate::tables::state;
 use crate::{Result, Store, text};
 
@@ -28,16 +28,16 @@ pub(super) struct Heard<'a> {
 
 #[derive(Clone, Copy)]
 pub(super) enum Speaker {
-    /// A box acknowledges by saying what it has.
+    /// A box acknowledges the hub's log through `State::have`, in its next request.
     Box { machine: i64, report: Report },
-    /// A hub acknowledges the very batch that it was sent.
-    Hub { stored: Option<Cursor> },
+    /// A hub acknowledges only the request's own batch: `stored` is that batch's end, if it is on the hub's disk.
+    Hub { stored: Option<LogOffset> },
 }
 
 pub(super) struct Comparison {
     /// The last entry of this file's log that the other side is known to have.
-    pub(super) common: Cursor,
-    /// The runs of which it has more than this file. Nothing more may be written under one of these.
+    pub(super) common: LogOffset,
+    /// The runs of which it has more than this file has written, which shows that this file has lost their ends.
     overtaken_runs: Vec<i64>,
     /// Changes when this file is found to have gone back in time. The same evidence gives the same number.
     rewind: i64,
@@ -58,15 +58,15 @@ impl Comparison {
 }
 
 /// What to tell a peer, which last said that it had been acknowledged up to `their_acked`.
-pub(super) fn state(connection: &Connection, peer: &Peer, their_acked: Cursor, now: Millis) -> Result<State> {
+pub(super) fn state(connection: &Connection, peer: &Peer, their_acked: LogOffset, now: Millis) -> Result<State> {
     let mut have = peer_log::latest(connection, peer.endpoint, Side::Received, RUNS_TOLD)?;
-    // A peer that has gone far back knows none of the latest runs.
+    // A peer that was restored from an old image knows none of those runs, so also name the one at which it stands.
     let number = peer_log::reached(connection, peer.endpoint, Side::Received, their_acked)?;
-    if number > 0 && have.iter().all(|cursor| cursor.run != their_acked.run) {
-        have.push(Cursor { number, ..their_acked });
+    if number > 0 && have.iter().all(|offset| offset.run != their_acked.run) {
+        have.push(LogOffset { number, ..their_acked });
     }
-    let release = env!("CARGO_PKG_VERSION").to_owned();
-    Ok(State { release, time: now, acked: peer.acked, have, rewind: peer.contact.own_rewind })
+    let software_version = env!("CARGO_PKG_VERSION").to_owned();
+    Ok(State { software_version, time: now, acked: peer.acked, have, rewind: peer.contact.own_rewind })
 }
 
 /// Returns the comparison and whether the batch was stored, or `None` if no peer has that key any more. On an idle link
@@ -107,29 +107,30 @@ pub(super) fn take_in(store: &Store, key_id: KeyId, mut heard: Heard<'_>) -> Res
 }
 
 fn compare(connection: &Connection, peer: &Peer, theirs: &State) -> Result<Comparison> {
-    let (mut common, mut overtaken) = (Cursor::default(), Vec::new());
-    for cursor in &theirs.have {
+    let (mut common, mut overtaken) = (LogOffset::default(), Vec::new());
+    for offset in &theirs.have {
         // A run is written by one process to one file, so up to the lower of the two ends the logs are the same.
-        let written = peer_log::reached(connection, peer.endpoint, Side::Sent, *cursor)?;
-        if written.min(cursor.number) > common.number {
-            common = Cursor { number: written.min(cursor.number), ..*cursor };
+        let written = peer_log::reached(connection, peer.endpoint, Side::Sent, *offset)?;
+        if written.min(offset.number) > common.number {
+            common = LogOffset { number: written.min(offset.number), ..*offset };
         }
-        overtaken.extend((cursor.number > written).then_some(*cursor));
+        overtaken.extend((offset.number > written).then_some(*offset));
     }
     planted_bug!(IgnoreRewind => common = if peer.acked.number > common.number { peer.acked } else { common });
-    // Only the latest counts: the runs that were lost stay in the list for long after.
-    let lost_sent = overtaken.first().filter(|cursor| theirs.have.first() == Some(*cursor));
+    // Only their latest run counts. One that this file lost stays in their list until newer ones push it out, and would
+    // report the same rewind again.
+    let lost_sent = overtaken.first().filter(|offset| theirs.have.first() == Some(*offset));
     let received = peer_log::reached(connection, peer.endpoint, Side::Received, theirs.acked)?;
     let lost_received = Some(&theirs.acked).filter(|acked| received < acked.number);
     let rewind = lost_sent
         .or(lost_received)
         .map_or(peer.contact.own_rewind, |lost| number_from(&format!("{} {}", lost.run, lost.number)));
-    Ok(Comparison { common, overtaken_runs: overtaken.iter().map(|cursor| cursor.run).collect(), rewind })
+    Ok(Comparison { common, overtaken_runs: overtaken.iter().map(|offset| offset.run).collect(), rewind })
 }
 
 impl Heard<'_> {
     /// How far this file's log is now acknowledged, if that is further than before.
-    fn acknowledges(&self, peer: &Peer, comparison: &Comparison) -> Option<Cursor> {
+    fn acknowledges(&self, peer: &Peer, comparison: &Comparison) -> Option<LogOffset> {
         let through = match self.from {
             Speaker::Box { .. } => Some(comparison.common),
             Speaker::Hub { stored } => stored,
@@ -140,18 +141,18 @@ impl Heard<'_> {
     fn contact(&self, connection: &Connection, peer: &Peer, comparison: &Comparison, now: Millis) -> Result<Contact> {
         let mut contact = Contact {
             at: Some(now),
-            release: Some(text::excerpt(self.state.release.as_bytes())),
+            software_version: Some(text::excerpt(self.state.software_version.as_bytes())),
             clock_error: Some(self.state.time.saturating_sub(now)),
             own_rewind: comparison.rewind,
             peer_rewind: self.state.rewind,
             ..peer.contact.clone()
         };
         if ![0, peer.contact.peer_rewind].contains(&self.state.rewind) {
-            (contact.rewound_at, contact.doubtful_until) = (Some(now), state::pruned_until(connection)?.1);
+            (contact.rewound_at, contact.keys_pruned_until) = (Some(now), state::pruned_until(connection)?.1);
         }
         if let Speaker::Box { machine, report } = self.from {
             contact.report = Some(report);
-            // A restart makes a new machine, and the old one is never heard again. Only a copy comes back.
+            // A reboot changes a box's number for good. So if an earlier number calls again, two copies are taking turns.
             if contact.machines.iter().skip(1).any(|known| *known == machine) {
                 contact.cloned_at = Some(now);
             }
@@ -163,7 +164,7 @@ impl Heard<'_> {
     }
 }
 
-/// Whether a contact is worth a write: it changes more than what moves with time, or the last one is old.
+/// Whether a contact is worth a write: something other than its times has changed, or the stored one is old.
 fn is_news(peer: &Peer, contact: &Contact) -> bool {
     let lasting = |contact: &Contact| Contact {
         at: None,

@@ -23,12 +23,12 @@ pub(super) struct Dialer {
 struct CallingThread {
     store: Store,
     caller: Caller,
-    /// First in, first out. So polls alternate between the two connections, and the one that is free for sending has
-    /// never been idle for long enough to be closed: a sale needs no handshake.
+    /// The connections that are free, first in, first out. So polls alternate between the two and keep both open, and
+    /// an event that is to be sent waits for no handshake.
     connections: (Sender<Arc<HubConnection>>, Receiver<Arc<HubConnection>>),
     running: Running,
     has_work: Receiver<()>,
-    /// From the polling thread to the sending one.
+    /// With these two, the polling thread tells the sending one that the hub is back or has lost events.
     tell_change: Option<Sender<()>>,
     hub_has_changed: Receiver<()>,
 }

@@ -12,22 +12,23 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::batch::Batch;
-use super::refusal::Refusal;
+use super::denial::Denial;
 use crate::clock::Millis;
 use crate::limits::link::{COLUMNS_BYTES, EXCHANGE_BYTES, HEAD_BYTES};
-use crate::tables::peers::{Cursor, Report};
+use crate::tables::peers::{LogOffset, Report};
 use crate::{Error, Result, Store};
 
 /// Where one side stands. Both say it in every exchange.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default)]
 pub(crate) struct State {
-    pub(crate) release: String,
+    #[serde(rename = "release")]
+    pub(crate) software_version: String,
     pub(crate) time: Millis,
     /// How far the other side has acknowledged this one's log.
-    pub(crate) acked: Cursor,
+    pub(crate) acked: LogOffset,
     /// What it has of the other side's log, the latest first.
-    pub(crate) have: Vec<Cursor>,
+    pub(crate) have: Vec<LogOffset>,
     /// Changes when it finds that it has gone back in time.
     pub(crate) rewind: i64,
 }
@@ -51,7 +52,7 @@ pub(crate) struct Request {
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default)]
 pub(crate) struct Answer {
-    /// Set if the request was not taken, and must come again with this.
+    /// Set if the hub could not rule out a replay. It has ignored the request, which must come again with this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) challenge: Option<i64>,
     /// Whether the request's batch is on the hub's disk.
@@ -81,29 +82,29 @@ pub(crate) fn encode(head: &impl Serialize, batch: Option<&Batch>) -> Result<Vec
     write().map_err(|error| Error::io("cannot write an exchange", error))
 }
 
-pub(crate) fn decode<Head: DeserializeOwned>(content: &[u8]) -> Result<(Head, Option<Batch>), Refusal> {
+pub(crate) fn decode<Head: DeserializeOwned>(content: &[u8]) -> Result<(Head, Option<Batch>), Denial> {
     let mut plain = Vec::new();
     DeflateDecoder::new(content)
         .take(EXCHANGE_BYTES as u64 + 1)
         .read_to_end(&mut plain)
-        .map_err(|_| Refusal::Damaged)?;
+        .map_err(|_| Denial::Damaged)?;
     if plain.len() > EXCHANGE_BYTES {
-        return Err(Refusal::TooLarge);
+        return Err(Denial::TooLarge);
     }
     let (head, rest) = line(&plain, HEAD_BYTES)?;
-    let head = serde_json::from_slice(head).map_err(|_| Refusal::Damaged)?;
+    let head = serde_json::from_slice(head).map_err(|_| Denial::Damaged)?;
     if rest.is_empty() {
         return Ok((head, None));
     }
     let (columns, bodies) = line(rest, COLUMNS_BYTES)?;
-    Ok((head, Some(Batch::read(columns, bodies).ok_or(Refusal::Damaged)?)))
+    Ok((head, Some(Batch::read(columns, bodies).ok_or(Denial::Damaged)?)))
 }
 
 /// JSON takes several times its size once it is parsed, so each line has a limit of its own.
-fn line(bytes: &[u8], limit: usize) -> Result<(&[u8], &[u8]), Refusal> {
+fn line(bytes: &[u8], limit: usize) -> Result<(&[u8], &[u8]), Denial> {
     match bytes.iter().position(|byte| *byte == b'\n') {
-        Some(end) if end > limit => Err(Refusal::TooLarge),
+        Some(end) if end > limit => Err(Denial::TooLarge),
         Some(end) => Ok((&bytes[..end], &bytes[end + 1..])),
-        None => Err(Refusal::Damaged),
+        None => Err(Denial::Damaged),
     }
 }

@@ -8,7 +8,7 @@ use secrecy::{ExposeSecret, SecretSlice};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
-use super::refusal::Refusal;
+use super::denial::Denial;
 use crate::{Error, Result, limits};
 
 pub(super) const VERSION: u8 = 1;
@@ -81,21 +81,21 @@ impl Key {
 }
 
 impl<'a> SignedRequest<'a> {
-    pub(super) fn read(bytes: &'a [u8]) -> Result<Self, Refusal> {
+    pub(super) fn read(bytes: &'a [u8]) -> Result<Self, Denial> {
         if bytes.len() > limits::link::EXCHANGE_BYTES {
-            return Err(Refusal::TooLarge);
+            return Err(Denial::TooLarge);
         }
         if bytes.first().is_some_and(|version| *version != VERSION) {
-            return Err(Refusal::Version);
+            return Err(Denial::Version);
         }
-        let (signed, signature) = bytes.split_last_chunk().ok_or(Refusal::Damaged)?;
-        let (key_id, content) = signed.get(1..).and_then(<[u8]>::split_first_chunk).ok_or(Refusal::Damaged)?;
+        let (signed, signature) = bytes.split_last_chunk().ok_or(Denial::Damaged)?;
+        let (key_id, content) = signed.get(1..).and_then(<[u8]>::split_first_chunk).ok_or(Denial::Damaged)?;
         Ok(Self { key_id: *key_id, signature: *signature, signed, content })
     }
 
     /// The content, if `key` signed it.
-    pub(super) fn verify(&self, key: &Key) -> Result<&'a [u8], Refusal> {
+    pub(super) fn verify(&self, key: &Key) -> Result<&'a [u8], Denial> {
         let is_authentic = bool::from(key.mac(&[b"request", self.signed])[..].ct_eq(&self.signature));
-        is_authentic.then_some(self.content).ok_or(Refusal::Damaged)
+        is_authentic.then_some(self.content).ok_or(Denial::Damaged)
     }
 }

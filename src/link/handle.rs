@@ -95,7 +95,7 @@ impl Supervisor {
     /// Takes the watcher by value, so that its handle on the store is closed by the time `shutdown` returns.
     fn run(mut self, watcher: Watcher, running: &Running) -> Result<()> {
         let errors = Throttle::default();
-        // The gap bounds the cost of looking, which grows with the peers, while events are routed without pause.
+        // Every commit wakes this thread, and a look costs more with each peer. The gap bounds that cost in a rush.
         let mut gap = LOOK_GAP;
         while running.sleep(std::mem::replace(&mut gap, LOOK_GAP)) {
             match self.look(running) {
@@ -110,12 +110,11 @@ impl Supervisor {
         Ok(())
     }
 
-    /// Returns how many peers there are.
+    /// Wakes the polls and the dialers that have something to send. Returns how many peers there are.
     fn look(&mut self, running: &Running) -> Result<usize> {
         let now = self.store.now();
-        let (revision, peers) = self
-            .store
-            .read(|connection| Ok((state::read(connection)?.revision, peers::readiness(connection, now)?)))?;
+        let (revision, peers) =
+            self.store.read(|connection| Ok((state::read(connection)?.revision, peers::outlooks(connection, now)?)))?;
         // A dialer that could not start, as for a missing certificate, is tried again from time to time.
         if self.loaded.is_none_or(|(loaded, at)| loaded != revision || at.elapsed() > LONGEST_REST) {
             self.store.check_file()?;
@@ -132,6 +131,7 @@ impl Supervisor {
         Ok(peers.len())
     }
 
+    /// Starts, restarts and stops dialers, so that there is one for each hub in the file.
     fn follow_hubs(&mut self, running: &Running) -> Result<()> {
         let mut before = std::mem::take(&mut self.dialers);
         for peer in self.store.read(peers::list)? {

@@ -11,13 +11,13 @@ use http::header::{ALLOW, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use parking_lot::Mutex;
 
+use super::denial::{Denial, Denied};
 use super::frame::KeyId;
 use super::hub_side::{self, Accepted, Answered, May, Opened, Session};
-use super::refusal::{Refusal, Refused};
 use crate::inbox::throttle::Throttle;
 use crate::limits::link::{CONNECTIONS_PER_BOX, EXCHANGE_BYTES, HELD_PER_BOX, OPEN_PER_BOX, WORKING};
 use crate::store::Waker;
-use crate::tables::peers::Readiness;
+use crate::tables::peers::Outlook;
 use crate::transport::HUB_PATH;
 use crate::{Error, Store, threads};
 
@@ -31,8 +31,8 @@ struct Shared {
     store: Store,
     /// By endpoint. Each request under way holds a reference, which is how they are counted.
     sessions: Mutex<HashMap<i64, Arc<Mutex<Session>>>>,
-    /// Has a message for each request that is at work on the file. So memory is bounded, and a webhook's write never
-    /// queues behind more than a few batches.
+    /// A semaphore, with a message for each request that is at work on the file. So memory is bounded, and a
+    /// webhook's write never queues behind more than a few batches.
     working: Turns,
     /// The same for requests whose answer must first be judged, so that a costly schema holds up no other box.
     judging: Turns,
@@ -41,7 +41,7 @@ struct Shared {
     watcher: Waker,
     /// What boxes add to a server's limit on connections.
     connections: Arc<AtomicUsize>,
-    refusals: Throttle<Refusal>,
+    denials: Throttle<Denial>,
 }
 
 struct HeldPoll {
@@ -57,7 +57,7 @@ struct Turn<'a>(&'a Receiver<()>);
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        // Its own message is there, if no other.
+        // It cannot block: this turn put a message in the channel.
         let _ = self.0.recv();
     }
 }
@@ -77,7 +77,7 @@ impl Hub {
             polls: Mutex::new(Some(Vec::new())),
             watcher,
             connections: Arc::default(),
-            refusals: Throttle::default(),
+            denials: Throttle::default(),
         }))
     }
 
@@ -97,17 +97,17 @@ impl Hub {
                 response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/octet-stream"));
                 response
             }
-            Err(Refused(refusal, error)) => {
-                if let Some(repeats) = self.0.refusals.admit(refusal, self.0.store.clock()) {
+            Err(Denied(denial, error)) => {
+                if let Some(repeats) = self.0.denials.admit(denial, self.0.store.clock()) {
                     let error = error.as_ref().map(Error::one_line);
-                    tracing::warn!(cause = ?refusal, error, repeats, "a box's request was refused");
+                    tracing::warn!(cause = ?denial, error, repeats, "a box's request was refused");
                 }
-                refusal.response()
+                denial.response()
             }
         }
     }
 
-    fn exchange(&self, bytes: &[u8]) -> Result<Vec<u8>, Refused> {
+    fn exchange(&self, bytes: &[u8]) -> Result<Vec<u8>, Denied> {
         let store = &self.0.store;
         let request = match hub_side::open(store, bytes)? {
             Opened::Joined(answer) => return Ok(answer),
@@ -117,7 +117,7 @@ impl Hub {
         let session = Arc::clone(self.0.sessions.lock().entry(request.endpoint).or_insert_with(new));
         let open = Arc::strong_count(&session) - 1;
         if open > OPEN_PER_BOX {
-            return Err(Refusal::Busy.into());
+            return Err(Denial::Busy.into());
         }
         let accepted = self.in_turn(&self.0.working, &session, |session| session.accept(store, request))?;
         let until = Instant::now() + accepted.wait;
@@ -137,8 +137,8 @@ impl Hub {
         &self,
         (begin, end): &Turns,
         session: &Mutex<Session>,
-        work: impl FnOnce(&mut Session) -> Result<T, Refused> + Send,
-    ) -> Result<T, Refused> {
+        work: impl FnOnce(&mut Session) -> Result<T, Denied> + Send,
+    ) -> Result<T, Denied> {
         let session = &mut *session.lock();
         let _turn = begin.send(()).map(|()| Turn(end));
         // Compressing takes over 100 KB of stack, which each connection's thread would keep for as long as it lives.
@@ -155,18 +155,18 @@ impl Hub {
             Some(polls) => polls.push(HeldPoll { endpoint, key_id, after, until, _waiting }),
             None => return false,
         }
-        // An event may have been routed since this request looked.
+        // An event may have been routed between this request's read and now, so have the link's thread look again.
         self.0.watcher.wake();
         let _ = woken.recv_deadline(until);
         Instant::now() < until
     }
 
     /// Wakes the polls that can be answered. `peers` is by endpoint.
-    pub(super) fn wake_polls(&self, peers: &HashMap<i64, Readiness>) {
+    pub(super) fn wake_polls(&self, peers: &HashMap<i64, Outlook>) {
         self.0.connections.store(peers.len() * CONNECTIONS_PER_BOX, Ordering::Relaxed);
         let now = Instant::now();
         let keeps_waiting = |poll: &HeldPoll| {
-            let is_idle = |peer: &Readiness| peer.key_id == Some(poll.key_id) && !peer.has_more_than(poll.after);
+            let is_idle = |peer: &Outlook| peer.key_id == Some(poll.key_id) && !peer.has_more_than(poll.after);
             now < poll.until && peers.get(&poll.endpoint).is_some_and(is_idle)
         };
         self.0.polls.lock().iter_mut().for_each(|polls| polls.retain(keeps_waiting));

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::contact::{self, Heard, Speaker};
+use super::denial::{Denial, Denied};
 use super::exchange::{self, Answer, Request, random_number};
 use super::frame::{Key, KeyId, Signature, SignedRequest};
 use super::joining;
 use super::outgoing::{self, NextBatch};
-use super::refusal::{Refusal, Refused};
 use crate::Store;
 use crate::limits::link::{BATCH_BYTES, CALLERS, HOLD};
-use crate::tables::peers::{self, Cursor};
+use crate::tables::peers::{self, LogOffset};
 
 pub(crate) enum Opened<'a> {
     /// The answer to a box that has used its code.
@@ -33,9 +33,9 @@ pub(crate) struct Accepted {
     key: Key,
     signature: Signature,
     answer: Answer,
-    their_acked: Cursor,
+    their_acked: LogOffset,
     /// Where the box stands in this file's log.
-    pub(super) after: Cursor,
+    pub(super) after: LogOffset,
     want: usize,
     /// How long it may be held.
     pub(super) wait: Duration,
@@ -56,8 +56,9 @@ pub(crate) enum Answered {
     Unjudged,
 }
 
-/// What a process remembers of one box. Losing it costs a round trip.
+/// What a process remembers of one box. After a restart the box is given a new challenge, and calls again.
 pub(crate) struct Session {
+    /// What its entries of the log are written under. 0 until the box has first been heard.
     run: i64,
     challenge: i64,
     /// The last count from each caller under that challenge.
@@ -65,13 +66,13 @@ pub(crate) struct Session {
 }
 
 /// Finds who signed a request. This costs one lookup and one MAC, so it is all that a stranger can cause.
-pub(crate) fn open<'a>(store: &Store, bytes: &'a [u8]) -> Result<Opened<'a>, Refused> {
+pub(crate) fn open<'a>(store: &Store, bytes: &'a [u8]) -> Result<Opened<'a>, Denied> {
     let request = SignedRequest::read(bytes)?;
     let Some(peer) = store.read(|connection| peers::with_key(connection, request.key_id))? else {
         return joining::admit(store, &request).map(Opened::Joined);
     };
-    // A hub must not answer a request of its own that was sent back to it.
-    let key = Key::new(&peer.key.filter(|_| peer.hub.is_none()).ok_or(Refusal::UnknownKey)?);
+    // A file can be both hub and box. What it signed as a box must not pass for its own hub's, if sent back to it.
+    let key = Key::new(&peer.key.filter(|_| peer.hub.is_none()).ok_or(Denial::UnknownKey)?);
     let content = request.verify(&key)?;
     Ok(Opened::Exchange(Authentic { endpoint: peer.endpoint, key, signature: request.signature, content }))
 }
@@ -88,10 +89,10 @@ impl Session {
     }
 
     /// Stores the request's batch and settles what it acknowledges, unless it may be a replay.
-    pub(crate) fn accept(&mut self, store: &Store, request: Authentic<'_>) -> Result<Accepted, Refused> {
+    pub(crate) fn accept(&mut self, store: &Store, request: Authentic<'_>) -> Result<Accepted, Denied> {
         let Authentic { endpoint, key, signature, content } = request;
         let (request, batch) = exchange::decode::<Request>(content)?;
-        let (answer, their_acked, after) = (Answer::default(), request.state.acked, Cursor::default());
+        let (answer, their_acked, after) = (Answer::default(), request.state.acked, LogOffset::default());
         let mut accepted =
             Accepted { endpoint, key, signature, answer, their_acked, after, want: 0, wait: Duration::ZERO };
         if !self.is_fresh(store, &request) {
@@ -100,7 +101,7 @@ impl Session {
         }
         let from = Speaker::Box { machine: request.machine, report: request.report };
         let heard = Heard { state: &request.state, batch, from };
-        let (comparison, stored) = contact::take_in(store, accepted.key_id(), heard)?.ok_or(Refusal::UnknownKey)?;
+        let (comparison, stored) = contact::take_in(store, accepted.key_id(), heard)?.ok_or(Denial::UnknownKey)?;
         comparison.renew_run(store, &mut self.run)?;
         (accepted.answer.stored, accepted.after) = (stored, comparison.common);
         accepted.want = request.want.min(BATCH_BYTES);
@@ -110,7 +111,7 @@ impl Session {
         Ok(accepted)
     }
 
-    pub(crate) fn answer(&self, store: &Store, request: &Accepted, may: May) -> Result<Answered, Refused> {
+    pub(crate) fn answer(&self, store: &Store, request: &Accepted, may: May) -> Result<Answered, Denied> {
         let Accepted { endpoint, after, want, .. } = *request;
         let next =
             (want > 0).then(|| outgoing::next(store, (endpoint, self.run), after, want, may.judge)).transpose()?;
@@ -123,7 +124,7 @@ impl Session {
             let peer = peers::with_key(connection, request.key_id())?;
             peer.map(|peer| contact::state(connection, &peer, request.their_acked, store.now())).transpose()
         })?;
-        let answer = Answer { state: state.ok_or(Refusal::UnknownKey)?, ..request.answer.clone() };
+        let answer = Answer { state: state.ok_or(Denial::UnknownKey)?, ..request.answer.clone() };
         if outgoing.is_none() && may.wait {
             return Ok(Answered::NotYet);
         }
@@ -131,8 +132,9 @@ impl Session {
         Ok(Answered::With(request.key.sign_answer(&request.signature, content)))
     }
 
+    /// Whether the request is no replay: it has the current challenge, and a higher count than its caller's last.
     fn is_fresh(&mut self, store: &Store, request: &Request) -> bool {
-        // A caller can be forgotten only together with the challenge that its old requests carry.
+        // Forgetting a caller's count would let its old requests be replayed, so the challenge changes with it.
         if self.counts.len() > CALLERS {
             (self.challenge, self.counts) = (random_number(store), HashMap::new());
         }

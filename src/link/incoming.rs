@@ -11,7 +11,7 @@ use crate::probe::planted_bug;
 use crate::store::Topic;
 use crate::tables::messages::{self, NewMessage};
 use crate::tables::peer_log::{self, Side};
-use crate::tables::peers::{Cursor, Peer};
+use crate::tables::peers::{LogOffset, Peer};
 use crate::tables::state;
 use crate::{Message, Result, Tx, limits, text};
 
@@ -20,13 +20,13 @@ const IDENTITY_BYTES: usize = 8;
 
 const OTHER_BODY: &str = "an earlier message had its id, time and type, and another body; \
                           retry it if it is another event, or else skip it";
-const DOUBTFUL: &str = "it is from before the dedup keys begin, and may have been handled already; \
+const MAYBE_HANDLED: &str = "it is from before the dedup keys begin, and may have been handled already; \
                         retry it if it was not, or else skip it";
 
 /// A batch, with all that can be worked out before the write lock is taken.
 pub(super) struct Incoming {
-    after: Cursor,
-    through: Cursor,
+    after: LogOffset,
+    through: LogOffset,
     arrivals: Vec<Arrival>,
 }
 
@@ -49,18 +49,19 @@ impl Incoming {
 
     /// Stores all of it and returns true, unless this file lacks what comes before it.
     pub(super) fn store(self, tx: &Tx<'_>, peer: &Peer) -> Result<bool> {
-        let reached = |cursor: Cursor| peer_log::reached(tx, peer.endpoint, Side::Received, cursor);
+        let reached = |offset: LogOffset| peer_log::reached(tx, peer.endpoint, Side::Received, offset);
         if reached(self.after)? < self.after.number {
             return Ok(false);
         }
-        // Only a sender that repeats itself can have sent an event before. A box that was long away has not.
+        // An event from before the dedup keys begin cannot be checked against them. That matters only if it may have come
+        // before: this part of the log has, or the sender has gone back in time. A box that was just long away is safe.
         let is_repeat = reached(self.through)? > self.after.number;
-        let doubtful_until = if is_repeat { state::pruned_until(tx)?.1 } else { peer.contact.doubtful_until };
-        // A time from before the link is that of a lost clock, and says nothing about the event's age.
+        let keys_pruned_until = if is_repeat { state::pruned_until(tx)?.1 } else { peer.contact.keys_pruned_until };
+        // An event dated before the link was made comes from a clock that was reset, and is taken to be new.
         let link_began = peer.created_at - clock::millis(limits::link::CLOCK_SLACK);
         for arrival in self.arrivals {
-            let is_doubtful = doubtful_until.is_some_and(|until| (link_began..=until).contains(&arrival.time));
-            arrival.store(tx, is_doubtful)?;
+            let may_be_handled = keys_pruned_until.is_some_and(|until| (link_began..=until).contains(&arrival.time));
+            arrival.store(tx, may_be_handled)?;
         }
         peer_log::advance(tx, peer.endpoint, Side::Received, self.through)?;
         tx.wake(Topic::Inbox);
@@ -83,7 +84,7 @@ impl Arrival {
         );
         let body = Sha256::digest(&event.body);
         let plain = |label: String| if is_plain(&label) { label } else { text::excerpt(label.as_bytes()) };
-        // These say which source a hub had a message from. A box must not name another source than itself.
+        // `sealpost-` headers name the source of a forwarded message. From a box they could pose as another source.
         let is_kept = |(name, _): &(String, String)| peer.hub.is_some() || !name.starts_with("sealpost-");
         let message = Message {
             source: peer.name.clone(),
@@ -103,9 +104,9 @@ impl Arrival {
         Self { message, is_ordered: event.is_ordered, time: event.envelope.created_at, fingerprint }
     }
 
-    /// A program that chooses ids uses them again after it has gone back in time. Such an event gets a suffix that
-    /// follows from its fingerprint, so that its own repeats are recognised too.
-    fn store(mut self, tx: &Tx<'_>, is_doubtful: bool) -> Result<()> {
+    /// A program that chooses its own ids gives them to new events after a restore. Such an event gets a suffix on its
+    /// id, which follows from its fingerprint, so that its own repeats are recognised too.
+    fn store(mut self, tx: &Tx<'_>, may_be_handled: bool) -> Result<()> {
         planted_bug!(RepeatIsNew => self.message.id += &tx.now().to_string());
         let (id, identity) = (&self.message.id, &self.fingerprint[..IDENTITY_BYTES]);
         let stem = &id[..id.floor_char_boundary(limits::LABEL_BYTES - 1 - 2 * self.fingerprint.len())];
@@ -115,8 +116,10 @@ impl Arrival {
         let (id, flaw) = match same {
             Some((id, _)) => (id.clone(), None),
             None if known.iter().any(|(_, known)| known.starts_with(identity)) => (other_body, Some(OTHER_BODY)),
-            None if known.iter().any(|(known, _)| known == id) => (other_event, is_doubtful.then_some(DOUBTFUL)),
-            None => (id.clone(), is_doubtful.then_some(DOUBTFUL)),
+            None if known.iter().any(|(known, _)| known == id) => {
+                (other_event, may_be_handled.then_some(MAYBE_HANDLED))
+            }
+            None => (id.clone(), may_be_handled.then_some(MAYBE_HANDLED)),
         };
         let flaw = self.message.flaw.take().or(flaw.map(str::to_owned));
         let message = Message { id, flaw, received_at: tx.now(), ..self.message };

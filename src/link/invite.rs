@@ -154,7 +154,7 @@ pub(super) fn save(tx: &Tx<'_>, peer: &Endpoint, settings: &str) -> Result<i64> 
     let name = &peer.name;
     route::to_end(tx)?;
     let number = relay::endpoints::save(tx, name, settings)?;
-    // The link itself keeps the order, so a sequence that repeats after a rewind can make no message stale.
+    // Batches arrive in order. Going by sequence would drop new events as stale when a restored peer repeats numbers.
     sources::save(
         tx,
         &SourceRow { name, provider: PEER_PROVIDER, order: Order::Arrival, retry: None, gap_wait: None },

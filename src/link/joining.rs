@@ -6,9 +6,9 @@ use std::time::Duration;
 use http::{Response, StatusCode};
 
 use super::code::Code;
+use super::denial::{self, Denial, Denied};
 use super::frame::{Key, SignedRequest, random_bytes};
 use super::invite;
-use super::refusal::{self, Refusal, Refused};
 use crate::dispatch::route;
 use crate::ops::PeerStatus;
 use crate::tables::peers::{self, HubAddress};
@@ -60,7 +60,7 @@ pub(crate) fn join(
     let (request, signature) = secret.sign_request(&nonce);
     let response = post(&address, &request)?;
     if response.status() != StatusCode::OK {
-        return Err(refused(&response));
+        return Err(denied(&response));
     }
     let known_as = secret.verify_answer(&signature, response.body()).map(text::excerpt).ok_or_else(|| {
         Error::invalid(
@@ -73,7 +73,7 @@ pub(crate) fn join(
     store.write(|tx| {
         let before = invite::existing(tx, &hub.name)?;
         let endpoint = invite::save(tx, hub, &settings)?;
-        // Under a new name the hub would know none of the ids that it has had, and would handle them all again.
+        // Under a new name the hub has none of this log, so all of it would be sent again, and handled twice there.
         if before.is_some_and(|before| before.known_as.as_ref() != Some(&known_as)) {
             peers::forget_history(tx, endpoint)?;
         }
@@ -86,31 +86,31 @@ pub(crate) fn join(
     store.peer(&hub.name)
 }
 
-fn refused(response: &Response<Vec<u8>>) -> Error {
-    let (problem, hint) = refusal::explain(response);
-    match Refusal::of(response) {
-        Some(Refusal::UnknownKey) => Error::invalid(
+fn denied(response: &Response<Vec<u8>>) -> Error {
+    let (problem, hint) = denial::explain(response);
+    match Denial::of(response) {
+        Some(Denial::UnknownKey) => Error::invalid(
             "the hub does not know this code: a newer one has replaced it, or its peer was removed",
             "run `sealpost peer invite` on the hub again",
         ),
-        Some(Refusal::UsedCode | Refusal::ExpiredCode | Refusal::Version) => Error::invalid(problem, hint),
+        Some(Denial::UsedCode | Denial::ExpiredCode | Denial::Version) => Error::invalid(problem, hint),
         _ => Error::io("cannot join", io::Error::other(format!("{problem}\n  {hint}"))),
     }
 }
 
 /// The hub's side. The answer is the box's name here.
-pub(super) fn admit(store: &Store, request: &SignedRequest<'_>) -> Result<Vec<u8>, Refused> {
+pub(super) fn admit(store: &Store, request: &SignedRequest<'_>) -> Result<Vec<u8>, Denied> {
     let find = |connection: &rusqlite::Connection| invitations::find(connection, request.key_id);
-    let secret = Key::new(&store.read(find)?.ok_or(Refusal::UnknownKey)?.secret);
+    let secret = Key::new(&store.read(find)?.ok_or(Denial::UnknownKey)?.secret);
     let key = secret.derive(request.verify(&secret)?);
     let name = store.try_write(|tx| {
-        let invitation = find(tx)?.ok_or(Refusal::UnknownKey)?;
-        let peer = peers::numbered(tx, invitation.endpoint)?.ok_or(Refusal::UnknownKey)?;
+        let invitation = find(tx)?.ok_or(Denial::UnknownKey)?;
+        let peer = peers::numbered(tx, invitation.endpoint)?.ok_or(Denial::UnknownKey)?;
         match peer.key.as_deref().map(Key::new) {
             // The same box again, which did not get the answer.
             Some(known) if known.id() == key.id() => {}
-            Some(_) => return Err(Refused::from(Refusal::UsedCode)),
-            None if tx.now() > invitation.expires_at => return Err(Refusal::ExpiredCode.into()),
+            Some(_) => return Err(Denied::from(Denial::UsedCode)),
+            None if tx.now() > invitation.expires_at => return Err(Denial::ExpiredCode.into()),
             None => {
                 peers::set_key(tx, peer.endpoint, Some((key.bytes(), key.id())))?;
                 audit::record(tx, &Actor::new(&peer.name), "join", &format!("peer {}", peer.name))?;

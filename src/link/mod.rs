@@ -1,13 +1,14 @@
 //! Peers: a box calls a hub, and events go both ways. `docs/peer-protocol.md` describes the exchange.
 //!
-//! `frame`, `batch`, `exchange` and `code` are the formats. `outgoing`, `incoming` and `contact` are what either side
-//! does with its file. `hub_side`, `box_side` and `joining` turn bytes into bytes, with no socket or thread: those
-//! are in `hub`, `dialer` and `handle`.
+//! `frame`, `batch`, `exchange`, `denial` and `code` are the formats. `order`, `outgoing`, `incoming` and `contact` are
+//! what either side does with its file. `hub_side`, `box_side` and `joining` make and read requests and answers, with
+//! no socket or thread: those are in `hub`, `dialer` and `handle`.
 
 mod batch;
 mod box_side;
 mod code;
 mod contact;
+mod denial;
 mod diagnosis;
 mod dialer;
 mod exchange;
@@ -20,7 +21,6 @@ mod invite;
 mod joining;
 mod order;
 mod outgoing;
-mod refusal;
 #[cfg(feature = "_proofs")]
 pub(crate) mod stepped;
 

@@ -6,7 +6,7 @@ use std::collections::{BinaryHeap, HashSet};
 use crate::limits::link::BATCH_EVENTS;
 use crate::tables::due::{self, Search};
 use crate::tables::peer_log::{self, Side};
-use crate::tables::peers::{self, Cursor};
+use crate::tables::peers::{self, LogOffset};
 use crate::tables::{pause, replays};
 use crate::{Result, Store, Tx};
 
@@ -59,7 +59,7 @@ fn append_due(tx: &Tx<'_>, endpoint: i64, run: i64) -> Result<()> {
             })?;
         }
     }
-    let mut at = Cursor { run, ..end };
+    let mut at = LogOffset { run, ..end };
     while at.number < end.number + BATCH_EVENTS as i64
         && let Some(Reverse((priority, key, lane))) = next.pop()
     {

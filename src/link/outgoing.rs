@@ -19,7 +19,7 @@ use crate::dispatch::settle::{self, NextState, Settlement};
 use crate::limits::link::BATCH_EVENTS;
 use crate::tables::deliveries::DeliveryState;
 use crate::tables::peer_log::{self, Entry};
-use crate::tables::peers::{self, Cursor, Peer};
+use crate::tables::peers::{self, LogOffset, Peer};
 use crate::tables::{due, endpoints, leases, pause};
 use crate::transport::attempt::Attempt;
 use crate::{Endpoint, Result, Store, Tx};
@@ -55,7 +55,7 @@ struct Page {
     endpoint: Endpoint,
     /// The entries up to this one were acknowledged once, so the peer has lost those of them that it asks for.
     acked: i64,
-    end: Cursor,
+    end: LogOffset,
     /// With no event where the delivery must not be sent, as when it was skipped after it was logged.
     entries: Vec<(Entry, Option<(OutgoingEvent, Shape)>)>,
 }
@@ -64,7 +64,7 @@ struct Page {
 pub(super) fn next(
     store: &Store,
     (endpoint, run): (i64, i64),
-    after: Cursor,
+    after: LogOffset,
     most_bytes: usize,
     may_judge: bool,
 ) -> Result<NextBatch> {
@@ -75,7 +75,7 @@ pub(super) fn next(
             Found::Due => return Ok(NextBatch::Nothing),
             Found::Entries(page) => page,
         };
-        let unsent = page.entries.iter_mut().filter(|(entry, _)| entry.cursor.number > page.acked);
+        let unsent = page.entries.iter_mut().filter(|(entry, _)| entry.offset.number > page.acked);
         let unsent: Vec<_> = unsent.filter_map(|(entry, it)| Some((&entry.delivery, &mut it.as_mut()?.0))).collect();
         if !may_judge && unsent.iter().any(|(_, event)| event.awaits_judgement()) {
             return Ok(NextBatch::Unjudged);
@@ -91,7 +91,7 @@ pub(super) fn next(
     }
 }
 
-fn find(connection: &Connection, endpoint: i64, after: Cursor, most_bytes: usize, now: Millis) -> Result<Found> {
+fn find(connection: &Connection, endpoint: i64, after: LogOffset, most_bytes: usize, now: Millis) -> Result<Found> {
     let Some(peer) = peers::numbered(connection, endpoint)?.filter(|peer| !peer.is_paused) else {
         return Ok(Found::Nothing);
     };
@@ -107,7 +107,12 @@ fn endpoint_of(connection: &Connection, peer: &Peer) -> Result<Endpoint> {
     Ok(Endpoint::from_stored(&peer.name, &endpoints::settings(connection, &peer.name)?.unwrap_or_default()))
 }
 
-fn read_page(connection: &Connection, peer: &Peer, (after, end): (Cursor, Cursor), most_bytes: usize) -> Result<Found> {
+fn read_page(
+    connection: &Connection,
+    peer: &Peer,
+    (after, end): (LogOffset, LogOffset),
+    most_bytes: usize,
+) -> Result<Found> {
     let (endpoint, acked, only_alerts) = (endpoint_of(connection, peer)?, peer.acked.number, pause::is_on(connection)?);
     // What this build cannot read may say that the peer must not get something.
     endpoint.unreadable().map_or(Ok(()), Err)?;
@@ -118,8 +123,8 @@ fn read_page(connection: &Connection, peer: &Peer, (after, end): (Cursor, Cursor
     let logged = peer_log::entries(connection, peer.endpoint, (after.number, end.number), BATCH_EVENTS)?;
     let (mut loader, mut entries, mut bytes) = (Loader::default(), Vec::new(), 0);
     // The receiver notes only the run that a batch ends in, so a batch stays within one.
-    for entry in logged.iter().take_while(|entry| entry.cursor.run == logged[0].cursor.run) {
-        let expected = if entry.cursor.number <= acked { DeliveryState::Delivered } else { DeliveryState::Pending };
+    for entry in logged.iter().take_while(|entry| entry.offset.run == logged[0].offset.run) {
+        let expected = if entry.offset.number <= acked { DeliveryState::Delivered } else { DeliveryState::Pending };
         let (delivery, mut sendable) = (entry.delivery, None);
         if entry.state == expected {
             let event = loader.event(connection, delivery.key.event)?;
@@ -138,11 +143,11 @@ fn read_page(connection: &Connection, peer: &Peer, (after, end): (Cursor, Cursor
 
 impl Page {
     /// The batch, which may leave only if no entry is to be withdrawn; those entries; and what is to be written down.
-    fn prepare(self, after: Cursor, most_bytes: usize, now: Millis) -> (Outgoing, Vec<Entry>, Vec<Settlement>) {
+    fn prepare(self, after: LogOffset, most_bytes: usize, now: Millis) -> (Outgoing, Vec<Entry>, Vec<Settlement>) {
         let mut outgoing = Outgoing { batch: Batch { after, through: self.end, events: Vec::new() }, last: None };
         let (mut withdrawn, mut settlements, mut held, mut bytes) = (Vec::new(), Vec::new(), HashSet::new(), 0);
         for (mut entry, sendable) in self.entries {
-            let (delivery, is_lost) = (entry.delivery, entry.cursor.number <= self.acked);
+            let (delivery, is_lost) = (entry.delivery, entry.offset.number <= self.acked);
             let lane = delivery.lane.map(|lane| (delivery.key.replay, lane));
             if lane.is_some_and(|lane| held.contains(&lane)) {
                 continue;
@@ -179,7 +184,7 @@ impl Page {
                     settlements.push(settlement(next));
                 }
             }
-            outgoing.batch.through = entry.cursor;
+            outgoing.batch.through = entry.offset;
         }
         (outgoing, withdrawn, settlements)
     }
@@ -196,7 +201,7 @@ pub(super) fn withdraw(store: &Store, endpoint: i64, entries: &[Entry], settleme
 }
 
 /// Settles the log as delivered up to `through`, which is past what the peer had acknowledged.
-pub(super) fn acknowledge(tx: &Tx<'_>, peer: &Peer, through: Cursor) -> Result<()> {
+pub(super) fn acknowledge(tx: &Tx<'_>, peer: &Peer, through: LogOffset) -> Result<()> {
     let entries = peer_log::entries(tx, peer.endpoint, (peer.acked.number, through.number), usize::MAX)?;
     let delivered = |Entry { mut delivery, .. }| {
         delivery.progress.attempts += 1;

@@ -7,10 +7,10 @@ use std::time::Duration;
 use http::Response;
 
 use super::box_side::{Call, Caller, Direction};
+use super::denial::Denied;
 use super::exchange::{self, Request};
 use super::hub_side::{self, Answered, May, Opened, Session};
 use super::joining;
-use super::refusal::Refused;
 use crate::transport::{HubConnection, NoAnswer};
 use crate::{Actor, Endpoint, Error, Result, Stage, Store, ops};
 
@@ -38,7 +38,7 @@ impl SteppedHub {
                 }
             }
         });
-        answer.map_or_else(|Refused(refusal, _)| refusal.response(), Response::new)
+        answer.map_or_else(|Denied(denial, _)| denial.response(), Response::new)
     }
 }
 

@@ -179,7 +179,7 @@ fn one(reporter: &Reporter<'_>, outgoing: Backlog, peer: Peer) -> Result<PeerSta
         forward,
         code_expires_at: code_expires_at.map(Time),
         last_contact_at: contact.at.map(Time),
-        release: contact.release,
+        release: contact.software_version,
         clock_error_seconds: contact.clock_error.map(|error| error as f64 / 1000.0),
         outgoing,
         reported: contact.report.map(|report| PeerReport {

@@ -4,7 +4,7 @@ use rusqlite::{Connection, Row};
 
 use super::deliveries::{DeliveryKey, DeliveryState, is_open};
 use super::due::{COLUMNS, DueDelivery};
-use super::peers::Cursor;
+use super::peers::LogOffset;
 use super::select::{all, fields, first, one, value};
 use super::text_enum::text_enum;
 use crate::clock::Millis;
@@ -26,7 +26,7 @@ text_enum! {
 /// An entry of the log, with its delivery.
 #[derive(Clone, Copy)]
 pub(crate) struct Entry {
-    pub(crate) cursor: Cursor,
+    pub(crate) offset: LogOffset,
     pub(crate) delivery: DueDelivery,
     pub(crate) state: DeliveryState,
 }
@@ -39,30 +39,30 @@ pub(crate) fn entries(connection: &Connection, endpoint: i64, range: (i64, i64),
          WHERE endpoint = +?1 AND number > +?2 AND number <= +?3 ORDER BY number"
     ))?;
     let entry = |row: &Row<'_>| {
-        let cursor = Cursor { run: row.get(14)?, number: row.get(15)? };
-        Ok(Entry { cursor, delivery: DueDelivery::read(row)?, state: row.get(16)? })
+        let offset = LogOffset { run: row.get(14)?, number: row.get(15)? };
+        Ok(Entry { offset, delivery: DueDelivery::read(row)?, state: row.get(16)? })
     };
     Ok(query.query_map((endpoint, range.0, range.1), entry)?.take(most).collect::<Result<_, _>>()?)
 }
 
 /// The caller then [`advance`]s the run.
-pub(crate) fn append(tx: &Tx<'_>, at: Cursor, key: DeliveryKey) -> Result<()> {
+pub(crate) fn append(tx: &Tx<'_>, at: LogOffset, key: DeliveryKey) -> Result<()> {
     let mut insert = tx.prepare_cached("INSERT INTO sealpost_peer_log VALUES (?1, ?2, ?3, ?4, ?5)")?;
     Ok(insert.execute((key.endpoint, at.number, at.run, key.event, key.replay)).map(drop)?)
 }
 
 /// Takes an entry out, and those of its lane that follow it and are past `acked`. Their numbers are not used again.
 pub(crate) fn withdraw(tx: &Tx<'_>, entry: &Entry, acked: i64) -> Result<()> {
-    let Entry { cursor, delivery: DueDelivery { key, lane, .. }, .. } = entry;
+    let Entry { offset, delivery: DueDelivery { key, lane, .. }, .. } = entry;
     tx.prepare_cached("DELETE FROM sealpost_peer_log WHERE endpoint = ?1 AND number = ?2")?
-        .execute((key.endpoint, cursor.number))?;
+        .execute((key.endpoint, offset.number))?;
     tx.prepare_cached(
         "DELETE FROM sealpost_peer_log AS l
          WHERE ?4 IS NOT NULL AND endpoint = ?1 AND number > ?2 AND replay = ?3 AND ?4 = (
              SELECT aggregate FROM sealpost_deliveries WHERE event = l.event AND endpoint = ?1 AND replay = ?3
          )",
     )?
-    .execute((key.endpoint, cursor.number.max(acked), key.replay, lane))?;
+    .execute((key.endpoint, offset.number.max(acked), key.replay, lane))?;
     Ok(())
 }
 
@@ -93,7 +93,7 @@ pub(crate) fn next_in_lane(connection: &Connection, key: DeliveryKey, lane: i64)
 }
 
 /// How far the run of `asked` has come, or 0 if it is not known. For a folded run, how much of `asked` it is sure to hold.
-pub(crate) fn reached(connection: &Connection, endpoint: i64, side: Side, asked: Cursor) -> Result<i64> {
+pub(crate) fn reached(connection: &Connection, endpoint: i64, side: Side, asked: LogOffset) -> Result<i64> {
     let sql = "SELECT coalesce(
                    (SELECT number FROM sealpost_peer_runs WHERE endpoint = ?1 AND side = ?2 AND run = ?3),
                    (SELECT min(number, ?5) FROM sealpost_peer_runs
@@ -103,20 +103,20 @@ pub(crate) fn reached(connection: &Connection, endpoint: i64, side: Side, asked:
 }
 
 /// The ends of the runs that moved last, the latest first.
-pub(crate) fn latest(connection: &Connection, endpoint: i64, side: Side, most: usize) -> Result<Vec<Cursor>> {
+pub(crate) fn latest(connection: &Connection, endpoint: i64, side: Side, most: usize) -> Result<Vec<LogOffset>> {
     let sql = format!(
         "SELECT run, number FROM sealpost_peer_runs WHERE endpoint = +?1 AND side = +?2 ORDER BY recency DESC LIMIT {most}"
     );
-    all(connection, &sql, (endpoint, side.as_str()), fields!(Cursor: run, number))
+    all(connection, &sql, (endpoint, side.as_str()), fields!(LogOffset: run, number))
 }
 
 /// The last number given in this file's log to a peer.
-pub(crate) fn end(connection: &Connection, endpoint: i64) -> Result<Cursor> {
+pub(crate) fn end(connection: &Connection, endpoint: i64) -> Result<LogOffset> {
     Ok(latest(connection, endpoint, Side::Sent, 1)?.pop().unwrap_or_default())
 }
 
 /// Moves a run on, never back, and makes it the latest.
-pub(crate) fn advance(tx: &Tx<'_>, endpoint: i64, side: Side, to: Cursor) -> Result<()> {
+pub(crate) fn advance(tx: &Tx<'_>, endpoint: i64, side: Side, to: LogOffset) -> Result<()> {
     tx.prepare_cached(
         "INSERT INTO sealpost_peer_runs
          VALUES (?1, ?2, ?3, ?4, 1 + coalesce((SELECT max(recency) FROM sealpost_peer_runs WHERE endpoint = ?1 AND side = ?2), 0))
@@ -134,7 +134,9 @@ fn fold_old_runs(tx: &Tx<'_>, endpoint: i64, side: Side) -> Result<()> {
              ORDER BY recency DESC LIMIT 1 OFFSET {RUNS_KEPT}
          ) RETURNING run & ?3, number"
     );
-    for Cursor { run, number } in all(tx, &sql, (endpoint, side.as_str(), BRANCH_BITS), fields!(Cursor: run, number))? {
+    for LogOffset { run, number } in
+        all(tx, &sql, (endpoint, side.as_str(), BRANCH_BITS), fields!(LogOffset: run, number))?
+    {
         let sql = "INSERT INTO sealpost_peer_runs VALUES (?1, ?2, ?3, ?4, 0)
                    ON CONFLICT (endpoint, side, run) DO UPDATE SET number = max(number, excluded.number)";
         tx.prepare_cached(sql)?.execute((endpoint, side.as_str(), run, number))?;

@@ -18,22 +18,22 @@ const SELECT: &str = "SELECT endpoint, name, created_at, paused_at IS NOT NULL,
 /// A place in a peer log. The default is its start.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(from = "(i64, i64)", into = "(i64, i64)")]
-pub(crate) struct Cursor {
-    /// Chosen at random by the process that wrote the entry. A file that has gone back in time gives numbers again,
+pub(crate) struct LogOffset {
+    /// Chosen by the process that wrote the entry. A file that has gone back in time gives numbers again,
     /// but under another run.
     pub(crate) run: i64,
     pub(crate) number: i64,
 }
 
-impl From<(i64, i64)> for Cursor {
+impl From<(i64, i64)> for LogOffset {
     fn from((run, number): (i64, i64)) -> Self {
         Self { run, number }
     }
 }
 
-impl From<Cursor> for (i64, i64) {
-    fn from(cursor: Cursor) -> Self {
-        (cursor.run, cursor.number)
+impl From<LogOffset> for (i64, i64) {
+    fn from(offset: LogOffset) -> Self {
+        (offset.run, offset.number)
     }
 }
 
@@ -42,7 +42,7 @@ pub(crate) struct Peer {
     pub(crate) endpoint: i64,
     pub(crate) name: String,
     pub(crate) created_at: Millis,
-    /// By itself. The pause of all sending does not show here.
+    /// Its own pause. The pause of all sending does not show here.
     pub(crate) is_paused: bool,
     pub(crate) last_error: Option<String>,
     /// `None` if the peer is a box.
@@ -50,7 +50,7 @@ pub(crate) struct Peer {
     pub(crate) known_as: Option<String>,
     pub(crate) key: Option<Vec<u8>>,
     pub(crate) forward: Option<String>,
-    pub(crate) acked: Cursor,
+    pub(crate) acked: LogOffset,
     pub(crate) contact: Contact,
 }
 
@@ -64,13 +64,14 @@ pub(crate) struct HubAddress {
 #[derive(Clone, PartialEq)]
 pub(crate) struct Contact {
     pub(crate) at: Option<Millis>,
-    pub(crate) release: Option<String>,
+    pub(crate) software_version: Option<String>,
     pub(crate) clock_error: Option<Millis>,
     pub(crate) report: Option<Report>,
     pub(crate) own_rewind: i64,
     pub(crate) peer_rewind: i64,
     pub(crate) rewound_at: Option<Millis>,
-    pub(crate) doubtful_until: Option<Millis>,
+    /// The column `doubtful_until`: up to when the dedup keys were pruned, at the time of its last rewind.
+    pub(crate) keys_pruned_until: Option<Millis>,
     pub(crate) machines: Vec<i64>,
     pub(crate) cloned_at: Option<Millis>,
 }
@@ -87,7 +88,7 @@ pub(crate) struct Report {
 }
 
 /// Whether there is anything to send to a peer.
-pub(crate) struct Readiness {
+pub(crate) struct Outlook {
     pub(crate) endpoint: i64,
     pub(crate) key_id: Option<[u8; 8]>,
     is_paused: bool,
@@ -97,8 +98,9 @@ pub(crate) struct Readiness {
     is_all_paused: bool,
 }
 
-impl Readiness {
-    /// For a peer that has the log up to this number.
+impl Outlook {
+    /// Whether anything may be sent to the peer, if it has the log up to `number`. During a pause of all sending, even
+    /// alerts wait for a peer that has lost entries, since those must come first.
     pub(crate) fn has_more_than(&self, number: i64) -> bool {
         let is_held = self.is_paused || self.is_all_paused && number < self.acked;
         !is_held && (self.has_due || self.log_end > number)
@@ -117,16 +119,16 @@ fn peer(row: &Row<'_>) -> rusqlite::Result<Peer> {
         known_as: row.get(7)?,
         key: row.get(8)?,
         forward: row.get(9)?,
-        acked: Cursor { run: row.get(10)?, number: row.get(11)? },
+        acked: LogOffset { run: row.get(10)?, number: row.get(11)? },
         contact: Contact {
             at: row.get(12)?,
-            release: row.get(13)?,
+            software_version: row.get(13)?,
             clock_error: row.get(14)?,
             report: json_column(row, 15)?,
             own_rewind: row.get(16)?,
             peer_rewind: row.get(17)?,
             rewound_at: row.get(18)?,
-            doubtful_until: row.get(19)?,
+            keys_pruned_until: row.get(19)?,
             machines: json_column(row, 20)?,
             cloned_at: row.get(21)?,
         },
@@ -162,7 +164,7 @@ pub(crate) fn forwards(connection: &Connection) -> Result<Vec<(String, String)>>
 }
 
 /// A few seeks for each peer, however long its backlog.
-pub(crate) fn readiness(connection: &Connection, now: Millis) -> Result<Vec<Readiness>> {
+pub(crate) fn outlooks(connection: &Connection, now: Millis) -> Result<Vec<Outlook>> {
     let sql = "SELECT p.endpoint, key_id, paused_at IS NOT NULL, acked,
              coalesce((SELECT number FROM sealpost_peer_runs WHERE endpoint = p.endpoint AND side = 'sent'
                        ORDER BY recency DESC LIMIT 1), 0),
@@ -174,7 +176,7 @@ pub(crate) fn readiness(connection: &Connection, now: Millis) -> Result<Vec<Read
         connection,
         sql,
         [now],
-        fields!(Readiness: endpoint, key_id, is_paused, acked, log_end, has_due, is_all_paused),
+        fields!(Outlook: endpoint, key_id, is_paused, acked, log_end, has_due, is_all_paused),
     )?;
     for peer in peers.iter_mut().filter(|peer| peer.has_due && peer.is_all_paused) {
         peer.has_due = due::is_any_due(connection, peer.endpoint, now)?;
@@ -203,7 +205,7 @@ pub(crate) fn set_forward(tx: &Tx<'_>, endpoint: i64, to: Option<&str>) -> Resul
     Ok(tx.execute("UPDATE sealpost_peers SET forward = ?2 WHERE endpoint = ?1", (endpoint, to)).map(drop)?)
 }
 
-pub(crate) fn set_acked(tx: &Tx<'_>, endpoint: i64, acked: Cursor) -> Result<()> {
+pub(crate) fn set_acked(tx: &Tx<'_>, endpoint: i64, acked: LogOffset) -> Result<()> {
     let sql = "UPDATE sealpost_peers SET acked_run = ?2, acked = ?3 WHERE endpoint = ?1";
     Ok(tx.prepare_cached(sql)?.execute((endpoint, acked.run, acked.number)).map(drop)?)
 }
@@ -218,13 +220,13 @@ pub(crate) fn set_contact(tx: &Tx<'_>, endpoint: i64, contact: &Contact) -> Resu
     .execute((
         endpoint,
         contact.at,
-        &contact.release,
+        &contact.software_version,
         contact.clock_error,
         contact.report.map(|report| json!(report).to_string()),
         contact.own_rewind,
         contact.peer_rewind,
         contact.rewound_at,
-        contact.doubtful_until,
+        contact.keys_pruned_until,
         json!(contact.machines).to_string(),
         contact.cloned_at,
     ))?;
