@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
-use std::{fmt, panic, thread};
+use std::{panic, thread};
 
 use crossbeam_channel::{Receiver, Sender};
 use http::header::{ALLOW, CONTENT_TYPE};
@@ -201,8 +201,4 @@ impl crate::ServerBuilder {
     }
 }
 
-impl fmt::Debug for Hub {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Hub").field("store", &self.0.store).finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(Hub, |it| store = it.0.store);

@@ -1,6 +1,6 @@
 //! An event before it is emitted.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -158,12 +158,4 @@ fn is_traceparent(text: &str) -> bool {
         if is_id(trace, 32) && is_id(parent, 16) && is_hex(flags, 2))
 }
 
-impl fmt::Debug for Event {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Event")
-            .field("event_type", &self.event_type)
-            .field("version", &self.version)
-            .field("aggregate", &self.aggregate)
-            .finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(Event: event_type, version, aggregate);

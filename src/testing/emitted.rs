@@ -1,6 +1,5 @@
 //! Events as the log has them.
 
-use std::fmt;
 use std::sync::Arc;
 
 use rusqlite::Connection;
@@ -50,12 +49,4 @@ impl Emitted {
     }
 }
 
-impl fmt::Debug for Emitted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Emitted")
-            .field("id", &self.id)
-            .field("event_type", &self.event_type)
-            .field("aggregate", &self.aggregate)
-            .finish_non_exhaustive()
-    }
-}
+crate::secret::debug_fields!(Emitted: id, event_type, aggregate);
