@@ -276,7 +276,10 @@ impl EndpointWorker {
             })?;
         }
         release::due_timers(store, jobs.iter_mut().map(|job| (&job.delivery, &mut job.event)))?;
-        planted_bug!(SettleBeforeSending => crate::internals::settle_unsent(store, &jobs)?);
+        planted_bug!(SettleBeforeSending => for job in &jobs {
+            use crate::tables::deliveries::{self, DeliveryState};
+            store.write(|tx| deliveries::end(tx, job.delivery.key, DeliveryState::Delivered, None))?;
+        });
         self.taken.extend(jobs.iter().map(|job| job.delivery.key));
         self.senders.lock().schedule.enqueue(jobs);
         Ok(())

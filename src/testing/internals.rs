@@ -15,9 +15,7 @@ pub use crate::link::stepped::{SteppedCaller, SteppedHub, join_by, rewrite_excha
 pub use crate::probe::switches::{AT_KILL_POINT, PLANTED, PLANTED_EVERYWHERE, reach};
 use crate::relay::endpoint_worker::LeasePolicy;
 use crate::relay::engine::{Engine, Transports};
-use crate::relay::job::Job;
 use crate::relay::sender::{Finished, InFlight, Senders};
-use crate::tables::deliveries::{self, DeliveryState};
 use crate::tables::forwarded::DataIn;
 use crate::{BodyFormat, Delivery, Endpoint, Error, InboxBuilder, Message, OnQuarantine, Receiver, Result, Store};
 use crate::{Transport, Tx, Verifier, clock, limits, pattern, transport};
@@ -156,10 +154,3 @@ pub fn read_requests(mut peer: &mut dyn Peer, body_limit: usize) -> Vec<Request<
 
 #[cfg(feature = "server")]
 impl crate::server::framing::Wire for &mut dyn Peer {}
-
-/// What the planted bug `SettleBeforeSending` does.
-pub(crate) fn settle_unsent(store: &Store, jobs: &[Job]) -> Result<()> {
-    let settle =
-        |job: &Job| store.write(|tx| deliveries::end(tx, job.delivery.key, DeliveryState::Delivered, None).map(drop));
-    jobs.iter().try_for_each(settle)
-}
