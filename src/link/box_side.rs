@@ -172,7 +172,7 @@ impl Caller {
         let Some(Ok((answer, batch))) = content.map(exchange::decode::<Answer>) else {
             return self.fail(
                 call,
-                "the answer does not have the hub's signature; check any proxy on the way".to_owned(),
+                "the answer's signature is not the hub's; check any proxy on the way".to_owned(),
                 true,
                 took,
             );
