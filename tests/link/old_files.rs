@@ -69,3 +69,15 @@ fn files_written_now_go_on_where_they_stopped() {
 fn the_frozen_files_go_on_where_they_stopped() {
     open_and_finish(&fixture());
 }
+
+#[test]
+fn the_frozen_tills_keys_and_timer_go_on() {
+    let now = start() + MINUTE;
+    let mut hq = Hq::on(boot(now, |path| fs::copy(fixture().join("hub.db"), path).map(drop).unwrap()));
+    let mut till = Till::from_image(&fs::read(fixture().join("till.db")).unwrap(), now);
+    till.emit([sale(6).key("kept"), sale(7).key("called off")]);
+    assert!(till.store.write(|tx| tx.cancel("kept")).unwrap());
+    [&hq.clock, &till.clock].iter().for_each(|clock| clock.advance(HOUR));
+    till.sync(&mut hq);
+    assert_eq!(numbers(&hq.store, "till-1"), [1, 2, 3, 7]);
+}
