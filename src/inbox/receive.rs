@@ -5,7 +5,7 @@ use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
 use http::header::ALLOW;
-use http::{HeaderName, HeaderValue, Request, Response, StatusCode, Uri};
+use http::{HeaderValue, Request, Response, StatusCode, Uri};
 
 use super::rewind;
 use super::span::message_span;
@@ -35,39 +35,23 @@ pub(super) struct SourceReceiver {
     rejections: Throttle<Discriminant<Rejection>>,
 }
 
-/// What can be worked out about a message before the write lock is taken.
-struct Prepared<'a> {
-    row: NewMessage<'a>,
-    plain_digest: Option<(String, &'a HeaderName)>,
-}
-
 impl SourceReceiver {
     pub(super) fn new(verifier: Verifier, has_handlers: bool) -> Self {
         Self { verifier, has_handlers, rejections: Throttle::default() }
     }
 
-    /// `None` for a type that the source leaves out.
-    fn prepare<'a>(&'a self, message: &'a Message) -> Option<Prepared<'a>> {
+    /// Works out its row before the write lock is taken. `None` for a type that the source leaves out.
+    fn prepare<'a>(&self, message: &'a Message) -> Option<NewMessage<'a>> {
         let source = &self.verifier.source;
         // A sealpost sender leaves out the sequence of an event that takes no place in the order.
         let ordered = message.sequence.is_some() || !(source.has_envelopes() || source.order == Order::Strict);
-        is_wanted(source, message).then(|| Prepared {
-            row: NewMessage::new(message, ordered),
-            plain_digest: self.verifier.extractor.plain_digest(message),
-        })
+        is_wanted(source, message).then(|| NewMessage::new(message, ordered))
     }
 
-    fn save(&self, tx: &Tx<'_>, message: &Message, prepared: Option<&Prepared<'_>>) -> Result<&'static str> {
-        let Some(Prepared { row, plain_digest }) = prepared else {
+    fn save(&self, tx: &Tx<'_>, message: &Message, row: Option<&NewMessage<'_>>) -> Result<&'static str> {
+        let Some(row) = row else {
             return sources::count_arrival(tx, message, false, true).map(|()| "filtered");
         };
-        // It may have come before the source's digest took in a header, and must not take effect again.
-        if let Some((id, header)) = plain_digest
-            && messages::has_alike(tx, (&message.source, id), header.as_str(), message.header(header.as_str()))?
-        {
-            let earlier = Message { id: id.clone(), ..message.clone() };
-            return messages::add(tx, &NewMessage::new(&earlier, false)).map(|_| "duplicate");
-        }
         let extractor = &self.verifier.extractor;
         if extractor.ids_may_collide() && messages::has_other_type(tx, message)? {
             let is_new = messages::add(tx, &NewMessage::new(&extractor.set_apart(message), false))?;

@@ -126,18 +126,6 @@ pub(crate) fn add(tx: &Tx<'_>, new: &NewMessage<'_>) -> Result<bool> {
     Ok(is_new)
 }
 
-/// Whether a message with this id is stored, and nothing shows that its header `name` had another value.
-pub(crate) fn has_alike(
-    connection: &Connection,
-    (source, id): (&str, &str),
-    name: &str,
-    value: Option<&str>,
-) -> Result<bool> {
-    let sql = "SELECT 1 FROM sealpost_messages LEFT JOIN sealpost_bodies USING (position)
-         WHERE source = +?1 AND id = +?2 AND coalesce(headers ->> ?3 = ?4, 1)";
-    exists(connection, sql, (source, id, format!("$.\"{name}\""), value))
-}
-
 /// Whether a message of another type is stored under this one's source and id.
 pub(crate) fn has_other_type(connection: &Connection, message: &Message) -> Result<bool> {
     let sql = "SELECT 1 FROM sealpost_messages WHERE source = +?1 AND id = +?2 AND type <> +?3";

@@ -229,21 +229,6 @@ fn a_woocommerce_order_that_is_trashed_twice_gives_two_deletions() {
 }
 
 #[test]
-fn a_woocommerce_message_stored_under_the_plain_digest_takes_effect_once() {
-    // The start of the SHA-256 of "\norder.deleted\n" and the body, as format 1 has it.
-    let plain = "160788ac1a8641975c52c8e0ae5b3a48";
-    let mut shop = InboxShop::new(Source::woocommerce("s", KEY).id_at("digest"));
-    let first = SampleRequest::new(&Source::woocommerce("s", KEY), r#"{"id":7}"#).event_type("order.deleted").id("1");
-    shop.receive(first).unwrap();
-    shop.restart(Source::woocommerce("s", KEY));
-    assert_eq!(post_woocommerce(&shop, &[("order.deleted", "1"), ("order.deleted", "2")]), "duplicate stored");
-    shop.run();
-    shop.connect().execute("DELETE FROM sealpost_bodies", []).unwrap();
-    assert_eq!(post_woocommerce(&shop, &[("order.deleted", "1")]), "duplicate");
-    assert_eq!((shop.get::<u32>("duplicates", plain), shop.statuses()), (2, "done done".into()));
-}
-
-#[test]
 fn stripes_thin_and_full_events_share_one_order_in_whole_seconds() {
     let source = Source::stripe("s", KEY).order(Order::Latest);
     let mut shop = InboxShop::new(source.clone());

@@ -154,12 +154,6 @@ impl Extractor {
         }
     }
 
-    /// The id that a message had before its source's digest took in a header, and that header's name.
-    pub(crate) fn plain_digest(&self, message: &Message) -> Option<(String, &HeaderName)> {
-        let header = self.digest_with.header()?;
-        Some((digest(message.origin(), &message.event_type, &message.body, None), header))
-    }
-
     /// Whether the id may be an order's and not its event's, which a second type for one id would show. A type from a
     /// header shows nothing, since it may not be signed.
     pub(crate) fn ids_may_collide(&self) -> bool {
