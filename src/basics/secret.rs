@@ -1,4 +1,4 @@
-//! Texts, and references to them.
+//! Secrets, and references to them.
 
 use std::path::Path;
 use std::{env, fmt, io};
