@@ -55,6 +55,7 @@ rows! {
     timers::cancel_too_late;
     timers::timer_retried_early;
     timers::clock_steps_back;
+    timers::clock_spends_a_while_in_1970;
 
     shaping::filter;
     shaping::template;
@@ -73,7 +74,12 @@ rows! {
 
     forwarding::forwarded_in_order;
     forwarding::forwarded_bytes { mail: "a mail has only what its templates give" };
+    forwarding::forwarded_version_with_no_schema;
     forwarding::forwarded_event_under_a_contract;
+    forwarding::forwarded_event_in_a_filter_and_a_template;
+    forwarding::forwarded_event_in_the_address {
+        command | local | hub | till: "nothing of an event goes into its address",
+    };
 
     upkeep::erasure;
     upkeep::pruning;

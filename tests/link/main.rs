@@ -8,7 +8,6 @@ mod support;
 
 mod bad_input;
 mod commands;
-mod contracts;
 mod costs;
 mod exchange;
 mod fleet;

@@ -100,6 +100,7 @@ pub fn withheld_from_backlog_correction_and_replay(kind: Kind) {
     shop.store.replay(&Replay::to(NAME).ids(earlier), &operator()).unwrap();
     shop.run();
     assert_eq!(shop.data(), [11, 12, 13].map(without_them));
+    assert!(shop.bodies().iter().zip(11..).all(|(body, n)| body.contains(&without_them(n).to_string())));
 }
 
 /// sealpost's own alerts need no contract.

@@ -5,9 +5,10 @@ use sealpost::ops::Repair;
 use sealpost::{Endpoint, Event, Inbox, Invite, OnBreach, SampleRequest, Source};
 use serde_json::json;
 
+use super::NOTHING;
 use super::contracts::{paid, with_personal_fields, without_them};
 use crate::destinations::{Kind, NAME};
-use crate::shop::{Shop, order};
+use crate::shop::{Shop, order, order_with};
 use crate::support::{FileShop, SECRET, column, operator};
 
 /// Receives these webhooks from a source that forwards in order. Returns the ids of all events in the log.
@@ -63,6 +64,17 @@ pub fn forwarded_bytes(kind: Kind) {
     assert_eq!((shop.ids(), shop.bodies()), (ids, vec![body.to_owned()]));
 }
 
+/// As for an event that is emitted, nobody has said what is personal in it.
+pub fn forwarded_version_with_no_schema(kind: Kind) {
+    let mut shop = Shop::with(kind);
+    shop.configure(|it| it.personal_data(false));
+    shop.store.add_contract(&paid()).unwrap();
+    let second = json!({ "type": "order.paid", "version": 2, "n": 21, "total": 1, "address": "secret" });
+    let ids = forward_webhooks(&mut shop, [second]);
+    assert_eq!(shop.numbers(), NOTHING);
+    assert!(shop.cause(&ids[0]).contains("what version 2 holds"), "{}", shop.cause(&ids[0]));
+}
+
 pub fn forwarded_event_under_a_contract(kind: Kind) {
     let mut shop = Shop::with(kind);
     shop.configure(|it| it.personal_data(false));
@@ -70,4 +82,21 @@ pub fn forwarded_event_under_a_contract(kind: Kind) {
     forward_events(&mut shop, [with_personal_fields(11), order(21), with_personal_fields(31).version(2)]);
     assert_eq!(shop.data(), [without_them(11)]);
     assert_eq!(shop.states().matches("quarantined").count(), 2);
+}
+
+/// `data` is the inner event's, as it is to a contract.
+pub fn forwarded_event_in_a_filter_and_a_template(kind: Kind) {
+    let mut shop = Shop::with(kind);
+    shop.configure_with_template("total {{ data.total }}", |it| it.when("data.total > 10"));
+    shop.store.add_contract(&paid().on_breach(OnBreach::Quarantine)).unwrap();
+    forward_events(&mut shop, [10, 11].map(|total| order_with(total, json!({ "total": total }))));
+    assert_eq!((shop.bodies(), &*shop.states()), (vec!["total 11".to_owned()], "filtered delivered"));
+}
+
+pub fn forwarded_event_in_the_address(kind: Kind) {
+    let mut shop = Shop::with(kind);
+    shop.add(shop.destination.with_field_in_address());
+    forward_events(&mut shop, [order_with(11, json!({ "branch": "north" }))]);
+    assert_eq!(shop.states(), "delivered");
+    assert_eq!(shop.destination.arrivals()[0].address, "north");
 }

@@ -1,6 +1,6 @@
 //! Delays, cancels, and clocks that step.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use sealpost::ops::{Repair, Replay};
 use sealpost::{Endpoint, Event};
@@ -85,4 +85,21 @@ pub fn clock_steps_back(kind: Kind) {
     assert_eq!(shop.numbers(), [11, 12]);
     shop.pass(SECOND);
     assert_eq!(shop.numbers(), [11, 12, 21]);
+}
+
+/// Orders go on meanwhile. Once the date is right again, a timer goes at its time, and can be cancelled until then.
+pub fn clock_spends_a_while_in_1970(kind: Kind) {
+    let mut shop = Shop::with(kind);
+    let today = shop.clock.now();
+    shop.send([delayed(21, 7 * DAY), delayed(31, 7 * DAY)]);
+    shop.clock.set(UNIX_EPOCH);
+    shop.send([order(11)]);
+    assert_eq!(shop.numbers(), [11]);
+
+    shop.clock.set(today + HOUR);
+    (0..6).for_each(|_| shop.pass(DAY));
+    assert_eq!(shop.numbers(), [11]);
+    assert!(shop.cancel("31"));
+    shop.pass(DAY);
+    assert_eq!(shop.numbers(), [11, 21]);
 }
