@@ -24,6 +24,13 @@ pub enum Fact {
     SavedUnsynced(u64),
     /// The write returned an error that says nothing was saved.
     Refused(u64),
+    /// What the body of the next `Sent` has in it.
+    Carried {
+        leg: DeliveryId,
+        template: Option<u64>,
+        breach: bool,
+        personal: bool,
+    },
     /// A request reached a receiver.
     Sent {
         leg: DeliveryId,
@@ -46,6 +53,23 @@ pub enum Fact {
     Amended(DeliveryId),
     /// The endpoint is about to let events pass a quarantined one.
     Lenient(String),
+    /// Every type has its contract, for the whole history.
+    Contracts,
+    /// The endpoint takes no personal data, for the whole history.
+    Withholds(String),
+    /// The endpoint has this template from here on, or none.
+    Templated {
+        endpoint: String,
+        template: Option<u64>,
+    },
+    /// The program is about to cancel this order by its key.
+    Cancelling(u64),
+    Cancelled {
+        order: u64,
+        won: bool,
+    },
+    /// What the sender's clock shows from here on, in milliseconds since 1970.
+    Clock(u64),
     /// Pruning is about to start.
     Pruning {
         archived: bool,

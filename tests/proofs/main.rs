@@ -19,6 +19,7 @@ mod long;
 mod loopback;
 mod network;
 mod old_files;
+mod payload;
 mod power_cuts;
 mod shop;
 mod sim;

@@ -9,8 +9,8 @@ use sealpost::internals;
 use sealpost::{Delivery, Outcome, Receiver, SampleRequest, Store, Transport};
 use sha2::{Digest, Sha256};
 
-use super::journal::{Answer, Fact, Journal};
-use super::{shop, warehouse};
+use super::journal::{Answer, DeliveryId, Fact, Journal};
+use super::{payload, shop, warehouse};
 
 pub const ENDPOINTS: [&str; 3] = [warehouse::ENDPOINT, "erp", "mail"];
 
@@ -76,8 +76,7 @@ impl Network {
     pub fn receive(&self, endpoint: &str, id: &str, sequence: Option<u64>, body: &[u8]) -> Outcome {
         internals::reach("AfterRouting");
         let leg = (shop::number_in(body), endpoint.to_owned());
-        let digest = hex::encode(&Sha256::digest(body)[..8]);
-        self.journal.note(Fact::Sent { leg: leg.clone(), id: id.to_owned(), sequence, digest });
+        arrival(&leg, id, sequence, body).for_each(|fact| self.journal.note(fact));
 
         let (answer, outcome) = match self.condition_at(endpoint, leg.0) {
             Condition::Status(code @ (400 | 422 | 500 | 502)) => (Answer::Blamed, status(code)),
@@ -114,6 +113,17 @@ impl Transport for Link {
         let Self(endpoint, network) = self;
         network.receive(endpoint, &delivery.id, delivery.sequence, &delivery.body)
     }
+}
+
+/// What the journal is to say of a body that has reached a receiver.
+pub fn arrival(leg: &DeliveryId, id: &str, sequence: Option<u64>, body: &[u8]) -> impl Iterator<Item = Fact> + use<> {
+    let digest = hex::encode(&Sha256::digest(body)[..8]);
+    payload::marks_in(leg, body).into_iter().chain([Fact::Sent {
+        leg: leg.clone(),
+        id: id.to_owned(),
+        sequence,
+        digest,
+    }])
 }
 
 fn status(code: u16) -> Outcome {

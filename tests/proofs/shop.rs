@@ -21,7 +21,8 @@ const ORDERS: &str = "CREATE TABLE orders (rank INTEGER PRIMARY KEY, number INTE
 /// An insert here is an event, once [`add_capture`] has run.
 const PARCELS: &str = "CREATE TABLE parcels (aggregate INTEGER NOT NULL, label TEXT NOT NULL)";
 pub const INSERT: &str = "INSERT INTO orders (number, event) VALUES (?1, ?2)";
-const DELAY: Duration = Duration::from_secs(90);
+pub const TYPES: [&str; 2] = ["order.changed", "order.paid"];
+pub const DELAY: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Order {
@@ -64,9 +65,13 @@ pub fn other_program(folder: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
-/// A mark that every body format leaves as it is. Some payloads span several pages.
 pub fn payload(number: u64) -> String {
-    format!(r#"{{"order":"no_{number}_","note":"{}"}}"#, "x".repeat(if number % 7 == 3 { 9000 } else { 20 }))
+    super::payload::of(number).to_string()
+}
+
+/// That of a delayed order, by which it can be cancelled.
+pub fn key(number: u64) -> String {
+    format!("timer-{number}")
 }
 
 pub fn number_in(body: &[u8]) -> u64 {
@@ -78,7 +83,7 @@ impl Order {
     pub fn random(number: u64, aggregates: u64, random: &mut Rng) -> Self {
         Self {
             number,
-            event_type: ["order.changed", "order.paid"][random.usize(..2)].to_owned(),
+            event_type: TYPES[random.usize(..2)].to_owned(),
             aggregate: (random.u8(..8) > 0).then(|| random.u64(..aggregates)),
             is_delayed: random.u8(..12) == 0,
             endpoints: Vec::new(),
@@ -123,7 +128,7 @@ impl Order {
         if let Some(aggregate) = self.aggregate {
             event = event.aggregate("order", aggregate);
         }
-        let id = tx.emit(if self.is_delayed { event.delay(DELAY) } else { event })?;
+        let id = tx.emit(if self.is_delayed { event.delay(DELAY).key(key(self.number)) } else { event })?;
         tx.prepare_cached(INSERT)?.execute((self.number, id))?;
         // Lets other threads queue up for this commit.
         std::thread::yield_now();
@@ -141,8 +146,8 @@ impl Order {
         let tx = other_program.transaction_with_behavior(TransactionBehavior::Immediate)?;
         tx.prepare_cached(INSERT)?.execute((self.number, &id))?;
         tx.prepare_cached(
-            "INSERT INTO sealpost_outbox (id, type, aggregate_type, aggregate_id, delay_seconds, payload)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            "INSERT INTO sealpost_outbox (id, type, aggregate_type, aggregate_id, delay_seconds, key, payload)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
         )?
         .execute((
             &id,
@@ -150,6 +155,7 @@ impl Order {
             self.aggregate.and(Some("order")),
             self.aggregate,
             self.is_delayed.then_some(DELAY.as_secs()),
+            self.is_delayed.then(|| key(self.number)),
             payload(self.number),
         ))?;
         tx.commit()?;

@@ -152,9 +152,26 @@ fn an_incomplete_backup_is_caught() {
     assert_caught("IncompleteBackup", Rule::AtLeastOnce);
 }
 
+/// Bugs on the way out that the relay and the link share.
+const BUGS_OF_BOTH: &[(&str, Rule)] = &[
+    ("TodaysTemplate", Rule::SameBytes),
+    #[cfg(feature = "contracts")]
+    ("SendBreach", Rule::NoBreach),
+    #[cfg(feature = "contracts")]
+    ("NoWithholding", Rule::Withheld),
+    ("NoRelease", Rule::Cancelled),
+    ("CancelSaysLost", Rule::AtLeastOnce),
+    ("TrustDueTime", Rule::OnTime),
+];
+
+#[test]
+fn bugs_in_templates_contracts_cancels_and_timers_are_caught() {
+    BUGS_OF_BOTH.iter().for_each(|&(bug, rule)| assert_caught(bug, rule));
+}
+
 #[cfg(feature = "link")]
 pub mod link {
-    use super::{Fact, Rule, assert_caught_in, assert_holds};
+    use super::{BUGS_OF_BOTH, Fact, Rule, assert_caught_in, assert_holds};
     use crate::sim::link::history;
 
     /// Returns how often a side went back in time.
@@ -186,6 +203,11 @@ pub mod link {
     #[test]
     fn taking_a_repeated_batch_for_a_new_one_is_caught() {
         assert_caught_in(history, "RepeatIsNew", Rule::EffectOnce);
+    }
+
+    #[test]
+    fn bugs_in_templates_contracts_cancels_and_timers_are_caught() {
+        BUGS_OF_BOTH.iter().for_each(|&(bug, rule)| assert_caught_in(history, bug, rule));
     }
 
     #[test]

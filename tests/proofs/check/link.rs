@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sealpost::Store;
 
-use super::{Findings, Rule, Stage, Verdict};
+use super::outbox::Summary;
+use super::{Findings, Rule, Stage, Verdict, bodies, timers};
 use crate::journal::Fact;
+use crate::sim::link::DELAY;
 
 /// One side, as it stands. Events are numbered in the order of their commits, across all sides and all rewinds.
 pub struct Side<'a> {
@@ -14,6 +16,8 @@ pub struct Side<'a> {
     /// With those that its file has since lost.
     pub ever_committed: &'a BTreeSet<i64>,
     pub has_gone_back: bool,
+    /// Its orders, cancels and clock, and what its peers' inboxes have got from it.
+    pub facts: &'a [Fact],
 }
 
 pub fn check(hub: &Side<'_>, tills: &[Side<'_>], history: Vec<Fact>, stage: Stage) -> Verdict {
@@ -21,6 +25,14 @@ pub fn check(hub: &Side<'_>, tills: &[Side<'_>], history: Vec<Fact>, stage: Stag
     for till in tills {
         check_direction(hub, till, stage, &mut findings);
         check_direction(till, hub, stage, &mut findings);
+    }
+    for side in tills.iter().chain([hub]) {
+        bodies::check_contents(&Summary::from(side.facts), side.facts, &mut findings);
+        // Going back undoes cancels and changes of template.
+        if !side.has_gone_back {
+            bodies::check_bytes(side.facts, &mut findings);
+            timers::check(side.facts, DELAY, &mut findings);
+        }
     }
     findings.verdict(history)
 }

@@ -1,5 +1,6 @@
 //! The one checker. It compares the journal with the two files, and reads those with SQL of its own.
 
+mod bodies;
 mod copies;
 mod explained;
 mod files;
@@ -8,6 +9,7 @@ mod inbox;
 pub mod link;
 mod outbox;
 mod replays;
+mod timers;
 mod wire;
 
 use std::fmt;
@@ -32,6 +34,14 @@ pub enum Rule {
     AtLeastOnce,
     /// Every attempt has the same bytes.
     SameBytes,
+    /// A breach reaches nobody if its contract quarantines it, and never an endpoint that takes no personal data.
+    NoBreach,
+    /// No personal field reaches an endpoint that takes none.
+    Withheld,
+    /// An event whose cancel won is never sent. One whose cancel lost is owed as any other.
+    Cancelled,
+    /// A timer is neither sent nor beyond a cancel before its time.
+    OnTime,
     /// First deliveries, and effects, are in order.
     Ordered,
     /// Only the holder of a lease writes outcomes, and nothing is sent twice without a cause.
@@ -72,6 +82,9 @@ pub fn check(store: &Store, warehouse: &Store, history: Vec<Fact>, stage: Stage)
             outbox::check_orders(&shop, &told, &mut findings);
             outbox::check_deliveries(&shop, &told, stage, &mut findings);
             wire::check(&shop, &told, &history, &mut findings);
+            bodies::check_contents(&told, &history, &mut findings);
+            bodies::check_bytes(&history, &mut findings);
+            timers::check(&history, shop::DELAY, &mut findings);
             inbox::check(&warehouse, &history, stage, &mut findings);
             explained::check(store, &shop, &mut findings);
             if stage == Stage::Finished {

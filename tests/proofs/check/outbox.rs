@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::files::{Delivery, Shop};
 use super::{Findings, Rule, Stage};
 use crate::journal::{Answer, DeliveryId, Fact};
+use crate::payload;
 use crate::shop::Order;
 
 /// What the journal says of each order and delivery, whenever it happened.
@@ -14,6 +15,10 @@ pub struct Summary<'a> {
     pub amended: BTreeSet<&'a DeliveryId>,
     pub retried: BTreeSet<&'a DeliveryId>,
     pub waived: BTreeSet<&'a DeliveryId>,
+    pub withholds: BTreeSet<&'a String>,
+    has_contracts: bool,
+    /// By order: its cancels that have won, or whose result nobody heard.
+    cancels: BTreeMap<u64, i32>,
     saved: BTreeSet<u64>,
     refused: BTreeSet<u64>,
     arrived: BTreeSet<&'a DeliveryId>,
@@ -38,11 +43,25 @@ impl<'a> Summary<'a> {
                 Fact::Waived(leg) => _ = told.waived.insert(leg),
                 Fact::Retried(leg) => _ = told.retried.insert(leg),
                 Fact::Amended(leg) => _ = told.amended.insert(leg),
+                Fact::Contracts => told.has_contracts = true,
+                Fact::Withholds(endpoint) => _ = told.withholds.insert(endpoint),
+                Fact::Cancelling(order) => *told.cancels.entry(*order).or_default() += 1,
+                Fact::Cancelled { order, won: false } => *told.cancels.entry(*order).or_default() -= 1,
                 Fact::Pruning { .. } => told.has_pruned = true,
                 _ => {}
             }
         }
         told
+    }
+
+    /// Whether its contract keeps the order from the endpoint, until a person mends it.
+    pub fn is_barred(&self, (number, endpoint): &DeliveryId) -> bool {
+        let is_strict = self.offered.get(number).is_some_and(|order| order.event_type == payload::STRICT_TYPE);
+        self.has_contracts && payload::breaks_contract(*number) && (is_strict || self.withholds.contains(endpoint))
+    }
+
+    fn is_called_off(&self, leg: &DeliveryId) -> bool {
+        self.waived.contains(leg) || self.cancels.get(&leg.0).is_some_and(|count| *count > 0)
     }
 }
 
@@ -74,14 +93,15 @@ pub fn check_deliveries(shop: &Shop, told: &Summary<'_>, stage: Stage, findings:
         }
         for leg in order.endpoints.iter().map(|endpoint| (order.number, endpoint.clone())) {
             let is_open = shop.deliveries(&leg).any(Delivery::is_open);
-            if !(is_unrouted || is_open || told.arrived.contains(&leg) || told.waived.contains(&leg)) {
+            if !(is_unrouted || is_open || told.arrived.contains(&leg) || told.is_called_off(&leg)) {
                 findings.add(Rule::AtLeastOnce, format!("{leg:?} never arrived, and is no longer on its way"));
             }
         }
     }
     for (leg, deliveries) in &shop.deliveries {
         for delivery in deliveries {
-            if delivery.state == "quarantined" && !is_rightly_quarantined(delivery, told.blamed.contains(leg)) {
+            let is_at_fault = told.blamed.contains(leg) || told.is_barred(leg);
+            if delivery.state == "quarantined" && !is_rightly_quarantined(delivery, is_at_fault) {
                 findings.add(Rule::AtLeastOnce, format!("{leg:?} is quarantined for {:?}", delivery.reason));
             }
             if stage == Stage::Finished && delivery.state == "pending" && !delivery.is_held {
@@ -91,6 +111,6 @@ pub fn check_deliveries(shop: &Shop, told: &Summary<'_>, stage: Stage, findings:
     }
 }
 
-fn is_rightly_quarantined(delivery: &Delivery, was_blamed: bool) -> bool {
-    delivery.reason.as_ref().is_some_and(|reason| was_blamed || reason.starts_with("outcome unknown"))
+fn is_rightly_quarantined(delivery: &Delivery, is_at_fault: bool) -> bool {
+    delivery.reason.as_ref().is_some_and(|reason| is_at_fault || reason.starts_with("outcome unknown"))
 }

@@ -15,7 +15,6 @@ struct Wire<'a> {
     lanes: BTreeMap<u64, Vec<&'a Order>>,
     ids: BTreeMap<u64, &'a String>,
     /// By endpoint and event id.
-    digests: BTreeMap<(&'a String, &'a String), &'a String>,
     acknowledged: BTreeSet<(&'a String, &'a String)>,
     sent: BTreeSet<&'a DeliveryId>,
     /// Accepted, or called off by a person.
@@ -28,8 +27,8 @@ pub fn check(shop: &Shop, told: &Summary<'_>, history: &[Fact], findings: &mut F
     let mut wire = Wire::new(shop, told);
     for fact in history {
         match fact {
-            Fact::Sent { leg, id, sequence, digest } => {
-                wire.check_identity(leg, id, digest, findings);
+            Fact::Sent { leg, id, sequence, .. } => {
+                wire.check_identity(leg, id, findings);
                 wire.check_order(leg, *sequence, findings);
                 wire.sent.insert(leg);
             }
@@ -56,16 +55,13 @@ impl<'a> Wire<'a> {
             order.lane().into_iter().for_each(|lane| lanes.entry(lane).or_default().push(order));
         }
         let ids = shop.orders.iter().map(|(number, id)| (*number, id)).collect();
-        let (digests, acknowledged, sent, over, lenient) = Default::default();
-        Self { shop, told, lanes, ids, digests, acknowledged, sent, over, lenient, was_upset: false }
+        let (acknowledged, sent, over, lenient) = Default::default();
+        Self { shop, told, lanes, ids, acknowledged, sent, over, lenient, was_upset: false }
     }
 
-    fn check_identity(&mut self, leg: &'a DeliveryId, id: &'a String, digest: &'a String, findings: &mut Findings) {
+    fn check_identity(&self, leg: &'a DeliveryId, id: &'a String, findings: &mut Findings) {
         if !self.ids.get(&leg.0).is_some_and(|committed| *committed == id || self.told.amended.contains(leg)) {
             findings.add(Rule::NoPhantom, format!("{leg:?} was sent as {id}, which is not committed"));
-        }
-        if self.digests.insert((&leg.1, id), digest).is_some_and(|earlier| earlier != digest) {
-            findings.add(Rule::SameBytes, format!("{leg:?} was sent with two different bodies"));
         }
         if !self.was_upset && self.acknowledged.contains(&(&leg.1, id)) {
             findings.add(Rule::OneHolder, format!("{leg:?} was sent again for no reason"));
@@ -87,7 +83,8 @@ impl<'a> Wire<'a> {
         for earlier in lane[..place.unwrap_or(0)].iter().filter(|earlier| earlier.endpoints.contains(endpoint)) {
             let earlier = (earlier.number, endpoint.clone());
             // After a crash, an idempotency window can quarantine what never left.
-            let may_be_passed = self.lenient.contains(endpoint) && (self.sent.contains(&earlier) || self.was_upset);
+            let may_be_quarantined = self.sent.contains(&earlier) || self.was_upset || self.told.is_barred(&earlier);
+            let may_be_passed = self.lenient.contains(endpoint) && may_be_quarantined;
             if !self.over.contains(&earlier) && !may_be_passed {
                 findings.add(Rule::Ordered, format!("{leg:?} was first sent before {earlier:?} was accepted"));
             } else if self.is_still_pending(&earlier) {

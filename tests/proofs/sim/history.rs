@@ -7,6 +7,7 @@ use sealpost::Result;
 use super::{Sim, start_time};
 use crate::journal::Fact;
 use crate::network::{Condition, ENDPOINTS};
+use crate::{payload, shop};
 
 const DAY: u64 = 86_400;
 
@@ -25,6 +26,7 @@ const FAULTS: &[(usize, Action)] = &[
     (1, Sim::crash_warehouse),
     (3, Sim::stall),
     (3, Sim::step_clock),
+    (10, Sim::use_timers),
     (2, Sim::pause_or_resume),
     (3, Sim::change_endpoint),
     (1, Sim::remove_endpoint),
@@ -38,8 +40,12 @@ const FAULTS: &[(usize, Action)] = &[
 ];
 
 impl Sim {
-    /// Adds the endpoints and starts two relays.
+    /// Adds the contracts and the endpoints, and starts two relays.
     pub fn set_up(&mut self) -> Result<()> {
+        if self.has_contracts {
+            shop::TYPES.into_iter().try_for_each(|name| self.shop.add_contract(&payload::contract(name)))?;
+            self.journal.note(Fact::Contracts);
+        }
         ENDPOINTS.into_iter().try_for_each(|name| self.configure_at_random(name))?;
         (0..2).try_for_each(|_| self.start_relay())
     }
@@ -49,6 +55,7 @@ impl Sim {
         let weighted: Vec<_> =
             ORDINARY.iter().chain(trouble).flat_map(|&(weight, action)| vec![action; weight]).collect();
         for _ in 0..actions {
+            self.note_clock();
             let done = self.random.choice(&weighted).unwrap()(self);
             self.tolerate(done);
         }

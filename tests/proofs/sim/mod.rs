@@ -7,6 +7,7 @@ mod operator;
 mod process;
 mod repairs;
 mod strain;
+mod timers;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -32,6 +33,15 @@ pub fn start_time() -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000)
 }
 
+/// Two histories in three have them, if this build can judge events.
+fn has_contracts(seed: u64) -> bool {
+    cfg!(feature = "contracts") && Rng::with_seed(seed).u8(..3) > 0
+}
+
+fn reading_of(clock: &ManualClock) -> Fact {
+    Fact::Clock(clock.now().duration_since(SystemTime::UNIX_EPOCH).unwrap().as_millis() as u64)
+}
+
 pub struct Sim {
     pub shop: Store,
     pub clock: ManualClock,
@@ -43,6 +53,10 @@ pub struct Sim {
     inbox_order: sealpost::Order,
     /// Whether pruning writes an archive.
     archives: bool,
+    /// Whether the types have contracts, and `erp` takes no personal data.
+    has_contracts: bool,
+    /// As the journal last has it.
+    clock_noted: Option<SystemTime>,
     relays: Vec<Process>,
     other_program: Option<Connection>,
     /// As the operator has set them.
@@ -72,6 +86,8 @@ impl Sim {
             warehouse: None,
             inbox_order: warehouse::order_for(seed),
             archives: random.bool(),
+            has_contracts: has_contracts(seed),
+            clock_noted: None,
             relays: Vec::new(),
             other_program: None,
             endpoints: BTreeMap::new(),
@@ -169,6 +185,13 @@ impl Sim {
         let any = |store: &Store, sql| store.read(|file| Ok(file.prepare_cached(sql)?.exists([])?)).unwrap();
         any(&self.shop, "SELECT 1 FROM sealpost_deliveries WHERE due_at IS NOT NULL")
             || any(self.warehouse(), "SELECT 1 FROM sealpost_messages WHERE status IN ('retrying', 'held')")
+    }
+
+    /// To be called before anything that reads the clock.
+    fn note_clock(&mut self) {
+        if self.clock_noted.replace(self.clock.now()) != self.clock_noted {
+            self.journal.note(reading_of(&self.clock));
+        }
     }
 
     fn place(&mut self, order: &Order) -> Result<()> {

@@ -8,7 +8,7 @@ use sealpost::{BodyFormat, Endpoint, OnQuarantine, Result};
 use super::Sim;
 use crate::journal::Fact;
 use crate::upkeep::operator;
-use crate::warehouse;
+use crate::{payload, warehouse};
 
 impl Sim {
     pub fn configure(&mut self, name: &'static str, endpoint: Endpoint) -> Result<()> {
@@ -27,6 +27,7 @@ impl Sim {
 
     pub(super) fn configure_at_random(&mut self, name: &'static str) -> Result<()> {
         let random = &mut self.random;
+        let template = (name != warehouse::ENDPOINT && random.bool()).then(|| random.u64(..4));
         let mut endpoint = Endpoint::custom(name)
             .concurrency(random.choice([1, 2, 8]).unwrap())
             .retry([5, 300, 1800].map(Duration::from_secs).into_iter().take(random.usize(1..=3)))
@@ -36,6 +37,9 @@ impl Sim {
             endpoint = endpoint
                 .types([random.choice(["order.*", "order.*", "*.paid"]).unwrap()])
                 .body(random.choice([BodyFormat::Envelope, BodyFormat::Payload, BodyFormat::Form]).unwrap());
+            if let Some(number) = template {
+                endpoint = endpoint.body(BodyFormat::Envelope).template(payload::template(number));
+            }
             endpoint = match random.u8(..10) {
                 0 => endpoint.shadow(true),
                 1 => endpoint.rate_limit(1000, Duration::from_secs(1)),
@@ -43,7 +47,13 @@ impl Sim {
                 _ => endpoint,
             };
         }
-        self.configure(name, endpoint)
+        if self.has_contracts && name == "erp" {
+            self.journal.note(Fact::Withholds(name.to_owned()));
+            endpoint = endpoint.personal_data(false);
+        }
+        self.configure(name, endpoint)?;
+        self.journal.note(Fact::Templated { endpoint: name.to_owned(), template });
+        Ok(())
     }
 
     pub(super) fn change_endpoint(&mut self) -> Result<()> {

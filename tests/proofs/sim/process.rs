@@ -74,6 +74,7 @@ impl Sim {
 
     /// Also watches the file for who claims a lease, and who writes outcomes.
     fn step_with(&mut self, relay: usize, step: fn(&mut SteppedRelay) -> Result<bool>) -> bool {
+        self.note_clock();
         let before = self.leases();
         let (by, stepped) = (self.relays[relay].name, step(&mut self.relays[relay].relay));
         let has_more = self.tolerate(stepped).unwrap_or(false);

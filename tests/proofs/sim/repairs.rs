@@ -14,6 +14,8 @@ pub enum RepairKind {
     Retry,
     Skip,
     Amend,
+    /// An amendment that puts a breach right.
+    Mend,
 }
 
 impl Sim {
@@ -25,6 +27,7 @@ impl Sim {
             RepairKind::Retry => (Repair::retry(), Fact::Retried(leg)),
             RepairKind::Skip => (Repair::skip(), Fact::Waived(leg)),
             RepairKind::Amend => (Repair::patch(r#"{"note": "amended"}"#), Fact::Amended(leg)),
+            RepairKind::Mend => (Repair::patch(r#"{"total": 2}"#), Fact::Amended(leg)),
         };
         let repair = repair.even_if_outcome_unknown(true);
         match self.shop.plan_repair(&selection, &repair) {
@@ -52,8 +55,8 @@ impl Sim {
             Ok(query.query_map([any_state], |row| row.try_into())?.collect::<Result<_, _>>()?)
         })?;
         let Some((id, number, endpoint)) = self.random.choice(deliveries) else { return Ok(()) };
-        let kind =
-            self.random.choice([RepairKind::Retry, RepairKind::Retry, RepairKind::Skip, RepairKind::Amend]).unwrap();
+        use RepairKind::{Amend, Mend, Retry, Skip};
+        let kind = self.random.choice([Retry, Retry, Retry, Skip, Amend, Mend]).unwrap();
         self.repair(&id, (number, endpoint), kind)
     }
 
