@@ -96,10 +96,7 @@ impl Store {
     /// # Errors
     /// If the file cannot be read.
     pub fn peers(&self) -> Result<Vec<PeerStatus>> {
-        self.read(|connection| {
-            let reporter = Reporter::new(connection, self.now(), Reveal::default())?;
-            all(&reporter, &Backlogs::read(&reporter)?)
-        })
+        self.report(Reveal::default(), |reporter| all(reporter, &Backlogs::read(reporter)?))
     }
 
     /// Passes a hub's messages on to an endpoint, in order, or with `None` stops that. A running

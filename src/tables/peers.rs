@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::select::{all, fields, first, value};
-use super::{due, json_column};
+use super::{due, execute, json_column};
 use crate::clock::Millis;
 use crate::{Result, Tx};
 
@@ -141,7 +141,7 @@ pub(crate) fn list(connection: &Connection) -> Result<Vec<Peer>> {
 
 #[cfg(feature = "dashboard")]
 pub(crate) fn exist(connection: &Connection) -> Result<bool> {
-    Ok(connection.prepare_cached("SELECT 1 FROM sealpost_peers")?.exists([])?)
+    super::select::exists(connection, "SELECT 1 FROM sealpost_peers", [])
 }
 
 pub(crate) fn named(connection: &Connection, name: &str) -> Result<Option<Peer>> {
@@ -207,17 +207,15 @@ pub(crate) fn set_forward(tx: &Tx<'_>, endpoint: i64, to: Option<&str>) -> Resul
 
 pub(crate) fn set_acked(tx: &Tx<'_>, endpoint: i64, acked: LogOffset) -> Result<()> {
     let sql = "UPDATE sealpost_peers SET acked_run = ?2, acked = ?3 WHERE endpoint = ?1";
-    Ok(tx.prepare_cached(sql)?.execute((endpoint, acked.run, acked.number)).map(drop)?)
+    execute(tx, sql, (endpoint, acked.run, acked.number))
 }
 
 pub(crate) fn set_contact(tx: &Tx<'_>, endpoint: i64, contact: &Contact) -> Result<()> {
-    tx.prepare_cached(
-        "UPDATE sealpost_peers
-         SET contact_at = ?2, release = ?3, clock_error = ?4, report = ?5, own_rewind = ?6, peer_rewind = ?7,
-             rewound_at = ?8, doubtful_until = ?9, machines = ?10, cloned_at = ?11
-         WHERE endpoint = ?1",
-    )?
-    .execute((
+    let sql = "UPDATE sealpost_peers
+               SET contact_at = ?2, release = ?3, clock_error = ?4, report = ?5, own_rewind = ?6, peer_rewind = ?7,
+                   rewound_at = ?8, doubtful_until = ?9, machines = ?10, cloned_at = ?11
+               WHERE endpoint = ?1";
+    let values = (
         endpoint,
         contact.at,
         &contact.software_version,
@@ -229,8 +227,8 @@ pub(crate) fn set_contact(tx: &Tx<'_>, endpoint: i64, contact: &Contact) -> Resu
         contact.keys_pruned_until,
         json!(contact.machines).to_string(),
         contact.cloned_at,
-    ))?;
-    Ok(())
+    );
+    execute(tx, sql, values)
 }
 
 /// Forgets what was sent to a peer and received from it. Its open deliveries stay, and will be sent.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::text_enum::text_enum;
-use super::{json_column, select};
+use super::{execute, json_column, select};
 use crate::clock::Millis;
 use crate::{Actor, Result, Tx};
 
@@ -148,7 +148,7 @@ pub(crate) fn save_progress(tx: &Tx<'_>, replay: &StoredReplay) -> Result<()> {
     let sql = "UPDATE sealpost_replays
                SET queued_until = ?2, queued = ?3, left_out = ?4, state = iif(?2 = last, 'queued', state) WHERE number = ?1";
     let values = (replay.number, replay.rest.0, replay.queued, json!(replay.left_out).to_string());
-    Ok(tx.prepare_cached(sql)?.execute(values).map(drop)?)
+    execute(tx, sql, values)
 }
 
 /// Returns whether it was queueing or queued.

@@ -14,6 +14,7 @@ pub(crate) const REPLY_PROVIDER: &str = "reply";
 /// The same, for a local endpoint.
 pub(crate) const LOCAL_PROVIDER: &str = "local";
 /// The same, for a peer.
+#[cfg(feature = "link")]
 pub(crate) const PEER_PROVIDER: &str = "peer";
 
 /// How the messages of one aggregate are put in order.
