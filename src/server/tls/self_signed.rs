@@ -44,7 +44,9 @@ mod tests {
     fn post(server: &Server, pin: Pin, body: &str) -> Result<String, String> {
         let (url, hub) = (format!("https://{}", server.address()), Endpoint::peer("hub"));
         let connection = HubConnection::new(&url, Some(pin.0), &hub.settings).unwrap();
-        let answer = connection.post(body.as_bytes(), Duration::from_secs(60)).map_err(|error| error.to_string())?;
+        let answer = connection
+            .post(body.as_bytes(), Duration::ZERO, Duration::from_secs(60))
+            .map_err(|error| error.to_string())?;
         Ok(String::from_utf8(answer.into_body()).unwrap())
     }
 
