@@ -9,7 +9,7 @@ use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
 use super::denial::Denial;
-use crate::{Error, Result, limits};
+use crate::limits;
 
 pub(super) const VERSION: u8 = 1;
 
@@ -26,13 +26,6 @@ pub(super) struct SignedRequest<'a> {
     pub(super) signature: Signature,
     signed: &'a [u8],
     content: &'a [u8],
-}
-
-pub(super) fn random_bytes() -> Result<[u8; 16]> {
-    let mut bytes = [0; 16];
-    let failed = |error| Error::io("cannot get random bytes", std::io::Error::other(format!("{error}")));
-    getrandom::fill(&mut bytes).map_err(failed)?;
-    Ok(bytes)
 }
 
 impl Key {

@@ -6,11 +6,12 @@ use rusqlite::Connection;
 use serde::Serialize;
 
 use super::code::Code;
-use super::frame::{Key, random_bytes};
+use super::frame::Key;
 use crate::dispatch::route;
 use crate::duration::Period;
 use crate::ops::Time;
 use crate::relay;
+use crate::secret::random_bytes;
 use crate::tables::invitations::{self, StoredInvitation};
 use crate::tables::peers::{self, HubAddress, Peer};
 use crate::tables::sources::{self, PEER_PROVIDER, SourceRow};
@@ -115,7 +116,7 @@ impl Store {
 }
 
 fn issue(tx: &Tx<'_>, endpoint: i64, name: &str, invite: &Invite) -> Result<Invitation> {
-    let code = Code { secret: Key::new(&random_bytes()?), hub: invite.address()? };
+    let code = Code { secret: Key::new(&random_bytes::<16>()?), hub: invite.address()? };
     let expires_at = tx.now() + clock::millis(invite.lasts);
     invitations::save(
         tx,

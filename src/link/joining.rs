@@ -7,10 +7,11 @@ use http::{Response, StatusCode};
 
 use super::code::Code;
 use super::denial::{self, Denial, Denied};
-use super::frame::{Key, SignedRequest, random_bytes};
+use super::frame::{Key, SignedRequest};
 use super::invite;
 use crate::dispatch::route;
 use crate::ops::PeerStatus;
+use crate::secret::random_bytes;
 use crate::tables::peers::{self, HubAddress};
 use crate::tables::{audit, invitations, leases};
 use crate::transport::HubConnection;
@@ -55,7 +56,7 @@ pub(crate) fn join(
         if invitations::find(tx, secret.id())?.is_some() {
             return Err(Error::invalid("the code is from this same file", "join with it on the box"));
         }
-        invitations::begin_join(tx, secret.id(), &random_bytes()?)
+        invitations::begin_join(tx, secret.id(), &random_bytes::<16>()?)
     })?;
     let (request, signature) = secret.sign_request(&nonce);
     let response = post(&address, &request)?;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::limits::server::{EVICT_AFTER, EVICT_UPLOAD_AFTER, FREE_BODY_BYTES};
+use crate::limits::server::{BUFFERED_BYTES, CONNECTIONS, EVICT_AFTER, EVICT_UPLOAD_AFTER, FREE_BODY_BYTES};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Activity {
@@ -86,21 +86,21 @@ pub(super) struct Connections {
     closed: AtomicBool,
     /// A new connection is waiting for a permit.
     has_waiter: AtomicBool,
-    max_connections: usize,
-    extra_connections: Arc<AtomicUsize>,
-    max_buffered_bytes: usize,
+    pub(super) max_connections: usize,
+    pub(super) extra_connections: Arc<AtomicUsize>,
+    pub(super) max_buffered_bytes: usize,
 }
 
 impl Connections {
-    pub(super) fn new(max_connections: usize, extra_connections: Arc<AtomicUsize>, max_buffered_bytes: usize) -> Self {
+    pub(super) fn new() -> Self {
         Self {
             table: Mutex::default(),
             changed: Condvar::new(),
             closed: AtomicBool::new(false),
             has_waiter: AtomicBool::new(false),
-            max_connections,
-            extra_connections,
-            max_buffered_bytes,
+            max_connections: CONNECTIONS,
+            extra_connections: Arc::default(),
+            max_buffered_bytes: BUFFERED_BYTES,
         }
     }
 

@@ -11,7 +11,6 @@ pub(crate) mod tls;
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
@@ -63,9 +62,7 @@ impl Server {
             address: listener.local_addr().map_err(explain)?,
             listener,
             body_limit: Box::new(|_| limits::server::BODY_BYTES),
-            max_connections: limits::server::CONNECTIONS,
-            extra_connections: Arc::default(),
-            max_buffered_bytes: limits::server::BUFFERED_BYTES,
+            connections: Connections::new(),
             timeouts: Timeouts::default(),
             #[cfg(feature = "https")]
             tls: None,
@@ -128,9 +125,7 @@ pub struct ServerBuilder {
     listener: TcpListener,
     address: SocketAddr,
     body_limit: BodyLimit,
-    max_connections: usize,
-    extra_connections: Arc<AtomicUsize>,
-    max_buffered_bytes: usize,
+    connections: Connections,
     timeouts: Timeouts,
     #[cfg(feature = "https")]
     tls: Option<tls::Refresher>,
@@ -163,20 +158,21 @@ impl ServerBuilder {
 
     /// Connections open at once. To admit another, the one that has kept us waiting longest is closed. Default: 512.
     pub fn max_connections(mut self, count: usize) -> Self {
-        self.max_connections = count;
+        self.connections.max_connections = count;
         self
     }
 
     /// Raises that limit by a number that may change while the server runs.
     #[cfg(feature = "link")]
-    pub(crate) fn extra_connections(self, extra_connections: Arc<AtomicUsize>) -> Self {
-        Self { extra_connections, ..self }
+    pub(crate) fn extra_connections(mut self, count: Arc<std::sync::atomic::AtomicUsize>) -> Self {
+        self.connections.extra_connections = count;
+        self
     }
 
     /// Memory for all request bodies together, beyond 64 KiB each. To make room, the oldest upload is cut off.
     /// Default: 64 MiB.
     pub fn max_buffered_bytes(mut self, bytes: usize) -> Self {
-        self.max_buffered_bytes = bytes;
+        self.connections.max_buffered_bytes = bytes;
         self
     }
 
@@ -222,17 +218,8 @@ impl ServerBuilder {
         self,
         handler: impl Fn(Request<Vec<u8>>) -> Response<Vec<u8>> + Send + Sync + 'static,
     ) -> Result<Server> {
-        let Self {
-            listener,
-            address,
-            body_limit,
-            max_connections,
-            extra_connections,
-            max_buffered_bytes,
-            timeouts,
-            ..
-        } = self;
-        if max_connections == 0 || timeouts.shortest().is_zero() {
+        let Self { listener, address, body_limit, connections, timeouts, .. } = self;
+        if connections.max_connections == 0 || timeouts.shortest().is_zero() {
             return Err(Error::invalid(
                 format!("the server on {address} could take no request"),
                 "set max_connections and each time-out above zero",
@@ -245,7 +232,7 @@ impl ServerBuilder {
         };
         #[cfg(not(feature = "https"))]
         let (serve, refresher) = (in_the_clear(Box::new(handler), body_limit), None);
-        let connections = Arc::new(Connections::new(max_connections, extra_connections, max_buffered_bytes));
+        let connections = Arc::new(connections);
         let (to_close, to_fill) = (Arc::clone(&connections), Arc::clone(&connections));
         let acceptor = Threads::new("server").on_stop(move || accept::stop(&to_close, address));
         acceptor.spawn("accept", move |_| accept::run(&listener, &to_fill, &serve, timeouts))?;

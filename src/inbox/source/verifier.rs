@@ -47,7 +47,7 @@ pub struct Verifier {
 
 #[derive(Debug)]
 enum Authentication {
-    Signature(Scheme),
+    Signature(Box<Scheme>),
     Token(Token),
     Adyen(EventList),
     PayPal(PayPalCertificates),
@@ -70,7 +70,7 @@ impl Verifier {
         check(source, &extractor)?;
         let authentication = match source.provider.proof {
             _ if source.is_unsigned() => Authentication::None,
-            Proof::Hmac => Authentication::Signature(Scheme::new(scheme_settings(source), &extractor.id)?),
+            Proof::Hmac => Authentication::Signature(Box::new(Scheme::new(scheme_settings(source), &extractor.id)?)),
             Proof::Token => {
                 let header = header_name("header", source.header.as_deref().unwrap_or(source.provider.header))?;
                 Authentication::Token(Token { header, prefix: source.prefix.clone().unwrap_or_default() })
