@@ -96,8 +96,8 @@ pub(crate) fn check_time(
 /// A timer comes due early if the clock has stepped back and was then corrected.
 pub(super) fn rest_of_delay(event: &OutgoingEvent, delivery: &DueDelivery, now: Millis) -> Millis {
     planted_bug!(TrustDueTime => return 0);
-    let is_untried = delivery.progress.attempts == 0 && delivery.key.replay == 0;
-    if is_untried && (event.row.envelope.created_at..delivery.since).contains(&now) { delivery.since - now } else { 0 }
+    let is_waiting = delivery.is_delayed && delivery.progress.attempts == 0;
+    if is_waiting && (event.row.envelope.created_at..delivery.since).contains(&now) { delivery.since - now } else { 0 }
 }
 
 pub(crate) fn past_window(window: Duration) -> Reason {

@@ -8,8 +8,8 @@ use crate::tables::cause::Reason;
 use crate::tables::contracts::{self, Judgement};
 use crate::tables::deliveries::{self, AT_ONCE, DeliveryState};
 use crate::tables::due::DueDelivery;
-use crate::tables::events;
 use crate::tables::history::{self, FAILURES};
+use crate::tables::{events, state};
 use crate::transport::attempt::{Attempt, ForInbox};
 use crate::{Endpoint, Result, Tx};
 
@@ -82,6 +82,10 @@ fn settle_one(tx: &Tx<'_>, endpoint: &Endpoint, settlement: &Settlement, tally: 
         NextState::Waits { from, wait } => Some((tx.now().min(*from) + wait).max(AT_ONCE)),
         _ => None,
     };
+    if due_at.is_some() && attempt.is_none() {
+        // Lets a relay notice if the clock steps back during a wait that a link has begun.
+        state::raise_clock_seen(tx, tx.now())?;
+    }
     deliveries::save_progress(tx, *key, progress, due_at)?;
     match next {
         NextState::Filtered => drop(deliveries::end(tx, *key, DeliveryState::Filtered, None)?),

@@ -17,6 +17,8 @@ pub(crate) struct DueDelivery {
     pub(crate) template: Option<i64>,
     pub(crate) lane: Option<i64>,
     pub(crate) since: Millis,
+    /// It has a delay to wait out, which ends at `since`.
+    pub(crate) is_delayed: bool,
     pub(crate) progress: Progress,
     /// Its sender has just set `first_sent_at`, which is cleared again if the receiver cannot have acted on the request.
     pub(crate) stamped: bool,
@@ -24,7 +26,7 @@ pub(crate) struct DueDelivery {
 
 /// The first columns of a query that [`DueDelivery::read`] reads.
 pub(super) const COLUMNS: &str = "event, endpoint, replay, flow, format, template, aggregate, since,
-    attempts, spent, unspent, accepted_mark, suspect, first_sent_at";
+    attempts, spent, unspent, accepted_mark, suspect, first_sent_at, is_delayed";
 
 impl DueDelivery {
     pub(super) fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
@@ -33,7 +35,7 @@ impl DueDelivery {
         let (accepted_mark, suspect, first_sent_at) = (row.get(11)?, row.get(12)?, row.get(13)?);
         let progress = Progress { attempts, spent, unspent, accepted_mark, suspect, first_sent_at };
         let key = DeliveryKey { event, endpoint, replay };
-        Ok(Self { key, flow, format, template, lane, since, progress, stamped: false })
+        Ok(Self { key, flow, format, template, lane, since, is_delayed: row.get(14)?, progress, stamped: false })
     }
 }
 

@@ -39,8 +39,8 @@ pub(crate) fn entries(connection: &Connection, endpoint: i64, range: (i64, i64),
          WHERE endpoint = +?1 AND number > +?2 AND number <= +?3 ORDER BY number"
     ))?;
     let entry = |row: &Row<'_>| {
-        let offset = LogOffset { run: row.get(14)?, number: row.get(15)? };
-        Ok(Entry { offset, delivery: DueDelivery::read(row)?, state: row.get(16)? })
+        let offset = LogOffset { run: row.get(15)?, number: row.get(16)? };
+        Ok(Entry { offset, delivery: DueDelivery::read(row)?, state: row.get(17)? })
     };
     Ok(query.query_map((endpoint, range.0, range.1), entry)?.take(most).collect::<Result<_, _>>()?)
 }

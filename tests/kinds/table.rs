@@ -56,6 +56,8 @@ rows! {
     timers::timer_retried_early;
     timers::clock_steps_back;
     timers::clock_spends_a_while_in_1970;
+    timers::clock_falls_back_twice;
+    timers::amended_or_replayed_timer;
 
     shaping::filter;
     shaping::template;

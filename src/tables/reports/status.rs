@@ -145,7 +145,7 @@ pub(crate) fn open_flows(connection: &Connection, endpoint: Option<&str>, now: M
                 CASE WHEN ?3 THEN (SELECT count(*) {OPEN} AND state = 'pending' AND replay > 0) ELSE 0 END,
                 (SELECT count(*) {OPEN} AND state = 'quarantined'),
                 (SELECT min(since) {OPEN} AND state = 'pending' AND replay = 0)
-         FROM (SELECT count(*) AS ahead, coalesce(sum(is_delayed), 0) AS delayed
+         FROM (SELECT count(*) AS ahead, coalesce(sum(is_delayed AND replay = 0), 0) AS delayed
                {OPEN} AND state = 'pending' AND since > ?2)"
     );
     let (mut counts, mut flows) = (connection.prepare_cached(&counts)?, Vec::new());

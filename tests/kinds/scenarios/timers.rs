@@ -1,6 +1,6 @@
 //! Delays, cancels, and clocks that step.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use sealpost::ops::{Repair, Replay};
 use sealpost::{Endpoint, Event};
@@ -8,7 +8,7 @@ use sealpost::{Endpoint, Event};
 use super::NOTHING;
 use crate::destinations::{Kind, NAME};
 use crate::shop::{Shop, order};
-use crate::support::{DAY, HOUR, MINUTE, SECOND, column};
+use crate::support::{DAY, FileShop, HOUR, MINUTE, SECOND, column, operator};
 
 /// Its key is `n`.
 fn delayed(n: i64, delay: Duration) -> Event {
@@ -102,4 +102,39 @@ pub fn clock_spends_a_while_in_1970(kind: Kind) {
     assert!(shop.cancel("31"));
     shop.pass(DAY);
     assert_eq!(shop.numbers(), [11, 21]);
+}
+
+/// So does a timer that is amended, or that a replay brings to a new endpoint.
+pub fn amended_or_replayed_timer(kind: Kind) {
+    let file = FileShop::at(SystemTime::now());
+    let (today, earlier) = (file.clock.now(), file.emit([delayed(11, 7 * DAY)]));
+    let mut shop = Shop::on(file, kind);
+    let ids = shop.send([delayed(21, 7 * DAY)]);
+    shop.pass(DAY);
+    shop.store.replay(&Replay::to(NAME).ids(earlier), &operator()).unwrap();
+    shop.repair(&ids, Repair::patch(r#"{"n":22}"#));
+    let backlog = shop.store.status().unwrap().endpoints.remove(0).figures.backlog;
+    assert_eq!((backlog.pending, backlog.delayed, backlog.replaying), (1, 1, 1));
+    for time in [UNIX_EPOCH, today + DAY, today + 7 * DAY - SECOND] {
+        shop.clock.set(time);
+        shop.run();
+        assert_eq!(shop.numbers(), NOTHING);
+    }
+    shop.pass(SECOND);
+    assert_eq!(shop.numbers(), [11, 22]);
+}
+
+/// If the date stays wrong, the timer still comes due.
+pub fn clock_falls_back_twice(kind: Kind) {
+    let mut shop = Shop::with(kind);
+    let today = shop.clock.now();
+    shop.send([delayed(11, HOUR)]);
+    for time in [UNIX_EPOCH, today, UNIX_EPOCH] {
+        shop.clock.set(time);
+        shop.run();
+    }
+    shop.pass(HOUR - SECOND);
+    assert_eq!(shop.numbers(), NOTHING);
+    shop.pass(SECOND);
+    assert_eq!(shop.numbers(), [11]);
 }
