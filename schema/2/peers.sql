@@ -43,7 +43,7 @@ CREATE TABLE sealpost_peer_log (
 ) WITHOUT ROWID;
 CREATE INDEX sealpost_peer_log_event ON sealpost_peer_log (event);
 
--- How far each run has come: in this file's log to the peer, or in what has arrived of the peer's. Never pruned.
+-- How far each run has come: in this file's log to the peer, or in what has arrived of the peer's.
 CREATE TABLE sealpost_peer_runs (
     endpoint INTEGER NOT NULL,
     -- 'sent' or 'received'.

@@ -16,6 +16,8 @@ mod joining;
 mod old_files;
 mod other_box;
 mod replays;
+mod restarts;
 mod rewinds;
+mod slow;
 mod sockets;
 mod timers;

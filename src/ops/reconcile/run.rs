@@ -13,6 +13,7 @@ use crate::ops::{Aggregate, Time};
 use crate::outbox::endpoint::stored;
 use crate::tables::checks::{CheckReport, Finding};
 use crate::tables::reports::reconcile::{self, EventRow};
+use crate::tables::reports::status;
 use crate::tables::state;
 use crate::{Error, Result, limits};
 
@@ -27,7 +28,7 @@ pub(super) struct CheckRun<'a> {
 
 impl<'a> CheckRun<'a> {
     pub(super) fn new(connection: &'a Connection, check: &'a Check, now: Millis) -> Result<Self> {
-        let installed_at = reconcile::installed_at(connection)?;
+        let installed_at = status::installed_at(connection)?;
         let (events_pruned, messages_pruned) = state::pruned_until(connection)?;
         // Many applications keep whole seconds. A file made under a clock that ran ahead has no usable date.
         let installed_at = Some(installed_at - installed_at % 1000).filter(|at| *at <= now);

@@ -25,11 +25,6 @@ fn event(row: &Row<'_>) -> Result<EventRow> {
     Ok(EventRow { id: row.get(0)?, aggregate: Aggregate::at(row, 1)?, at: row.get(3)? })
 }
 
-/// When the file's first origin was made. Unlike the earliest of all origins, a restore cannot change it.
-pub(crate) fn installed_at(connection: &Connection) -> Result<Millis> {
-    select::one(connection, "SELECT created_at FROM sealpost_origin_ids ORDER BY number LIMIT 1", [], select::value)
-}
-
 /// The ids of the aggregates that have an unrouted event whose type matches.
 pub(crate) fn ids_with_unrouted(connection: &Connection, aggregate_type: &str, types: &str) -> Result<HashSet<String>> {
     let mut query =

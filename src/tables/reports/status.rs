@@ -75,8 +75,9 @@ pub(crate) fn endpoints(connection: &Connection) -> Result<Vec<EndpointRow>> {
     select::all(connection, sql, [], read)
 }
 
+/// When the file's first origin was made. Unlike the earliest of all origins, a restore cannot change it.
 pub(crate) fn installed_at(connection: &Connection) -> Result<Millis> {
-    select::one(connection, "SELECT min(created_at) FROM sealpost_origin_ids", [], select::value)
+    select::one(connection, "SELECT created_at FROM sealpost_origin_ids ORDER BY number LIMIT 1", [], select::value)
 }
 
 /// The later of the last routing and the commit of the first unrouted event. `None` if all is routed.
