@@ -297,7 +297,9 @@ CREATE TABLE sealpost_endpoints (
     config TEXT,
     -- Set while it is paused for having left its config. 'resume' if putting it back ends the pause, and 'stay' if a
     -- person has paused it too.
-    on_return TEXT
+    on_return TEXT,
+    -- While it is set, a forwarded envelope is quarantined at this endpoint with this reason. A retry of one clears it.
+    envelopes_held_for TEXT
 );
 
 -- Never pruned, so that a sequence never starts again. An aggregate's number is its first event's position.
@@ -1217,4 +1219,4 @@ CREATE TABLE sealpost_breach_totals (
     PRIMARY KEY (type, version)
 ) WITHOUT ROWID;
 
--- The digest of a new file's schema (src/store/drift.rs): 50c96a34ceb814750cf68ac29e5237bbdd955d66716d7d0365f93caf88c07fdd
+-- The digest of a new file's schema (src/store/drift.rs): 607297435812ced41f3707ad5439debbae4c90bc87f7457bd7695e73eb64b60e

@@ -19,7 +19,10 @@ FROM (
             SELECT m.source FROM sealpost_sources AS s CROSS JOIN sealpost_messages AS m
             WHERE s.provider = 'peer' AND m.source = s.name AND m.id = f.correlation_id
                 AND NOT instr(f.headers, json_array('sealpost-message-id', m.id))
-        ), (SELECT value ->> 1 FROM json_each(f.headers) WHERE value ->> 0 = 'sealpost-source'), '') AS source,
+        ), (
+            SELECT value ->> 1 FROM json_each(iif(json_valid(f.headers), f.headers, NULL))
+            WHERE value ->> 0 = 'sealpost-source'
+        ), '') AS source,
         CASE WHEN NOT json_valid(body) THEN NULL
              WHEN body -> 'origin' IS NOT NULL AND body -> 'timestamp' IS NOT NULL AND body -> 'data' IS NOT NULL
                  AND json_type(body, '$.version') = 'integer' AND body ->> 'version' BETWEEN 0 AND 4294967295
@@ -30,16 +33,23 @@ FROM (
 ) AS old
 WHERE e.position = old.position;
 
+-- While it is set, a forwarded envelope is quarantined at this endpoint with this reason. A retry of one clears it.
+ALTER TABLE sealpost_endpoints ADD COLUMN envelopes_held_for TEXT;
+
 -- In older formats, `data` was a forwarded event's whole envelope to a filter, a template and a URL. Where the event
 -- inside has a field of the same name, such as `id`, nothing else would show that they now read another value.
 UPDATE sealpost_endpoints
-SET paused_at = CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER),
-    pause_reason = '`data` now means the event inside a forwarded envelope: write data.x for data.data.x, and '
-        || 'correlation_id for data.id; then resume it, and replay what it has filtered meanwhile'
-WHERE paused_at IS NULL AND (
+SET envelopes_held_for = '`data` now means the payload inside a forwarded envelope; in the endpoint''s settings write '
+    || 'data.x for data.data.x, correlation_id for data.id and type for data.type, then retry'
+WHERE CASE WHEN json_valid(settings) THEN
     settings ->> 'when' GLOB '*data*' OR settings ->> 'url' GLOB '*{*data.*' OR settings ->> 'subject' GLOB '*{*data.*'
     OR settings ->> 'template' GLOB '*{[{%]*data*' OR settings ->> 'mail' GLOB '*{[{%]*data*'
-) AND number IN (
-    SELECT endpoint FROM sealpost_events CROSS JOIN sealpost_deliveries ON event = position
-    WHERE data_in = 'envelope' AND state <> 'quarantined'
-);
+END AND EXISTS (SELECT 1 FROM sealpost_sources WHERE provider NOT IN ('local', 'reply'));
+
+UPDATE sealpost_deliveries AS d INDEXED BY sealpost_deliveries_open
+SET state = 'quarantined', due_at = NULL, cause = 'unsendable',
+    reason = (SELECT envelopes_held_for FROM sealpost_endpoints WHERE number = d.endpoint),
+    finished_at = CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER)
+WHERE state IN ('pending', 'quarantined') AND state = 'pending'
+    AND endpoint IN (SELECT number FROM sealpost_endpoints WHERE envelopes_held_for IS NOT NULL)
+    AND (SELECT data_in FROM sealpost_events WHERE position = d.event) = 'envelope';

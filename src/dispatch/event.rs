@@ -15,7 +15,6 @@ use crate::outbox::template::Scope;
 use crate::probe::planted_bug;
 use crate::tables::contracts::{ContractRow, Judgement};
 use crate::tables::events::{self, RoutedEvent};
-use crate::tables::forwarded::DataIn;
 use crate::tables::{pause, templates, timers};
 
 #[derive(Clone)]
@@ -123,7 +122,7 @@ impl OutgoingEvent {
         if paths.is_empty() {
             return Ok(Arc::clone(payload));
         }
-        let rest = personal::withhold(payload, paths, self.row.data_in() == DataIn::Envelope);
+        let rest = personal::withhold(payload, paths, self.row.forwarded.as_ref().map(|it| it.data_in));
         Ok(Arc::new(rest.ok_or("its personal fields cannot be withheld, since its payload cannot be read as JSON")?))
     }
 

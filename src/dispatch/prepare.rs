@@ -20,7 +20,7 @@ use crate::transport::{self, Delivery};
 pub(crate) enum Occasion<'a> {
     /// A relay or a link is about to send this delivery. It passed the filter when it was routed, and got its shape.
     Due { delivery: &'a DueDelivery, shape: &'a Shape, now: Millis },
-    /// A peer has lost what it once took. It cannot be quarantined any more, so no schema is asked.
+    /// A peer has lost what it once took. It is to get what it had, so no schema is asked again.
     #[cfg(feature = "link")]
     Lost(&'a Shape),
     /// It is being routed to a shadow. That holds the write lock, so no schema is asked.

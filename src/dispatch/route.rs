@@ -186,8 +186,11 @@ impl Router<'_> {
         let format = settings.map_or(BodyFormat::Envelope, |settings| settings.body);
         let template = self.template(key.endpoint)?;
         let new = NewDelivery { key, flow, format, template, place, created_at: event.created_at, delay: event.delay };
+        // Only an event with a target can be a forwarded one.
+        let hold = if event.target.is_some() { endpoints::envelope_hold(self.tx, key)? } else { None };
+        let flaw = event.flaw.as_deref().or(hold.as_deref());
         let unsent = match endpoint.filter(|it| it.settings.when.is_some() || shadowed.is_some()) {
-            Some(endpoint) if event.flaw.is_none() => {
+            Some(endpoint) if flaw.is_none() => {
                 let started = Instant::now();
                 let outgoing = match loaded {
                     Some(known) => known,
@@ -214,7 +217,7 @@ impl Router<'_> {
         if event.delay.is_some() && timers::end_if_cancelled(self.tx, key)? {
             return Ok(());
         }
-        let flaw = event.flaw.as_deref().or(match settings {
+        let flaw = flaw.or(match settings {
             None => Some("its only target is not an endpoint; add it, then retry"),
             Some(it) if it.unreadable.as_ref().is_some_and(|it| it.affects_routing) => {
                 Some("the build that routed it could not read which events the endpoint gets, or in what shape")

@@ -33,6 +33,9 @@ pub(crate) enum NextState {
     },
     Filtered,
     Quarantined(Reason),
+    /// It was delivered, and its peer has since lost it.
+    #[cfg_attr(not(feature = "link"), expect(dead_code, reason = "only a peer can say so"))]
+    Lost(Reason),
     Unchanged,
 }
 
@@ -87,16 +90,18 @@ fn settle_one(tx: &Tx<'_>, endpoint: &Endpoint, settlement: &Settlement, tally: 
         state::raise_clock_seen(tx, tx.now())?;
     }
     deliveries::save_progress(tx, *key, progress, due_at)?;
-    match next {
-        NextState::Filtered => drop(deliveries::end(tx, *key, DeliveryState::Filtered, None)?),
-        NextState::Quarantined(reason)
-            if deliveries::quarantine(tx, *key, reason, endpoint.settings.holds_lanes())? =>
-        {
-            let (endpoint, event) = (&endpoint.name, events::id(tx, key.event)?);
-            tracing::error!(endpoint, event, reason = reason.text, "quarantined; see `sealpost explain`");
-            tally.flow(*flow).quarantines += 1;
+    let quarantined_for = match next {
+        NextState::Filtered => deliveries::end(tx, *key, DeliveryState::Filtered, None).map(|_| None)?,
+        NextState::Quarantined(reason) => {
+            deliveries::quarantine(tx, *key, reason, endpoint.settings.holds_lanes())?.then_some(reason)
         }
-        _ => {}
+        NextState::Lost(reason) => deliveries::quarantine_lost(tx, *key, reason)?.then_some(reason),
+        _ => None,
+    };
+    if let Some(reason) = quarantined_for {
+        let (endpoint, event) = (&endpoint.name, events::id(tx, key.event)?);
+        tracing::error!(endpoint, event, reason = reason.text, "quarantined; see `sealpost explain`");
+        tally.flow(*flow).quarantines += 1;
     }
     Ok(())
 }

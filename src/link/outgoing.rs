@@ -128,7 +128,8 @@ fn read_page(
         let (delivery, mut sendable) = (entry.delivery, None);
         if entry.state == expected {
             let event = loader.event(connection, delivery.key.event)?;
-            if !only_alerts || pause::lets_pass(delivery.key, &event.row.envelope.event_type) {
+            let is_erased = expected == DeliveryState::Delivered && event.row.payload.is_none();
+            if !is_erased && (!only_alerts || pause::lets_pass(delivery.key, &event.row.envelope.event_type)) {
                 bytes += event.row.payload_bytes();
                 sendable = Some((event, loader.shape(connection, delivery.format, delivery.template)?));
             }
@@ -168,10 +169,12 @@ impl Page {
                     settlements.extend(judgement.is_some().then(|| settlement(NextState::Unchanged)));
                 }
                 Some(Err(Unsent::Quarantined(reason))) if is_lost => {
-                    let (endpoint, reason) = (&self.endpoint.name, reason.text);
-                    tracing::warn!(endpoint, reason, "an event that the peer has lost cannot be sent again");
+                    let reason = reason.cause.because(format_args!("the peer has lost it, and {}", reason.text));
+                    entry.delivery.lane = None;
+                    withdrawn.push(entry);
+                    settlements.push(settlement(NextState::Lost(reason)));
                 }
-                // It never counted as delivered.
+                // It never counted as delivered, or has been erased.
                 _ if is_lost => {}
                 unsent => {
                     let next = unsent.and_then(Result::err).map_or(NextState::Unchanged, NextState::from);

@@ -226,6 +226,19 @@ pub(crate) fn quarantine(tx: &Tx<'_>, key: DeliveryKey, reason: &Reason, holds_l
     Ok(changed)
 }
 
+/// Sets a delivered one aside, outside its lane, since its peer has lost it and it cannot be sent again as it is.
+pub(crate) fn quarantine_lost(tx: &Tx<'_>, key: DeliveryKey, reason: &Reason) -> Result<bool> {
+    let sql = "UPDATE sealpost_deliveries SET state = 'pending', aggregate = NULL
+               WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state = 'delivered'";
+    Ok(changes_rows(tx, sql, (key.event, key.endpoint, key.replay))? && quarantine(tx, key, reason, false)?)
+}
+
+pub(crate) fn is_in_peer_log(connection: &Connection, key: DeliveryKey) -> Result<bool> {
+    let sql = "SELECT 1 FROM sealpost_peer_log INDEXED BY sealpost_peer_log_event
+               WHERE event = ?1 AND endpoint = ?2 AND replay = ?3";
+    select::exists(connection, sql, (key.event, key.endpoint, key.replay))
+}
+
 /// Finishes an open delivery unsent, and lets the next of its lane go. Returns whether it was open.
 pub(crate) fn end(tx: &Tx<'_>, key: DeliveryKey, state: DeliveryState, reason: Option<&str>) -> Result<bool> {
     debug_assert!(!state.is_open());

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rusqlite::{Connection, OptionalExtension};
 
+use super::deliveries::DeliveryKey;
 use super::select;
 use super::text_enum::text_enum;
 use crate::Result;
@@ -127,4 +128,17 @@ pub(crate) fn remove(tx: &Tx<'_>, number: i64) -> Result<()> {
                    on_return = NULL
                WHERE number = ?1";
     Ok(tx.execute(sql, [number]).map(drop)?)
+}
+
+/// Why a person must look at the endpoint before this event goes there, if it is a forwarded envelope.
+pub(crate) fn envelope_hold(connection: &Connection, key: DeliveryKey) -> Result<Option<String>> {
+    let sql = "SELECT envelopes_held_for FROM sealpost_endpoints WHERE number = ?1 AND envelopes_held_for IS NOT NULL
+               AND (SELECT data_in FROM sealpost_events WHERE position = ?2) = 'envelope'";
+    select::first(connection, sql, (key.endpoint, key.event), select::value)
+}
+
+/// Ends that hold, since a person has retried a delivery that it applies to.
+pub(crate) fn end_envelope_hold(tx: &Tx<'_>, key: DeliveryKey) -> Result<()> {
+    let sql = "UPDATE sealpost_endpoints SET envelopes_held_for = NULL WHERE number = ?1";
+    envelope_hold(tx, key)?.map_or(Ok(()), |_| super::execute(tx, sql, [key.endpoint]))
 }

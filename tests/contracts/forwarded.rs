@@ -4,6 +4,7 @@ use sealpost::ops::Repair;
 use sealpost::{Contract, Endpoint, Inbox, OnBreach, SampleRequest, Source};
 use serde_json::json;
 
+use crate::bodies;
 use crate::support::{Shop, column, operator, selecting};
 
 fn forwarding_to(endpoint: Endpoint, bodies: &[&str]) -> Shop {
@@ -74,4 +75,40 @@ fn a_correction_is_refused_unless_it_could_be_sent() {
     amend("60").unwrap();
     shop.run();
     assert_eq!(states(&shop), ["amended", "delivered"]);
+}
+
+#[test]
+fn an_amendment_changes_the_data_and_keeps_what_is_around_it() {
+    let mut shop = forwarding_to(Endpoint::custom(""), &[&envelope(r#"{"total":0.5}"#), &envelope(r#"{"total":1.5}"#)]);
+    let ids: Vec<String> = column(&shop.store, "SELECT id FROM sealpost_events ORDER BY position");
+    let amend = |id: &String, repair| shop.store.repair(&selecting(vec![id.clone()]), &repair, &operator());
+    let refusal = amend(&ids[0], Repair::patch(r#"{"data":{"total":1}}"#)).unwrap_err().to_string();
+    assert!(refusal.contains("no field `data`"), "{refusal}");
+    amend(&ids[0], Repair::patch(r#"{"total":1}"#)).unwrap();
+    amend(&ids[1], Repair::amend(r#"{"total":2}"#)).unwrap();
+    shop.run();
+    assert_eq!(bodies(&mut shop, "app"), [r#"{"total":1}"#, r#"{"total":2}"#].map(envelope));
+}
+
+#[test]
+fn an_amended_form_is_still_a_form() {
+    let mut shop =
+        Shop::with_endpoints([Endpoint::custom("app").types([""; 0]).when("data.total is defined or 1 < none")]);
+    let source = Source::standard("till", "whsec_c2VjcmV0").forward("app");
+    let inbox = shop.harness.use_inbox(Inbox::builder(&shop.store).source(source.clone())).unwrap();
+    let mut request = SampleRequest::new(&source, "sum=1").sign().unwrap();
+    request.headers_mut().insert("content-type", "application/x-www-form-urlencoded".parse().unwrap());
+    assert_eq!(inbox.route(&request).status(), 200);
+    shop.run();
+    let id = shop.text("SELECT id FROM sealpost_outbox");
+    shop.store.repair(&selecting(vec![id]), &Repair::amend(r#"{"total":"1 2"}"#), &operator()).unwrap();
+    shop.run();
+    assert_eq!(bodies(&mut shop, "app"), ["total=1+2"]);
+}
+
+#[test]
+fn a_providers_own_data_field_loses_the_personal_fields_too() {
+    let body = r#"{"type":"order.paid","total":1,"email":"secret","data":{"email":"secret","n":1}}"#;
+    let mut shop = forwarding_to(Endpoint::custom("").personal_data(false), &[body]);
+    assert_eq!(bodies(&mut shop, "app"), [r#"{"type":"order.paid","total":1,"data":{"n":1}}"#]);
 }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use sealpost::{Store, rusqlite};
 
 use crate::helpers::{Hq, Till, boot, consume, image, numbers, peer_alerts, price, route, sale};
-use crate::support::{DAY, HOUR, column, number, operator, value};
+use crate::support::{DAY, HOUR, column, number, operator, selecting, value};
 
 /// As a program does that chooses its own ids.
 fn sell_as(store: &Store, id: &str, n: i64) {
@@ -237,4 +237,37 @@ fn whatever_either_file_holds_ends_up_at_the_other_once() {
             );
         }
     }
+}
+
+#[test]
+fn a_lost_event_that_may_no_longer_go_is_quarantined_until_it_can() {
+    let mut hq = Hq::new();
+    let mut till = hq.till("till-1");
+    let empty = image(&till);
+    hq.emit([price(1)]);
+    till.sync(&mut hq);
+    let peer = hq.store.endpoint("till-1").unwrap();
+    hq.store.add_endpoint(peer.clone().personal_data(false)).unwrap();
+    let mut till = Till::from_image(&empty, hq.clock.now());
+    till.sync(&mut hq);
+    let reason: String = value(&hq.store, "SELECT reason FROM sealpost_deliveries WHERE state = 'quarantined'");
+    assert!(reason.contains("the peer has lost it") && numbers(&till.store, "hq").is_empty(), "{reason}");
+
+    hq.store.add_endpoint(peer.personal_data(true)).unwrap();
+    let ids = column(&hq.store, "SELECT id FROM sealpost_outbox");
+    hq.store.repair(&selecting(ids), &sealpost::ops::Repair::retry(), &operator()).unwrap();
+    till.sync(&mut hq);
+    assert_eq!(numbers(&till.store, "hq"), [1]);
+}
+
+#[test]
+fn a_skip_warns_of_every_event_in_a_batch_that_has_had_no_answer() {
+    let mut hq = Hq::new();
+    let mut till = hq.till("till-1");
+    till.sync(&mut hq);
+    let ids = till.emit([1, 2, 3].map(sale));
+    till.sync_over(&mut hq, 1, |hub, request| Some(hub.respond(request)).filter(|_| false));
+    let plan = till.store.plan_repair(&selecting(ids[2..].to_vec()), &sealpost::ops::Repair::skip()).unwrap();
+    assert_eq!(numbers(&hq.store, "till-1"), [1, 2, 3]);
+    assert!(plan.warnings[0].contains("may be in flight"), "{:?}", plan.warnings);
 }

@@ -1,12 +1,12 @@
 //! Events that format 2 forwarded, without their message's version or source.
 
-use sealpost::ops::Erasure;
+use sealpost::ops::{Erasure, Repair};
 use sealpost::rusqlite::params;
 use sealpost::{Endpoint, Store};
 use serde_json::json;
 
 use crate::files::File;
-use crate::support::{column, operator};
+use crate::support::{column, operator, selecting};
 
 const JSON: &str = "application/json";
 
@@ -51,26 +51,36 @@ fn each_gets_its_version_its_source_and_the_place_of_its_data() {
 }
 
 #[test]
-fn an_endpoint_that_has_read_an_envelope_as_its_data_is_paused_and_told_why() {
+fn an_endpoint_that_read_an_envelope_as_its_data_gets_none_until_a_retry() {
     let file = File::format_2();
-    forward(&file, ("hq", "hq"), "event", 1, JSON, &envelope(1));
-    let endpoints = [
-        ("by-filter", json!({ "when": "data.id != ''" }), "filtered"),
-        ("by-template", json!({ "template": { "text": "{{ data | tojson }}" } }), "delivered"),
-        ("by-url", json!({ "url": "https://app.example/{data.id}" }), "delivered"),
-        ("failing", json!({ "when": "data.n == 'in'" }), "quarantined"),
-        ("plain", json!({ "url": "https://data.example/{id}" }), "delivered"),
-    ];
-    for (name, settings, state) in endpoints {
-        file.run(&format!(
-            "INSERT INTO sealpost_endpoints (name, settings, created_at) VALUES ('{name}', '{}', 0);
-             INSERT INTO sealpost_deliveries (event, endpoint, replay, state, flow, format, since)
-             SELECT max(position), last_insert_rowid(), 0, '{state}', 1, 'envelope', 0 FROM sealpost_events",
-            settings.to_string().replace('\'', "''")
-        ));
-    }
+    file.run("INSERT INTO sealpost_sources VALUES ('hq', 'peer', 'arrival', '[]', 0, 0, 0, 0, NULL)");
+    let settings = json!({ "types": [], "when": "data.id != 'x'", "template": "{{ data.id }}" });
+    let add = "INSERT INTO sealpost_endpoints (name, settings, created_at) VALUES ('app', ?1, 0)";
+    file.connect().execute(add, [settings.to_string()]).unwrap();
+    forward(&file, ("hq", "hq"), "routed", 1, JSON, &envelope(1));
+    file.run(
+        "INSERT INTO sealpost_routed (position, id, type, origin, created_at, routed_at)
+         SELECT position, id, type, 1, created_at, created_at FROM sealpost_events
+         WHERE position > (SELECT routed FROM sealpost_state);
+         UPDATE sealpost_state SET routed = (SELECT max(position) FROM sealpost_events);
+         INSERT INTO sealpost_deliveries (event, endpoint, replay, state, flow, format, since, due_at)
+         SELECT routed, number, 0, 'pending', 1, 'envelope', 0, 0 FROM sealpost_state, sealpost_endpoints
+         WHERE name = 'app'",
+    );
+    forward(&file, ("hq", "hq"), "unrouted", 1, JSON, &envelope(1));
+    forward(&file, ("hq", "stripe"), "webhook", 1, JSON, r#"{"id":"evt_1"}"#);
+
     let store = Store::open(&file.path).unwrap();
-    let told =
-        "SELECT name FROM sealpost_endpoints WHERE paused_at > 0 AND pause_reason LIKE '%data.data.x%' ORDER BY 1";
-    assert_eq!(column::<String>(&store, told), ["by-filter", "by-template", "by-url"]);
+    let corrected = Endpoint::custom("app").types([""; 0]).when("data.n == 'in'").template("{{ correlation_id }}");
+    store.add_endpoint(corrected).unwrap();
+    let at_app = |what: &str| {
+        let from = "sealpost_deliveries JOIN sealpost_endpoints ON number = endpoint WHERE name = 'app'";
+        column::<String>(&store, &format!("SELECT {what} FROM {from} ORDER BY event"))
+    };
+    assert_eq!(at_app("iif(reason LIKE '%data.data.x%', 'told', state)"), ["told", "told", "pending"]);
+
+    let ids = ["copy-routed", "copy-unrouted"].map(str::to_owned).into();
+    store.repair(&selecting(ids), &Repair::retry(), &operator()).unwrap();
+    assert_eq!(at_app("state"), ["pending"; 3]);
+    assert_eq!(at_app("coalesce(envelopes_held_for, '')"), [""; 3]);
 }

@@ -9,14 +9,18 @@ use super::{Amendment, Correction, Obstacle};
 use crate::dispatch::event::Loader;
 use crate::dispatch::prepare::{Occasion, Unsent, prepare};
 use crate::dispatch::{renew, route};
+use crate::document::Document;
+use crate::envelope::Envelope;
 use crate::outbox::endpoint::stored;
 use crate::outbox::event::Payload;
+use crate::outbox::form;
 use crate::outbox::rules::PayloadRules;
 use crate::tables::deliveries::{self, DeliveryKey, DeliveryState, NewDelivery};
 use crate::tables::events::RoutedEvent;
+use crate::tables::forwarded::DataIn;
 use crate::tables::selections::deliveries::{DeliveryDetails, has_payload, open_at_endpoint, patched_payload};
 use crate::tables::{events, state};
-use crate::{Actor, Endpoint, Error, Event, Result, Tx, clock, json, limits};
+use crate::{Actor, Endpoint, Error, Event, Result, Tx, clock, json, limits, path};
 
 const FIX_THE_AMENDMENT: &str = "correct the amendment; nothing was sent for this event";
 
@@ -45,8 +49,20 @@ pub(super) fn correction(
     amendment: &Amendment,
     must_change: bool,
 ) -> Result<Result<Event, Obstacle>> {
+    let mut new = events::load(connection, original.key.event)?;
     let text = match amendment {
-        Amendment::Payload(payload) => Some(payload.clone()),
+        Amendment::Payload(payload) => match in_place_of_data(&new, payload) {
+            Ok(body) => Some(body),
+            Err(problem) => return Ok(Err(Obstacle::new(problem, FIX_THE_AMENDMENT))),
+        },
+        Amendment::Patch(patch) if new.data_in() == DataIn::Envelope => {
+            let has_data = |json: &[u8]| Document::parse(json).is_ok_and(|it| it.field("data").is_some());
+            if has_data(patch.as_bytes()) && !new.data().is_some_and(|data| has_data(&data)) {
+                let problem = "a patch applies inside a forwarded envelope, and the payload there has no field `data`";
+                return Ok(Err(Obstacle::new(problem, "give the patch without that level")));
+            }
+            patched_payload(connection, original.key.event, &format!("{{\"data\":{patch}}}"))?
+        }
         Amendment::Patch(patch) => patched_payload(connection, original.key.event, patch)?,
         Amendment::Unwritten => None,
     };
@@ -57,7 +73,6 @@ pub(super) fn correction(
         let hint = "change a field, or retry it as it is";
         return Ok(Err(Obstacle::new("the amendment changes nothing", hint)));
     }
-    let mut new = events::load(connection, original.key.event)?;
     let problem = match &mut new.forwarded {
         None => refusal(connection, &text)?,
         // A forwarded message is bound by no payload rule, and need not be JSON unless it says so.
@@ -91,6 +106,24 @@ pub(super) fn correction(
         corrects: Some(original.key.event),
         ..Event::from_json(envelope.event_type, "")
     }))
+}
+
+/// The body that carries `payload` as a forwarded event's own did: in its envelope, or as a form. Text that is such a
+/// body already stays as it is.
+fn in_place_of_data(event: &RoutedEvent, payload: &str) -> Result<String, String> {
+    let old = event.payload.as_deref().and_then(|body| str::from_utf8(body).ok()).unwrap_or_default();
+    Ok(match (event.data_in(), path::find(old, &["data"])) {
+        _ if json::flaw(payload).is_some() => payload.to_owned(),
+        (DataIn::Envelope, Some(data)) if Envelope::version_inside(payload.as_bytes()).is_none() => {
+            let start = data.as_ptr().addr() - old.as_ptr().addr();
+            [&old[..start], payload.trim(), &old[start + data.len()..]].concat()
+        }
+        (DataIn::Form, _) if old.starts_with("payload=") => {
+            form_urlencoded::Serializer::new(String::new()).append_pair("payload", payload).finish()
+        }
+        (DataIn::Form, _) => String::from_utf8_lossy(&form::encode(payload.as_bytes())?).into_owned(),
+        _ => payload.to_owned(),
+    })
 }
 
 /// Why the payload rules would refuse `payload`, if they would.

@@ -16,6 +16,7 @@ use crate::outbox::endpoint::stored;
 use crate::tables::cause::Cause;
 use crate::tables::deliveries::DeliveryState::{Amended, Pending, Quarantined, Skipped};
 use crate::tables::deliveries::{self, DeliveryState};
+use crate::tables::endpoints::end_envelope_hold;
 use crate::tables::selections::deliveries::{Selected, details};
 use crate::tables::state;
 use crate::{Actor, Error, Result, Store, Tx};
@@ -82,9 +83,12 @@ impl Store {
     }
 }
 
-/// The file does not record a request until it has ended, so any delivery that nothing holds may have one.
+/// The file does not record a request until it has ended, so any delivery that nothing holds may have one. To a peer, a
+/// whole lane leaves at once.
 fn may_be_in_flight(connection: &Connection, chosen: Selected) -> Result<bool> {
-    Ok(chosen.state == Pending && deliveries::holder(connection, chosen.key)?.is_none())
+    Ok(chosen.state == Pending
+        && (deliveries::holder(connection, chosen.key)?.is_none()
+            || deliveries::is_in_peer_log(connection, chosen.key)?))
 }
 
 fn candidates(
@@ -182,6 +186,7 @@ fn apply(
     match &repair.action {
         Action::Retry => {
             deliveries::reopen(tx, delivery.key, repair.outcome_unknown)?;
+            end_envelope_hold(tx, delivery.key)?;
             if let Some(endpoint) = endpoints.get(&delivery.key.endpoint) {
                 renew::renew(tx, delivery.key, &endpoint.settings)?;
             }

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use super::fields::{self, ROOT};
 use crate::outbox::template::VARIABLES;
+use crate::tables::forwarded::DataIn;
 use crate::text::excerpt;
 use crate::{Error, Result, json, limits, path};
 
@@ -56,15 +57,16 @@ fn below<'a>(paths: &[&'a [&'a str]], name: &str) -> Vec<&'a [&'a str]> {
 
 /// The payload without these fields. `None` if it is not JSON, in which they cannot be found.
 ///
-/// An envelope keeps its own fields. It loses the others at its top too, since a provider's body may only look like one.
-pub(crate) fn withhold(payload: &[u8], paths: &[String], is_envelope: bool) -> Option<Vec<u8>> {
+/// A `forwarded` body loses them both at its top and under its `data`, since a provider's may look like an envelope,
+/// or have a `data` of its own that the contract's author meant. An envelope keeps its own fields.
+pub(crate) fn withhold(payload: &[u8], paths: &[String], forwarded: Option<DataIn>) -> Option<Vec<u8>> {
     let paths: Vec<Vec<_>> = paths.iter().map(|path| steps(path).collect()).collect();
     let whole: Vec<_> = paths.iter().map(Vec::as_slice).collect();
     let mut places = below(&whole, ROOT);
-    if is_envelope {
+    if forwarded == Some(DataIn::Envelope) {
         places.retain(|path| !matches!(path, [name] if VARIABLES.contains(name)));
-        places.extend(whole);
     }
+    places.extend(forwarded.map_or(Vec::new(), |_| whole));
     rewrite(payload, &places, None)
 }
 
