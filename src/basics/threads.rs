@@ -23,7 +23,7 @@ pub(crate) struct Threads {
     /// Neither channel carries anything: closing it is the signal.
     stop: Option<Sender<()>>,
     ended: Receiver<()>,
-    interrupt: Option<Box<dyn FnOnce() + Send + Sync>>,
+    interrupt: Option<AssertUnwindSafe<Box<dyn FnOnce() + Send + Sync>>>,
 }
 
 /// The threads' side: tells them when to stop. The owner's `join` waits until every clone is dropped.
@@ -82,7 +82,7 @@ impl Threads {
 
     /// Runs `interrupt` at the stop, to wake threads that are blocked on something other than [`Running`].
     pub(crate) fn on_stop(mut self, interrupt: impl FnOnce() + Send + Sync + 'static) -> Self {
-        self.interrupt = Some(Box::new(interrupt));
+        self.interrupt = Some(AssertUnwindSafe(Box::new(interrupt)));
         self
     }
 
@@ -108,7 +108,7 @@ impl Threads {
 
     fn stop(&mut self) {
         (self.stop, self.running.alive) = (None, None);
-        if let Some(interrupt) = self.interrupt.take() {
+        if let Some(AssertUnwindSafe(interrupt)) = self.interrupt.take() {
             interrupt();
         }
     }

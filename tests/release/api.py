@@ -13,6 +13,8 @@ from changelog import changed_names
 # What rustdoc gives that no caller can depend on.
 INCIDENTAL = {"id", "has_body", "default_unstable", "is_const"}
 UNSTABLE_TRAITS = {"Freeze", "UnsafeUnpin", "StructuralPartialEq", "TrivialClone"}
+# A type is dropped with its fields, so no program can tell whether it has an implementation of its own.
+UNSEEN_TRAITS = {"Drop"}
 
 
 class Api:
@@ -80,7 +82,9 @@ class Api:
     def implementation(self, path, inner):
         if not inner["trait"]:
             self.members(path, inner["items"])
-        elif not (inner["blanket_impl"] or inner["is_negative"] or self.name(inner["trait"]) in UNSTABLE_TRAITS):
+        elif self.name(inner["trait"]) in (*UNSTABLE_TRAITS, *UNSEEN_TRAITS):
+            return
+        elif not (inner["blanket_impl"] or inner["is_negative"]):
             self.facts.add(f"{path} implements {self.text(inner['trait'])} for {self.text(inner['for'])}")
 
 
