@@ -26,7 +26,13 @@ CREATE TABLE sealpost_state (
     payload_limit INTEGER NOT NULL DEFAULT 1048576,
     -- In lower case, without '_', '-' or ' ', each between commas.
     denied_fields TEXT NOT NULL DEFAULT
-        ',cardnumber,creditcardnumber,cvc,cvv,password,passwd,token,accesstoken,refreshtoken,apikey,'
+        ',cardnumber,creditcardnumber,cvc,cvv,password,passwd,token,accesstoken,refreshtoken,apikey,',
+    -- JSON: which file this was, and where, at the last start of a relay or a link. Null until there has been one.
+    place TEXT,
+    -- Set in a copy at its first start: the end of its log then. The original may have sent the events up to there.
+    copied_until INTEGER,
+    -- Why the file is retired. It then also has triggers, named sealpost_retired_*, that refuse new work.
+    retired TEXT
 );
 
 -- The last row is the file's present origin; the first dates its installation.
@@ -299,7 +305,9 @@ CREATE TABLE sealpost_endpoints (
     -- person has paused it too.
     on_return TEXT,
     -- While it is set, a forwarded envelope is quarantined at this endpoint with this reason. A retry of one clears it.
-    envelopes_held_for TEXT
+    envelopes_held_for TEXT,
+    -- JSON pairs, oldest first: the last position in the log for which it had another name, and that name.
+    former_names TEXT NOT NULL DEFAULT '[]'
 );
 
 -- Never pruned, so that a sequence never starts again. An aggregate's number is its first event's position.
@@ -456,7 +464,11 @@ CREATE TABLE sealpost_sources (
     duplicates   INTEGER NOT NULL DEFAULT 0,
     filtered     INTEGER NOT NULL DEFAULT 0,
     -- When the last verified request came.
-    received_at  INTEGER
+    received_at  INTEGER,
+    -- For a source that reads a NATS stream: the stream, its time of creation and the filter, as one text; and the
+    -- sequence up to which every message is in this file.
+    stream TEXT,
+    stream_sequence INTEGER
 ) WITHOUT ROWID;
 
 -- A row outlives its body, so that a late duplicate is still known.
@@ -1219,4 +1231,4 @@ CREATE TABLE sealpost_breach_totals (
     PRIMARY KEY (type, version)
 ) WITHOUT ROWID;
 
--- The digest of a new file's schema (src/store/drift.rs): 607297435812ced41f3707ad5439debbae4c90bc87f7457bd7695e73eb64b60e
+-- The digest of a new file's schema (src/store/drift.rs): 2055b9a8f11c253207f5812f88cee96557bfe0ed71e22a282f2188c924758146

@@ -95,14 +95,14 @@
 //!   [`infer_schema`](Store::infer_schema), [`asyncapi`](Store::asyncapi)
 //! - **Manage endpoints:** [`add_endpoint`](Store::add_endpoint), [`endpoint`](Store::endpoint),
 //!   [`endpoints`](Store::endpoints), [`pause_endpoint`](Store::pause_endpoint),
-//!   [`resume_endpoint`](Store::resume_endpoint), [`remove_endpoint`](Store::remove_endpoint),
-//!   [`preview`](Store::preview)
+//!   [`resume_endpoint`](Store::resume_endpoint), [`rename_endpoint`](Store::rename_endpoint),
+//!   [`remove_endpoint`](Store::remove_endpoint), [`preview`](Store::preview)
 //! - **Stop all sending:** [`pause_all`](Store::pause_all), [`resume_all`](Store::resume_all)
 //! - **Manage peers:** [`peers`](Store::peers), [`peer`](Store::peer), [`forward_peer`](Store::forward_peer),
 //!   [`remove_peer`](Store::remove_peer); with the `link` feature, `invite_peer`, `join_hub`, `rekey_peer`, `test_peer`
 //! - **Monitor:** [`status`](Store::status), [`check_health`](Store::check_health), [`metrics`](Store::metrics),
 //!   [`history`](Store::history), [`alerts`](Store::alerts), [`set_alert_rules`](Store::set_alert_rules),
-//!   [`audit_log`](Store::audit_log)
+//!   [`audit_log`](Store::audit_log), [`audit_settings`](Store::audit_settings)
 //! - **Find out what happened:** [`explain`](Store::explain), [`explain_aggregate`](Store::explain_aggregate),
 //!   [`explain_message`](Store::explain_message), [`events`](Store::events), [`messages`](Store::messages)
 //! - **Retry, skip or amend:** [`quarantined`](Store::quarantined), [`quarantine_groups`](Store::quarantine_groups),
@@ -123,6 +123,8 @@
 //! - **Look after the file:** [`backup`](Store::backup), [`restore`](Store::restore),
 //!   [`plan_restore`](Store::plan_restore), [`doctor`](Store::doctor), [`uninstall`](Store::uninstall),
 //!   [`plan_uninstall`](Store::plan_uninstall), [`new_origin`](Store::new_origin)
+//! - **Copy or move it:** [`role`](Store::role), [`check_live`](Store::check_live), [`adopt`](Store::adopt),
+//!   [`move_file`](Store::move_file), [`adopt_retired`](Store::adopt_retired)
 //!
 //! # Features
 //!

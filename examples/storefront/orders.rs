@@ -19,13 +19,20 @@ pub struct Order {
     pub is_paid: bool,
 }
 
-pub fn checkout(store: &Store, product: &str, total: i64) -> Result<String> {
+/// A double click sends one form twice, and makes one order.
+pub fn checkout(store: &Store, product: &str, total: i64, visit: Option<&str>) -> Result<()> {
     store.write(|tx| {
+        if let Some(visit) = visit
+            && !tx.once(product, visit)?
+        {
+            return Ok(());
+        }
         tx.execute("INSERT INTO orders (product, total) VALUES (?1, ?2)", (product, total))?;
         let id = tx.last_insert_rowid();
         tx.emit(
             Event::new("order.created", json!({ "id": id, "product": product, "total": total })).aggregate("order", id),
         )
+        .map(drop)
     })
 }
 

@@ -3,6 +3,7 @@
 use askama::Template;
 use sealpost::ops::{EventReport, EventSearch, EventState};
 use sealpost::{Result, Store};
+use uuid::Uuid;
 
 use crate::orders::{self, Order, PRODUCTS};
 
@@ -27,7 +28,7 @@ use crate::orders::{self, Order, PRODUCTS};
 <h1>The tea shop</h1>
 <p>Its owner has a <a href="/ops/">dashboard</a>. The link that signs in is in the terminal.</p>
 {% for (name, price) in PRODUCTS %}
-<form method="post" action="/checkout/{{ name }}"><button>Buy {{ name }}, {{ Self::euros(*price) }}</button></form>
+<form method="post" action="/checkout/{{ name }}?{{ visit }}"><button>Buy {{ name }}, {{ Self::euros(*price) }}</button></form>
 {% endfor %}
 
 <h2>Orders</h2>
@@ -63,6 +64,8 @@ pub struct Page {
     outbox: Vec<EventReport>,
     inbox: Vec<(String, String, i64)>,
     can_pay: bool,
+    /// New each time the page is shown, so that a form that is sent twice is known.
+    visit: Uuid,
 }
 
 impl Page {
@@ -77,7 +80,7 @@ impl Page {
                  ORDER BY position DESC LIMIT 20",
             )?;
             let inbox = inbox.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
-            Ok(Self { orders: orders::latest(connection)?, outbox, inbox, can_pay })
+            Ok(Self { orders: orders::latest(connection)?, outbox, inbox, can_pay, visit: Uuid::now_v7() })
         })
     }
 

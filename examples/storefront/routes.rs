@@ -26,7 +26,7 @@ impl Shop {
         let path: Vec<_> = request.uri().path().split('/').skip(1).collect();
         let answer = match (request.method().as_str(), &path[..]) {
             ("GET" | "HEAD", [""]) => self.page(),
-            ("POST", ["checkout", product]) => self.checkout(product),
+            ("POST", ["checkout", product]) => self.checkout(product, request.uri().query()),
             ("POST", ["pay", order]) => self.play_stripe(order),
             (_, ["hooks", source]) => Ok(self.inbox.receive(source, request)),
             (_, ["ops", ..]) => Ok(self.dashboard.respond(request)),
@@ -44,11 +44,11 @@ impl Shop {
         Ok(Response::builder().header(header::CONTENT_TYPE, "text/html; charset=utf-8").body(page.render()?.into())?)
     }
 
-    fn checkout(&self, product: &str) -> Answer {
+    fn checkout(&self, product: &str, visit: Option<&str>) -> Answer {
         let Some((product, price)) = PRODUCTS.into_iter().find(|(name, _)| *name == product) else {
             return Ok(status(StatusCode::NOT_FOUND));
         };
-        orders::checkout(&self.store, product, price)?;
+        orders::checkout(&self.store, product, price, visit)?;
         back_to_the_page()
     }
 

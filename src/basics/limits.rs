@@ -14,8 +14,9 @@ pub(crate) const LABEL_BYTES: usize = 255;
 pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(3650 * 86_400);
 /// An endpoint's or a source's name.
 pub(crate) const NAME_BYTES: usize = 64;
-/// What is kept of a failure's response.
+/// What a message quotes of a user's text, and what is kept of a receiver's refusal.
 pub(crate) const EXCERPT_BYTES: usize = 256;
+pub(crate) const REFUSAL_BYTES: usize = 2 << 10;
 
 // Store
 
@@ -368,6 +369,8 @@ pub(crate) const SUBJECT_SPLITS: usize = 8;
 pub(crate) const ALERTS_KEPT: usize = 500;
 /// An alert that was resolved longer ago than this is no news to a callback.
 pub(crate) const ALERT_NEWS: Duration = Duration::from_secs(3600);
+/// A backlog whose oldest is younger than this may be a burst that is draining, and raises no alert.
+pub(crate) const BURST_TIME: Duration = Duration::from_secs(60);
 /// Due work that nothing has touched for this long shows that no relay or consumer is running.
 pub(crate) const UNATTENDED: Duration = Duration::from_secs(10);
 /// Events or messages in one page of a search: unless set, and at most.
@@ -410,6 +413,8 @@ pub(crate) const BACKFILL_SLICE: Duration = Duration::from_millis(5);
 pub(crate) const CAPTURE_ALERT: Duration = Duration::from_secs(86_400);
 /// `doctor` wants at least this much free disk.
 pub(crate) const FREE_DISK_BYTES: u64 = 100 << 20;
+/// How long a restore or a move waits for a program that is just closing the file.
+pub(crate) const CLOSING_TIME: Duration = Duration::from_millis(200);
 /// How long emptying the WAL holds writers up before it gives them a turn.
 pub(crate) const CHECKPOINT_SLICE: Duration = Duration::from_millis(50);
 

@@ -20,8 +20,12 @@ pub(crate) fn check_name(kind: &str, name: &str) -> Result<()> {
 
 /// The start of some bytes as one short line, safe to print.
 pub(crate) fn excerpt(bytes: &[u8]) -> String {
-    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(limits::EXCERPT_BYTES)]);
-    start.trim().replace(char::is_control, " ")
+    refusal(&bytes[..bytes.len().min(limits::EXCERPT_BYTES)])
+}
+
+/// The same for a receiver's answer, whose reason may come late.
+pub(crate) fn refusal(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(&bytes[..bytes.len().min(limits::REFUSAL_BYTES)]).trim().replace(char::is_control, " ")
 }
 
 /// An HTTP answer of one line.

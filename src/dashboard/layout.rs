@@ -13,6 +13,7 @@ use super::context::PageContext;
 use super::response::{self, Flash, Output, PageBody};
 use super::words;
 use crate::Result;
+use crate::ops::AuditFilter;
 use crate::tables::pause::{self, Pause};
 use crate::tables::peers;
 
@@ -31,16 +32,13 @@ static POLICY: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-const TABS: [(&str, &str); 9] = [
-    ("", "Overview"),
-    ("events", "Events"),
-    ("inbox", "Inbox"),
-    ("quarantine", "Quarantine"),
-    ("endpoints", "Endpoints"),
-    ("contracts", "Contracts"),
-    ("peers", "Peers"),
-    ("reconciliation", "Reconciliation"),
-    ("audit", "Audit log"),
+/// The tabs, by what the owner is doing, each with its pages. A tab leads to its first.
+const TABS: [(&str, &[(&str, &str)]); 5] = [
+    ("Overview", &[("", "Overview")]),
+    ("Look up", &[("events", "Events"), ("inbox", "Inbox")]),
+    ("Repair", &[("quarantine", "Quarantine"), ("reconciliation", "Reconciliation")]),
+    ("Connections", &[("endpoints", "Endpoints"), ("peers", "Peers"), ("contracts", "Contracts")]),
+    ("Audit log", &[("audit", "Audit log")]),
 ];
 
 /// Whether a page keeps itself up to date.
@@ -65,6 +63,8 @@ struct PageLayout<'a> {
     refresh: Refresh,
     flash: Option<Flash>,
     paused: Option<Pause>,
+    /// Why this file sends nothing, and the command that changes that.
+    not_live: Option<(&'static str, &'static str)>,
 }
 
 impl PageLayout<'_> {
@@ -76,7 +76,17 @@ impl PageLayout<'_> {
         self.tab == Some(tab)
     }
 
-    /// Most files have no peers, and no need of that tab.
+    fn has_open(&self, pages: &[(&str, &str)]) -> bool {
+        pages.iter().any(|(name, _)| self.is_open(name))
+    }
+
+    /// Changes with each entry of the audit log, after which a flash message may no longer be true.
+    fn last_change(&self, ctx: &PageContext<'_>) -> u64 {
+        let last = ctx.store.audit_log(&AuditFilter { limit: 1, ..AuditFilter::default() });
+        last.ok().and_then(|entries| Some(entries.first()?.number)).unwrap_or(0)
+    }
+
+    /// Most files have no peers, and no need of that page.
     fn is_offered(&self, tab: &str) -> bool {
         tab != "peers" || self.is_open(tab) || self.ctx.is_some_and(|ctx| ctx.store.read(peers::exist).unwrap_or(false))
     }
@@ -90,7 +100,17 @@ impl PageLayout<'_> {
 }
 
 pub(super) fn signed_out(prefix: &str, page: &PageBody) -> Response<Vec<u8>> {
-    PageLayout { prefix, page, ctx: None, tab: None, refresh: Refresh::Never, flash: None, paused: None }.respond()
+    PageLayout {
+        prefix,
+        page,
+        ctx: None,
+        tab: None,
+        refresh: Refresh::Never,
+        flash: None,
+        paused: None,
+        not_live: None,
+    }
+    .respond()
 }
 
 pub(super) fn signed_in(ctx: &PageContext<'_>, tab: Option<(&str, Refresh)>, page: &PageBody) -> Response<Vec<u8>> {
@@ -106,8 +126,13 @@ pub(super) fn signed_in(ctx: &PageContext<'_>, tab: Option<(&str, Refresh)>, pag
         flash: session.and_then(|session| session.flash.lock().take()),
         // If the file cannot be read, the page inside says so.
         paused: ctx.store.read(pause::read).ok().flatten(),
+        not_live: ctx.store.role().ok().and_then(|role| role.hindrance()),
     }
     .respond()
+}
+
+pub(super) fn empty() -> Output {
+    PageBody { status: StatusCode::OK, title: "Notices".to_owned(), body: String::new() }.into()
 }
 
 pub(super) fn script(_: &PageContext<'_>) -> Result<Output> {

@@ -6,6 +6,7 @@ use askama::Template;
 use http::header::{CONTENT_TYPE, LOCATION};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 
+use super::fields::FormFields;
 use super::words;
 pub(super) use crate::text::plain_response as plain;
 use crate::{Error, Result};
@@ -28,10 +29,21 @@ impl PageBody {
         Ok(Self { status: StatusCode::OK, title: title.into(), body: render(body)? })
     }
 
+    /// For a page that answers a form and has no form of its own: adds what was typed, so that it can be copied.
+    pub(super) fn keeping(self, fields: &FormFields) -> Result<Self> {
+        Ok(Self { body: self.body + &render(&Typed { typed: fields.only(&["payload", "patch", "reason"]) })?, ..self })
+    }
+
     /// For a form that comes back with what is wrong.
     pub(super) fn with_status_of(self, problem: Option<&Problem>) -> Self {
         Self { status: problem.map_or(self.status, |problem| problem.status), ..self }
     }
+}
+
+#[derive(Template)]
+#[template(path = "typed.html")]
+struct Typed<'a> {
+    typed: Vec<(&'a str, &'a str)>,
 }
 
 impl From<PageBody> for Output {

@@ -57,10 +57,11 @@ static ROUTES: &[Route] = &[
     page("message", "inbox", Refresh::Always, pages::timeline::message),
     page("quarantine", "quarantine", Refresh::Always, pages::quarantine::show),
     page("endpoints", "endpoints", Refresh::Always, pages::endpoints::show),
-    page("contracts", "contracts", Refresh::Never, pages::contracts::show),
+    page("contracts", "contracts", Refresh::ByScript, pages::contracts::show),
     page("peers", "peers", Refresh::Always, pages::peers::show),
     page("reconciliation", "reconciliation", Refresh::Always, pages::reconciliation::show),
     page("audit", "audit", Refresh::ByScript, pages::audit::show),
+    page("notices", "", Refresh::Never, |_| Ok(layout::empty())), // For a page that is not updated, such as a form.
     file("metrics", pages::monitoring::metrics),
     file("refresh.js", layout::script),
     button("sign-out", "", Viewer, sign_in::sign_out),
@@ -116,7 +117,7 @@ fn admit(state: &AppState, request: &RequestView<'_>) -> Result<Response<Vec<u8>
         Err(Denied::Unknown) if request.is_read() && is_page(name) => {
             Ok(sign_in::redirect_to_form(state, name, request.query()))
         }
-        Err(why) => sign_in::refuse(state, request, why),
+        Err(why) => sign_in::refuse(state, request, &fields, why),
     }
 }
 
@@ -128,7 +129,9 @@ fn serve(ctx: &PageContext<'_>, route: Option<&Route>) -> Result<Response<Vec<u8
         Ok(Output::Raw(response)) => return Ok(response),
         Err(problem) => problem,
     };
-    let response = layout::signed_in(ctx, tab, &pages::error_page(&ctx.state.prefix, &problem)?);
+    let page = pages::error_page(&ctx.state.prefix, &problem)?;
+    let response =
+        layout::signed_in(ctx, tab, &if sign_in::is_own_post(ctx.request) { page.keeping(&ctx.fields)? } else { page });
     Ok(match route.filter(|_| problem.status == StatusCode::METHOD_NOT_ALLOWED) {
         Some(route) => {
             let methods = [route.get.and(Some("GET, HEAD")), route.post.and(Some("POST"))];

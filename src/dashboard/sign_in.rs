@@ -62,21 +62,35 @@ pub(super) fn redirect_to_form(state: &AppState, page: &str, query: &str) -> Res
     )
 }
 
-pub(super) fn refuse(state: &AppState, request: &RequestView<'_>, why: Denied) -> Result<Response<Vec<u8>>> {
+pub(super) fn refuse(
+    state: &AppState,
+    request: &RequestView<'_>,
+    fields: &FormFields,
+    why: Denied,
+) -> Result<Response<Vec<u8>>> {
     let problem = explain(why);
     // A person whose session ended while a form was open.
     let is_browser = request.header("accept").is_some_and(|accept| accept.contains("text/html"));
     let response = if is_browser {
-        form(state, "", Some(&problem))?
+        let page = page(state, "", Some(&problem))?;
+        layout::signed_out(&state.prefix, &if is_own_post(request) { page.keeping(fields)? } else { page })
     } else {
         response::plain(problem.status, &format!("{} {}", problem.cause, problem.way_out))
     };
     Ok(challenge(response, why))
 }
 
+/// Whether what a request holds was typed in one of our forms. Another site must not put its text on our pages.
+pub(super) fn is_own_post(request: &RequestView<'_>) -> bool {
+    !request.is_read() && !is_cross_site(request)
+}
+
 fn form(state: &AppState, next: &str, problem: Option<&Problem>) -> Result<Response<Vec<u8>>> {
-    let body = SignIn { prefix: &state.prefix, next, problem };
-    Ok(layout::signed_out(&state.prefix, &PageBody::new("Sign in", &body)?.with_status_of(problem)))
+    Ok(layout::signed_out(&state.prefix, &page(state, next, problem)?))
+}
+
+fn page(state: &AppState, next: &str, problem: Option<&Problem>) -> Result<PageBody> {
+    Ok(PageBody::new("Sign in", &SignIn { prefix: &state.prefix, next, problem })?.with_status_of(problem))
 }
 
 fn challenge(response: Response<Vec<u8>>, why: Denied) -> Response<Vec<u8>> {

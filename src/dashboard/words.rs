@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::error::Remedy;
-use crate::ops::{EndpointState, EventState, MessageReport, PeerState, ReplayState, Time, in_words, plural};
+use crate::ops::{EventState, Health, MessageReport, ReplayState, Time, in_words, plural};
 use crate::tables::messages::MessageState;
 
 /// How something stands. Each is a class of the style sheet.
@@ -46,8 +46,11 @@ macro_rules! tones {
 tones! {
     EventState { Delivered => Good, Pending => Busy, Quarantined => Bad }
     MessageState { Done => Good, Pending | Waiting => Busy, Retrying | Held | Unhandled => Warn, Quarantined => Bad }
-    EndpointState { Ok => Good, Paused | Failing | Unreadable => Warn, Away | Missing => Bad }
-    PeerState { Ok => Good, Paused | Failing | Silent | Cloned | Rewound => Warn }
+    Health {
+        Ok => Good,
+        Failing | Unreadable | Silent | Cloned | Rewound | Invited | Paused | Unhandled | Behind => Warn,
+        Missing | Away | Stuck => Bad
+    }
     ReplayState { Done => Good, Queueing | Sending => Busy, Stuck => Bad }
 }
 

@@ -55,7 +55,11 @@ pub(crate) fn prepare(event: &OutgoingEvent, endpoint: &Endpoint, occasion: Occa
     let breach = if matches!(occasion, Occasion::Due { .. } | Occasion::Trial) { event.breach() } else { None };
     check_contract(event, breach, settings)?;
     planted_bug!(TodaysTemplate => return Ok(render(&event.row, event.payload_for(settings)?, &Shape::current(settings))?));
-    let request = render(&event.row, event.payload_for(settings)?, &shape)?;
+    let mut request = render(&event.row, event.payload_for(settings)?, &shape)?;
+    if let Occasion::Due { delivery, .. } = occasion {
+        let former = endpoint.former_names.iter().find(|(last, _)| delivery.key.event <= *last);
+        request.former_name = former.map(|(_, name)| name.clone());
+    }
     #[cfg(feature = "link")]
     if endpoint.is_peer() {
         check_fits_link(event, &request)?;

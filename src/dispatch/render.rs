@@ -69,6 +69,7 @@ pub(super) fn render(event: &RoutedEvent, payload: Arc<Vec<u8>>, shape: &Shape) 
         body,
         payload: kept,
         data_in,
+        former_name: None,
     })
 }
 

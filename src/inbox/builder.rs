@@ -82,7 +82,7 @@ impl InboxBuilder {
     /// [`Error::Invalid`] names a source or a handler that cannot work. Otherwise as for [`Store::write`].
     pub fn start(self) -> Result<Inbox> {
         let store = self.store.clone();
-        let streams = Streams::new(&store, &self.sources)?;
+        let streams = Streams::new(&self.sources)?;
         let (receiver, worker) = self.build()?;
         Inbox::spawn(&store, receiver, worker, streams)
     }

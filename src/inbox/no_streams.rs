@@ -2,13 +2,13 @@
 
 use super::receive::Receiver;
 use crate::threads::Threads;
-use crate::{Result, Source, Store, transport};
+use crate::{Result, Source, transport};
 
 #[derive(Clone)]
 pub(super) struct Streams;
 
 impl Streams {
-    pub(super) fn new(_: &Store, sources: &[Source]) -> Result<Self> {
+    pub(super) fn new(sources: &[Source]) -> Result<Self> {
         match sources.iter().find(|source| source.stream.is_some()) {
             Some(source) => Err(transport::without_nats().within(format_args!("source {:?}", source.name))),
             None => Ok(Self),

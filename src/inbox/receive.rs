@@ -126,8 +126,8 @@ impl Receiver {
     }
 
     #[cfg(feature = "nats")]
-    pub(super) fn clock(&self) -> &crate::clock::Clock {
-        self.0.store.clock()
+    pub(super) fn store(&self) -> &Store {
+        &self.0.store
     }
 
     /// A source that reads a stream takes no requests: it may have no secret to check them with.

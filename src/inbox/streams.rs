@@ -1,13 +1,15 @@
 //! Consumes NATS streams into the inbox, a thread for each. A message is acknowledged only once it is on disk.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::receive::Receiver;
 use super::throttle::Throttle;
-use crate::tables::state;
+use crate::tables::role::FileRole;
+use crate::tables::{sources, state};
 use crate::threads::{Running, Threads};
-use crate::transport::nats::{Pulled, Subscription};
-use crate::{Error, Order, Result, Source, Store, limits};
+use crate::transport::nats::{Pulled, StreamPosition, Subscription};
+use crate::{Error, Order, Result, Source, limits};
 
 /// The sources that read a stream, by name.
 #[derive(Clone)]
@@ -15,12 +17,12 @@ pub(super) struct Streams(Vec<(String, Arc<Subscription>)>);
 
 impl Streams {
     /// Checks their settings, and connects to nothing.
-    pub(super) fn new(store: &Store, sources: &[Source]) -> Result<Self> {
+    pub(super) fn new(sources: &[Source]) -> Result<Self> {
         let mut streams = Vec::new();
         for (source, stream) in sources.iter().filter_map(|source| Some((source, source.stream.as_ref()?))) {
             // A strict inbox puts messages back in order itself, so it can take many at a time.
             let in_flight = if source.order == Order::Strict { 4 * limits::STREAM_BATCH } else { 1 };
-            let subscription = Subscription::new(stream, own_consumer(store, &source.name)?, in_flight);
+            let subscription = Subscription::new(stream, in_flight);
             let subscription = subscription.map_err(|error| error.within(format_args!("source {:?}", source.name)))?;
             streams.push((source.name.clone(), Arc::new(subscription)));
         }
@@ -42,13 +44,6 @@ impl Streams {
     }
 }
 
-/// Two stores that shared a consumer would each get only some messages. A restored store has a new origin, so it
-/// reads the stream again and finds what its backup lacks.
-fn own_consumer(store: &Store, source: &str) -> Result<String> {
-    let (_, origin) = store.read(state::origin)?;
-    Ok(format!("sealpost-{}-{origin}", source.replace('.', "~")))
-}
-
 struct StreamReader {
     source: String,
     subscription: Arc<Subscription>,
@@ -59,6 +54,12 @@ struct StreamReader {
 enum Interruption {
     Broker(String),
     Store(Error),
+}
+
+impl From<Error> for Interruption {
+    fn from(error: Error) -> Self {
+        Self::Store(error)
+    }
 }
 
 fn by_broker(failure: impl ToString) -> Interruption {
@@ -82,12 +83,36 @@ impl StreamReader {
 
     /// Reads until it is stopped.
     fn read(&self, running: &Running) -> Result<(), Interruption> {
-        let feed = self.subscription.open().map_err(by_broker)?;
-        while !running.is_stopped() {
-            let pulled = feed.next().map_err(by_broker)?;
-            if !pulled.is_empty() {
-                feed.settle(self.save(pulled).map_err(Interruption::Store)?).map_err(by_broker)?;
+        let store = self.receiver.store();
+        while store.role()? != FileRole::Live {
+            if !running.sleep(limits::STREAM_REST) {
+                return Ok(());
             }
+        }
+        let ((_, origin), stored) =
+            store.read(|file| Ok((state::origin(file)?, sources::stream_position(file, &self.source)?)))?;
+        // Two stores that shared a consumer would each get only some messages. A restored store has a new origin, and
+        // so a new consumer, which brings what its backup lacks.
+        let consumer = format!("sealpost-{}-{origin}", self.source.replace('.', "~"));
+        let stored = stored.map(|(stream, sequence)| StreamPosition { stream, sequence });
+        let feed = self.subscription.open(consumer, stored).map_err(by_broker)?;
+        // The position may lag, since the inbox drops a repeat. So it costs a commit only now and then.
+        let (mut noted_at, mut is_behind) = (Instant::now(), true);
+        while !running.is_stopped() {
+            let pulled = feed.next(is_behind).map_err(by_broker)?;
+            let is_idle = pulled.is_empty();
+            if !is_idle {
+                feed.settle(self.save(pulled)?).map_err(by_broker)?;
+            }
+            if is_idle && is_behind || !is_idle && noted_at.elapsed() >= limits::STREAM_REST {
+                if let Some(StreamPosition { stream, sequence }) = feed.acknowledged().map_err(by_broker)? {
+                    store.write_in_background(|tx| {
+                        sources::raise_stream_position(tx, &self.source, &stream, sequence)
+                    })?;
+                }
+                noted_at = Instant::now();
+            }
+            is_behind = !is_idle;
         }
         Ok(())
     }
@@ -107,7 +132,7 @@ impl StreamReader {
     }
 
     fn warn(&self, what: &'static str, cause: &str, stream_sequence: Option<u64>) {
-        if let Some(repeats) = self.throttle.admit(what, self.receiver.clock()) {
+        if let Some(repeats) = self.throttle.admit(what, self.receiver.store().clock()) {
             tracing::warn!(source = self.source, cause, stream_sequence, repeats, "{what}");
         }
     }

@@ -12,7 +12,7 @@ use super::span::message_span;
 use crate::store::Isolated;
 use crate::tables::message_counts::{self, CountsByType, MessageCounts};
 use crate::tables::messages::{self, DueMessage, HandlerOutcome};
-use crate::tables::peers;
+use crate::tables::{peers, role};
 use crate::{Error, Message, Permanent, Result, Store, Tx, handler_error, limits};
 
 pub(crate) struct Worker {
@@ -82,7 +82,9 @@ impl Worker {
     pub(crate) fn step(&mut self) -> Result<bool> {
         let has_work = self.store.clone().read(|connection| {
             self.find_sources(connection)?;
-            Ok(self.recorded.is_some() || self.overdue_gap(connection)?.is_some() || self.next(connection)?.is_some())
+            let is_due =
+                self.recorded.is_some() || self.overdue_gap(connection)?.is_some() || self.next(connection)?.is_some();
+            Ok(is_due && role::note(connection)?.retired.is_none())
         })?;
         if !has_work {
             return Ok(false);

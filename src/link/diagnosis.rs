@@ -22,6 +22,7 @@ impl Store {
     /// # Errors
     /// [`Error::NotFound`](crate::Error::NotFound) if there is no such peer.
     pub fn test_peer(&self, name: &str) -> Result<Diagnosis> {
+        self.check_live()?;
         let (peer, started) = (self.read(|connection| ops::peers::find(connection, name))?, Instant::now());
         let mut http_status = None;
         let result = match (&peer.hub, &peer.key) {

@@ -9,6 +9,7 @@ use crate::inbox::throttle::Throttle;
 use crate::limits::link::{LONGEST_REST, LOOK_GAP, LOOK_GAP_WITHOUT_PEERS};
 use crate::store::{Topic, Watcher};
 use crate::tables::peers::{self, HubAddress};
+use crate::tables::role::FileRole;
 use crate::tables::{endpoints, leases, state};
 use crate::threads::{Running, Threads};
 use crate::{Endpoint, Result, Store, limits};
@@ -59,6 +60,7 @@ impl Link {
     /// # Errors
     /// [`Error::Io`](crate::Error::Io) if its thread cannot be started.
     pub fn start(store: &Store) -> Result<Self> {
+        store.note_place();
         let watcher = store.watch(Topic::Link);
         let hub = Hub::new(store, watcher.waker());
         let supervisor = Supervisor { store: store.clone(), hub: hub.clone(), dialers: HashMap::new(), loaded: None };
@@ -134,6 +136,9 @@ impl Supervisor {
     /// Starts, restarts and stops dialers, so that there is one for each hub in the file.
     fn follow_hubs(&mut self, running: &Running) -> Result<()> {
         let mut before = std::mem::take(&mut self.dialers);
+        if self.store.role()? != FileRole::Live {
+            return Ok(());
+        }
         for peer in self.store.read(peers::list)? {
             let Some(hub) = &peer.hub else { continue };
             let stored = self.store.read(|connection| endpoints::settings(connection, &peer.name))?.unwrap_or_default();

@@ -109,6 +109,7 @@ impl Hub {
 
     fn exchange(&self, bytes: &[u8]) -> Result<Vec<u8>, Denied> {
         let store = &self.0.store;
+        store.check_live()?;
         let request = match hub_side::open(store, bytes)? {
             Opened::Joined(answer) => return Ok(answer),
             Opened::Exchange(request) => request,

@@ -27,6 +27,7 @@ impl Store {
     /// [`Error::Invalid`] if the code is mistyped, used or expired, the name is taken, or a setting cannot work.
     /// [`Error::Io`] if the hub cannot be reached.
     pub fn join_hub(&self, code: &str, hub: Endpoint, actor: &Actor) -> Result<PeerStatus> {
+        self.check_live()?;
         join(self, code, &hub, actor, |address, request| {
             let connection = HubConnection::new(&address.url, address.pin, &hub.settings)?;
             connection.post(request, Duration::ZERO, limits::link::ANSWER_TIME).map_err(|cause| {

@@ -105,6 +105,23 @@ impl Store {
         Ok(erased)
     }
 
+    /// For a restore: erases what this file has of these subjects. The audit log has them already.
+    pub(super) fn erase_again(&self, erasures: &[(Vec<Subject>, Actor)]) -> Result<()> {
+        for (subjects, actor) in erasures {
+            self.write(|tx| {
+                let mut affected = Affected::default();
+                subjects.iter().try_for_each(|subject| affected.add(tx, subject).map(drop))?;
+                while affected.add_copies(tx)? {}
+                cancel_and_clear(tx, affected, actor)
+            })?;
+        }
+        // A shop that is down needs its restore, and the rewrite can follow.
+        if let Some(Err(cause)) = erasures.first().map(|_| self.scrub()) {
+            tracing::warn!("erasures were repeated: {}", not_rewritten(&cause).one_line());
+        }
+        Ok(())
+    }
+
     /// Makes the checks of [`erase`](Self::erase), and says what it would remove. An unrouted event counts as undelivered.
     ///
     /// # Errors
@@ -168,6 +185,19 @@ fn cancel_and_clear(tx: &Tx<'_>, affected: Affected, actor: &Actor) -> Result<()
     captures::clear_conflicts(tx)?;
     messages::erase(tx, &Vec::from_iter(affected.messages), &reason)?;
     events::erase(tx, &Vec::from_iter(affected.events))
+}
+
+impl Subject {
+    /// What this text may stand for, as `Display` wrote it. A type and an id may each hold a slash.
+    pub(super) fn readings(text: &str) -> Vec<Self> {
+        let (noun, name) = text.split_once(' ').unwrap_or_default();
+        let pairs = name.match_indices('/').map(|(at, _)| (name[..at].to_owned(), name[at + 1..].to_owned()));
+        match noun {
+            "aggregate" => pairs.map(|(kind, id)| Self::Aggregate(kind, id)).collect(),
+            "message" => pairs.map(|(source, id)| Self::Message(source, id)).collect(),
+            _ => vec![Self::Event(name.to_owned())],
+        }
+    }
 }
 
 impl fmt::Display for Subject {

@@ -1,17 +1,15 @@
 //! How each peer is doing, and the changes to one that need no link.
 
-use std::cmp::Reverse;
-use std::fmt;
-
 use rusqlite::Connection;
 use serde::Serialize;
 
 use super::backlog::Backlogs;
-use super::report::{Reporter, Reveal};
+use super::report::Reporter;
 use super::{Backlog, Time};
 use crate::clock::{self, Millis};
 use crate::outbox::endpoint::stored;
 use crate::tables::peers::{self, Peer};
+use crate::tables::reports::health::Health;
 use crate::tables::{audit, state};
 use crate::{Actor, Error, Result, Store, limits, text};
 
@@ -22,7 +20,7 @@ pub struct PeerStatus {
     /// Its name here, as an endpoint and as a source.
     pub name: String,
     /// How it is doing.
-    pub state: PeerState,
+    pub state: Health,
     /// Why the last calls to a hub failed.
     pub cause: Option<String>,
     /// A hub's address. A box has none.
@@ -31,6 +29,8 @@ pub struct PeerStatus {
     pub known_as: Option<String>,
     /// The event types that it is sent.
     pub types: Vec<String>,
+    /// The filter that they must pass.
+    pub when: Option<String>,
     /// The endpoint that its messages are passed on to.
     pub forward: Option<String>,
     /// When the code of a box that has not joined stops working.
@@ -43,12 +43,26 @@ pub struct PeerStatus {
     pub clock_error_seconds: Option<f64>,
     /// What waits here for it.
     pub outgoing: Backlog,
+    /// Its messages that are in quarantine here.
+    pub incoming_quarantined: u64,
     /// What a box last said of itself.
     pub reported: Option<PeerReport>,
     /// When it last told of having gone back in time.
     pub rewound_at: Option<Time>,
     /// When two machines last took turns with its key.
     pub cloned_at: Option<Time>,
+}
+
+impl PeerStatus {
+    /// What is in quarantine here: its messages, and the events for it.
+    pub fn quarantined_here(&self) -> u64 {
+        self.outgoing.quarantined + self.incoming_quarantined
+    }
+
+    /// What a box last said was in its own quarantine.
+    pub fn quarantined_there(&self) -> u64 {
+        self.reported.map_or(0, |report| report.quarantined)
+    }
 }
 
 /// What a box last said of itself.
@@ -63,40 +77,13 @@ pub struct PeerReport {
     pub quarantined: u64,
 }
 
-/// How a peer is doing: the first of these that holds. They are in order from the worst.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum PeerState {
-    /// Calls to this hub fail.
-    Failing,
-    /// There has been no exchange lately.
-    Silent,
-    /// Two machines use its key.
-    Cloned,
-    /// It has lately gone back in time.
-    Rewound,
-    /// It has a code, and has not joined.
-    Invited,
-    /// Nothing is sent to it. What it sends is still received.
-    Paused,
-    /// Nothing is known against it.
-    Ok,
-}
-
-impl fmt::Display for PeerState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 impl Store {
-    /// Every peer, the worst first: by state, then by quarantines, then by the oldest event that waits either way.
+    /// Every peer, as [`status`](Self::status) has them: by state, then by quarantines, then by the oldest event that waits.
     ///
     /// # Errors
     /// If the file cannot be read.
     pub fn peers(&self) -> Result<Vec<PeerStatus>> {
-        self.report(Reveal::default(), |reporter| all(reporter, &Backlogs::read(reporter)?))
+        Ok(self.status()?.peers)
     }
 
     /// Passes a hub's messages on to an endpoint, in order, or with `None` stops that. A running
@@ -151,14 +138,7 @@ fn not_found(name: &str) -> Error {
 pub(crate) fn all(reporter: &Reporter<'_>, backlogs: &Backlogs) -> Result<Vec<PeerStatus>> {
     let backlogs = backlogs.by_endpoint();
     let status = |peer: Peer| one(reporter, backlogs.get(peer.name.as_str()).copied().unwrap_or_default(), peer);
-    let mut all = peers::list(reporter.connection)?.into_iter().map(status).collect::<Result<Vec<_>>>()?;
-    all.sort_by_key(|peer| {
-        let theirs = peer.reported.unwrap_or_default();
-        let oldest = peer.outgoing.oldest_pending_seconds.max(theirs.oldest_pending_seconds) as u64;
-        let silent_since = peer.last_contact_at.filter(|_| peer.state == PeerState::Silent).map(|at| at.0);
-        (peer.state, silent_since, Reverse(peer.outgoing.quarantined + theirs.quarantined), Reverse(oldest))
-    });
-    Ok(all)
+    peers::list(reporter.connection)?.into_iter().map(status).collect()
 }
 
 fn one(reporter: &Reporter<'_>, outgoing: Backlog, peer: Peer) -> Result<PeerStatus> {
@@ -173,12 +153,14 @@ fn one(reporter: &Reporter<'_>, outgoing: Backlog, peer: Peer) -> Result<PeerSta
         hub_url: hub.map(|hub| hub.url),
         known_as,
         types: endpoint.map(|endpoint| endpoint.settings.types.clone()).unwrap_or_default(),
+        when: endpoint.and_then(|endpoint| endpoint.settings.when.clone()),
         forward,
         code_expires_at: code_expires_at.map(Time),
         last_contact_at: contact.at.map(Time),
         release: contact.software_version,
         clock_error_seconds: contact.clock_error.map(|error| error as f64 / 1000.0),
         outgoing,
+        incoming_quarantined: 0,
         reported: contact.report.map(|report| PeerReport {
             pending: report.backlog.into(),
             oldest_pending_seconds: report.oldest_seconds.into(),
@@ -189,16 +171,17 @@ fn one(reporter: &Reporter<'_>, outgoing: Backlog, peer: Peer) -> Result<PeerSta
     })
 }
 
-fn state_of(peer: &Peer, is_all_paused: bool, now: Millis) -> PeerState {
+/// What its exchanges show. The status adds what its events and messages do.
+fn state_of(peer: &Peer, is_all_paused: bool, now: Millis) -> Health {
     let silence = limits::PEER_SILENCE + peer.hub.as_ref().map(|_| limits::BOX_CONTACT_WRITE).unwrap_or_default();
     match () {
-        () if peer.key.is_none() => PeerState::Invited,
-        () if peer.last_error.is_some() => PeerState::Failing,
-        () if peer.contact.at.is_none_or(|at| clock::duration(now - at) > silence) => PeerState::Silent,
-        () if is_cloned(peer, now) => PeerState::Cloned,
-        () if is_rewound(peer, now) => PeerState::Rewound,
-        () if peer.is_paused || is_all_paused => PeerState::Paused,
-        () => PeerState::Ok,
+        () if peer.key.is_none() => Health::Invited,
+        () if peer.last_error.is_some() => Health::Failing,
+        () if peer.contact.at.is_none_or(|at| clock::duration(now - at) > silence) => Health::Silent,
+        () if is_cloned(peer, now) => Health::Cloned,
+        () if is_rewound(peer, now) => Health::Rewound,
+        () if peer.is_paused || is_all_paused => Health::Paused,
+        () => Health::Ok,
     }
 }
 

@@ -17,7 +17,9 @@ use crate::dispatch::route;
 use crate::outbox::endpoint::Endpoint;
 use crate::outbox::endpoint::stored::{self, StoredEndpoints};
 use crate::store::{Store, Tx, drift};
+use crate::tables::endpoints::former_names;
 use crate::tables::pause;
+use crate::tables::role::{self, FileRole};
 use crate::tables::state::{self, FileState};
 use crate::transport::{self, Transport};
 use crate::{Error, Result, limits};
@@ -45,6 +47,7 @@ pub(crate) struct Engine {
     is_stopping: bool,
     /// Only to log a change. `tables::due` enforces the pause.
     is_paused: bool,
+    role: FileRole,
     /// When the outcomes that wait for another commit get one of their own.
     settle_by: Option<Instant>,
     last_write: Option<LastWrite>,
@@ -83,6 +86,7 @@ impl Engine {
             last_step_at: Millis::MIN,
             is_stopping: false,
             is_paused: false,
+            role: FileRole::Live,
             settle_by: None,
             last_write: None,
         }
@@ -257,16 +261,25 @@ impl Engine {
     }
 
     fn reload(&mut self, connection: &Connection) -> Result<()> {
-        let (endpoints, is_paused) = (stored::load(connection)?, pause::is_on(connection)?);
+        let (mut endpoints, is_paused) = (stored::load(connection)?, pause::is_on(connection)?);
         match (std::mem::replace(&mut self.is_paused, is_paused), is_paused) {
             (false, true) => tracing::warn!("all sending is paused; events wait in the file until `sealpost resume`"),
             (true, false) => tracing::info!("sending has resumed"),
             _ => {}
         }
+        let note = role::note(connection)?;
+        if std::mem::replace(&mut self.role, note.role(self.store.place())) != self.role {
+            note.check_live(self.store.place()).unwrap_or_else(|error| tracing::error!("{}", error.one_line()));
+            self.endpoints.clear();
+        }
+        for (number, names) in former_names(connection)? {
+            endpoints.entry(number).and_modify(|endpoint| Arc::make_mut(endpoint).former_names = names);
+        }
         self.workers.retain(|number, _| endpoints.contains_key(number));
         for (number, endpoint) in &endpoints {
-            let version =
-                |endpoint: &Arc<Endpoint>| endpoint.to_stored().map(|json| (json, endpoint.unreadable().is_some()));
+            let version = |it: &Arc<Endpoint>| {
+                it.to_stored().map(|json| (json, it.unreadable().is_some(), it.name.clone(), it.former_names.clone()))
+            };
             if self.endpoints.get(number).map(version).transpose()? != Some(version(endpoint)?) {
                 self.configure(*number, endpoint);
             }
@@ -280,8 +293,8 @@ impl Engine {
     }
 
     fn configure(&mut self, number: i64, endpoint: &Arc<Endpoint>) {
-        // A link sends to it, in batches and with no lease.
-        if endpoint.is_peer() {
+        // A link sends to a peer, in batches and with no lease.
+        if endpoint.is_peer() || !self.role.may_send(endpoint.settings.is_local()) {
             return drop(self.workers.remove(&number));
         }
         let given = self.transports.named.get(&endpoint.name).or(self.transports.others.as_ref()).cloned();

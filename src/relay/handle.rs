@@ -56,7 +56,9 @@ impl Relay {
     ///
     /// # Errors
     /// [`Error::Timeout`] if some are still waiting, and as [`check`](Self::check) if the relay has stopped.
+    /// [`Error::File`] at once if the file is a [copy or retired](Store::role).
     pub fn drain(&self, timeout: Duration) -> Result<()> {
+        self.store.check_live()?;
         let started = Instant::now();
         let (_, end) = self.store.read(state::log_ends)?;
         loop {
@@ -154,6 +156,7 @@ impl RelayBuilder {
     /// # Errors
     /// [`Error::Io`] if its thread cannot be started.
     pub fn start(self) -> Result<Relay> {
+        self.store.note_place();
         let (commands, received) = crossbeam_channel::unbounded();
         let (result, ending) = crossbeam_channel::bounded(1);
         let (watcher, threads) = (self.store.watch(Topic::Relay), self.store.threads("relay"));

@@ -14,6 +14,7 @@ pub(crate) mod job;
 mod lease;
 mod pool;
 mod read_ahead;
+pub(crate) mod role;
 mod schedule;
 pub(crate) mod sender;
 

@@ -35,6 +35,7 @@ pub struct StoreBuilder {
     path: PathBuf,
     create: bool,
     migrate: bool,
+    takes_older: bool,
     migrations: Vec<String>,
     options: Options,
     clock: Clock,
@@ -55,6 +56,7 @@ impl StoreBuilder {
             path: path.to_owned(),
             create: true,
             migrate: true,
+            takes_older: true,
             migrations: Vec::new(),
             options: Options { busy_timeout: limits::BUSY_TIMEOUT, relaxed: false, setup: None },
             clock: Clock::system(),
@@ -88,6 +90,12 @@ impl StoreBuilder {
     /// Refuses a file that is missing or has no sealpost tables, instead of creating them.
     pub fn existing_only(mut self) -> Self {
         self.create = false;
+        self
+    }
+
+    /// Refuses a file of an older format, instead of migrating it. The release that wrote it can go on using it.
+    pub fn current_format_only(mut self) -> Self {
+        self.takes_older = false;
         self
     }
 
@@ -145,6 +153,9 @@ impl StoreBuilder {
         let format = migrate::format(&connection, &self.path)?;
         if format == 0 && !self.create {
             return Err(Error::file(&self.path, "has no sealpost tables", "correct the path, or run `sealpost init`"));
+        }
+        if !self.takes_older {
+            migrate::check_current(&connection, &self.path)?;
         }
         if connection.is_readonly(MAIN_DB)? {
             return Err(read_only(&self.path));

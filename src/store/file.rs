@@ -6,6 +6,7 @@ use std::path::{self, Path, PathBuf};
 
 use parking_lot::Mutex;
 
+use super::place::Place;
 use crate::{Error, Result};
 
 /// Tells one file from another, whatever path leads to it.
@@ -14,6 +15,7 @@ pub(super) type FileId = (u64, u64);
 pub(super) struct File {
     path: PathBuf,
     id: FileId,
+    pub(super) place: Place,
 }
 
 impl File {
@@ -40,7 +42,8 @@ impl File {
         if absolute.is_dir() {
             return Err(Error::file(path, "is a folder, not a database", "name a file inside it, such as shop.db"));
         }
-        Ok(Self { id: identify(&absolute).map_err(unusable)?, path: absolute })
+        let place = Place::of(&absolute, &absolute).map_err(unusable)?;
+        Ok(Self { id: identify(&absolute).map_err(unusable)?, place, path: absolute })
     }
 
     pub(super) fn path(&self) -> &Path {

@@ -29,12 +29,12 @@ pub(crate) fn format(connection: &Connection, path: &Path) -> Result<usize> {
 }
 
 /// Fails unless the file is in the format that this build writes.
-pub(super) fn check_current(connection: &Connection, path: &Path) -> Result<()> {
+pub(crate) fn check_current(connection: &Connection, path: &Path) -> Result<()> {
     match format(connection, path)? {
         older @ 1..CURRENT => Err(Error::file(
             path,
-            format!("is in format {older}, and must be migrated to format {CURRENT} before this release writes to it"),
-            "open it without `without_migrating`, or run `sealpost init`",
+            format!("is in format {older}, and must be migrated to format {CURRENT} before this release uses it"),
+            "the file was not changed; take a `sealpost backup`, then run `sealpost init`, or open it with `Store::open`",
         )),
         _ => Ok(()),
     }
@@ -104,6 +104,9 @@ impl Migration<'_> {
         drift.restore(connection)?;
         // A file made from the output of `sealpost schema` lacks what that has to leave out, which is no news.
         let restored = if format > 0 && was_opened(connection, format)? { drift.describe() } else { Vec::new() };
+        if (1..CURRENT).contains(&format) {
+            tracing::warn!("migrating {} from format {format} to format {CURRENT}", self.path.display());
+        }
         schema::upgrade(connection, format, CURRENT)?;
         if !restored.is_empty() {
             note_restored(connection, &restored, now)?;

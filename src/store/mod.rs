@@ -9,6 +9,7 @@ mod file;
 mod guard;
 pub(crate) mod migrate;
 mod pace;
+mod place;
 mod refusals;
 pub(crate) mod schema;
 pub(crate) mod scrub;
@@ -26,6 +27,7 @@ use rusqlite::Connection;
 
 pub use self::audit::Actor;
 pub use self::builder::StoreBuilder;
+pub(crate) use self::place::Place;
 pub(crate) use self::tx::Isolated;
 pub use self::tx::Tx;
 pub(crate) use self::wake::{Topic, Waker, Watcher};
@@ -184,6 +186,10 @@ impl Store {
 
     pub(crate) fn watch(&self, topic: Topic) -> Watcher {
         self.0.watchers.add(self, topic)
+    }
+
+    pub(crate) fn place(&self) -> &Place {
+        &self.0.file.place
     }
 
     pub(crate) fn clock(&self) -> &Clock {

@@ -22,6 +22,7 @@ const NEXT_UNCALLED: &str = "SELECT number FROM sealpost_alerts
 text_enum! {
     /// The rules that can fire.
     pub(crate) enum AlertKind {
+        NotLive = "not_live",
         OldestAge = "oldest_age",
         Backlog = "backlog",
         Quarantine = "quarantine",
@@ -49,6 +50,7 @@ pub(crate) enum Subject<'a> {
     Endpoint(&'a str),
     Source(&'a str),
     Peer(&'a str),
+    Contract(&'a str),
     Other,
 }
 
@@ -75,13 +77,20 @@ impl Alert {
         AlertKind::parse(&self.kind)
     }
 
-    /// Decodes `subject`, which is a key and no sentence: a noun, a space and a name.
     pub(crate) fn about(&self) -> Subject<'_> {
-        match self.subject.split_once(' ') {
-            Some(("endpoint", name)) => Subject::Endpoint(name),
-            Some(("source", name)) => Subject::Source(name),
-            Some(("peer", name)) => Subject::Peer(name),
-            _ => Subject::Other,
+        Subject::of(&self.subject)
+    }
+}
+
+impl<'a> Subject<'a> {
+    /// Decodes a subject, which is a key and no sentence: a noun, a space and a name.
+    pub(crate) fn of(subject: &'a str) -> Self {
+        match subject.split_once(' ') {
+            Some(("endpoint", name)) => Self::Endpoint(name),
+            Some(("source", name)) => Self::Source(name),
+            Some(("peer", name)) => Self::Peer(name),
+            Some(("contract", name)) => Self::Contract(name),
+            _ => Self::Other,
         }
     }
 }

@@ -56,8 +56,12 @@ pub struct AuditEntry {
 
 /// Adds an entry. Its number is then `tx.last_insert_rowid()`.
 pub(crate) fn record(tx: &Tx<'_>, actor: &Actor, action: &str, subject: &str) -> Result<()> {
+    record_at(tx, tx.now(), actor, action, subject)
+}
+
+pub(crate) fn record_at(connection: &Connection, at: i64, actor: &Actor, action: &str, subject: &str) -> Result<()> {
     let sql = "INSERT INTO sealpost_audit (at, actor, action, subject, reason) VALUES (?1, ?2, ?3, ?4, ?5)";
-    execute(tx, sql, (tx.now(), &actor.name, action, subject, &actor.reason))
+    execute(connection, sql, (at, &actor.name, action, subject, &actor.reason))
 }
 
 /// Brings up to date the entry of a repair that takes several transactions.

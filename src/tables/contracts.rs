@@ -148,7 +148,14 @@ pub(crate) fn seen(connection: &Connection, newest: usize, since: Millis) -> Res
     })
 }
 
-/// Each type that was ever routed, with the number of each endpoint that it went to.
-pub(crate) fn routed_types(connection: &Connection) -> Result<Vec<(String, i64)>> {
-    select::all(connection, "SELECT DISTINCT type, endpoint FROM sealpost_flows", [], |row| row.try_into())
+/// Each type that was ever routed.
+pub(crate) fn routed_types(connection: &Connection) -> Result<Vec<String>> {
+    select::all(connection, "SELECT DISTINCT type FROM sealpost_flows", [], select::value)
+}
+
+/// The types and endpoints of those among the `newest` events that are for one endpoint alone, corrections aside.
+pub(crate) fn aimed(connection: &Connection, newest: usize) -> Result<Vec<(String, String)>> {
+    let sql = "SELECT DISTINCT type, target FROM sealpost_events
+               WHERE position > (SELECT max(position) FROM sealpost_events) - ?1 AND target IS NOT NULL AND corrects IS NULL";
+    select::all(connection, sql, [newest], |row| Ok((lossy_text(row, 0)?.unwrap_or_default(), row.get(1)?)))
 }

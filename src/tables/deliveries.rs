@@ -280,15 +280,15 @@ pub(crate) fn set_first_sent(tx: &Tx<'_>, key: DeliveryKey, first_sent_at: Milli
 }
 
 /// After a restore: what the backup shows as unsent may have left right after `taken_at`, so its window starts then.
-pub(crate) fn start_idempotency_windows(tx: &Tx<'_>, taken_at: Millis) -> Result<()> {
+pub(crate) fn start_idempotency_windows(tx: &Tx<'_>, taken_at: Millis, last_event: i64) -> Result<()> {
     let sql = concat!(
         "UPDATE sealpost_deliveries SET first_sent_at = max(?1, since)
          WHERE endpoint IN (SELECT number FROM sealpost_endpoints WHERE settings ->> 'idempotency_window' IS NOT NULL)
-           AND first_sent_at IS NULL AND since <= max(?1, ?2) AND (state = 'skipped' OR state ",
+           AND first_sent_at IS NULL AND since <= max(?1, ?2) AND event <= ?3 AND (state = 'skipped' OR state ",
         is_open!(),
         ")"
     );
-    Ok(tx.execute(sql, (taken_at, tx.now())).map(drop)?)
+    Ok(tx.execute(sql, (taken_at, tx.now(), last_event)).map(drop)?)
 }
 
 /// For an endpoint that has just been given a window: it starts at each delivery's first unknown outcome.

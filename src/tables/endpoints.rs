@@ -22,6 +22,14 @@ pub(crate) fn settings(connection: &Connection, name: &str) -> Result<Option<Str
     Ok(select::first(connection, sql, [name], select::value)?.flatten())
 }
 
+/// For each endpoint that has been renamed, the last position in the log of each of its earlier names.
+pub(crate) fn former_names(connection: &Connection) -> Result<Vec<(i64, FormerNames)>> {
+    let sql = "SELECT number, former_names FROM sealpost_endpoints WHERE former_names <> '[]'";
+    select::all(connection, sql, [], |row| Ok((row.get(0)?, super::json_column(row, 1)?)))
+}
+
+pub(crate) type FormerNames = Vec<(i64, String)>;
+
 /// Whether the endpoint fills the inbox, with its replies or as local or a peer. `None` if there is no such endpoint.
 pub(crate) fn keeps_replies(connection: &Connection, name: &str) -> Result<Option<bool>> {
     let sql = "SELECT json ->> 'reply' IS 1 OR json ->> 'local' IS 1 OR json ->> 'peer' IS 1 FROM (
@@ -125,7 +133,7 @@ pub(crate) fn remove(tx: &Tx<'_>, number: i64) -> Result<()> {
     let sql = "UPDATE sealpost_endpoints
                SET settings = NULL, paused_at = NULL, pause_reason = NULL, last_error = NULL, away_since = NULL,
                    probes = 0, failed_untried = 0, failed_retries = 0, lease_token = NULL, config = NULL,
-                   on_return = NULL
+                   on_return = NULL, former_names = '[]'
                WHERE number = ?1";
     Ok(tx.execute(sql, [number]).map(drop)?)
 }

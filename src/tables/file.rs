@@ -57,6 +57,22 @@ pub(crate) fn peers(connection: &Connection, format: usize) -> Result<Vec<String
     Ok(peers.into_iter().map(|peer| peer.name).collect())
 }
 
+/// All that a config stores: what it is about, and its settings as a JSON object.
+pub(crate) fn settings(connection: &Connection) -> Result<Vec<(String, String)>> {
+    let sql = "SELECT 'endpoint ' || name, settings FROM sealpost_endpoints WHERE settings IS NOT NULL
+         UNION ALL SELECT 'source ' || name,
+             json_object('provider', provider, 'order', ordering, 'retry', retry, 'gap_wait', gap_wait)
+         FROM sealpost_sources WHERE provider NOT IN ('reply', 'local', 'peer')
+         UNION ALL SELECT 'contract ' || type,
+             json_object('owner', owner, 'on_breach', on_breach, 'personal', personal, 'schemas', schemas)
+         FROM sealpost_contracts
+         UNION ALL SELECT 'outbox', json_object('payload_limit', payload_limit, 'denied_fields', denied_fields)
+         FROM sealpost_state
+         UNION ALL SELECT 'retention', coalesce(retention, '{}') FROM sealpost_state
+         UNION ALL SELECT 'alerts', coalesce((SELECT settings FROM sealpost_alert_rules), '{}')";
+    super::select::all(connection, sql, [], |row| row.try_into())
+}
+
 /// SQL: the rows of `sqlite_master` that are sealpost's. An application may have a table that starts as ours do.
 fn own_objects() -> Result<String> {
     Ok(format!(

@@ -92,8 +92,8 @@ pub(crate) fn give_up(tx: &Tx<'_>, endpoint: i64, token: &str) -> Result<()> {
     execute(tx, sql, (endpoint, token))
 }
 
-pub(crate) fn give_up_all(tx: &Tx<'_>) -> Result<()> {
-    Ok(tx.execute("UPDATE sealpost_endpoints SET lease_token = NULL", []).map(drop)?)
+pub(crate) fn give_up_all(connection: &Connection) -> Result<()> {
+    Ok(connection.execute("UPDATE sealpost_endpoints SET lease_token = NULL", []).map(drop)?)
 }
 
 /// Whether the holder of this token may send: the lease is still its own, and the endpoint is not paused.

@@ -14,6 +14,7 @@ pub(crate) mod cause;
 pub(crate) mod certificates;
 pub(crate) mod checks;
 pub(crate) mod contracts;
+pub(crate) mod decisions;
 pub(crate) mod deliveries;
 pub(crate) mod due;
 pub(crate) mod endpoints;
@@ -33,8 +34,10 @@ pub(crate) mod pause;
 #[cfg(feature = "link")]
 pub(crate) mod peer_log;
 pub(crate) mod peers;
+pub(crate) mod renames;
 pub(crate) mod replays;
 pub(crate) mod reports;
+pub(crate) mod role;
 mod select;
 pub(crate) mod selections;
 pub(crate) mod senders;

@@ -71,3 +71,17 @@ pub(crate) fn provider(connection: &Connection, name: &str) -> Result<Option<Str
 pub(crate) fn names(connection: &Connection) -> Result<Vec<String>> {
     all(connection, "SELECT name FROM sealpost_sources ORDER BY name", [], value)
 }
+
+/// The stream that it reads, and the sequence up to which all of that is stored.
+#[cfg(feature = "nats")]
+pub(crate) fn stream_position(connection: &Connection, name: &str) -> Result<Option<(String, u64)>> {
+    let sql = "SELECT stream, stream_sequence FROM sealpost_sources WHERE name = ?1 AND stream IS NOT NULL";
+    first(connection, sql, [name], |row| row.try_into())
+}
+
+#[cfg(feature = "nats")]
+pub(crate) fn raise_stream_position(tx: &Tx<'_>, name: &str, stream: &str, sequence: u64) -> Result<()> {
+    let sql = "UPDATE sealpost_sources SET stream = ?2, stream_sequence = ?3
+         WHERE name = ?1 AND (stream IS NOT ?2 OR stream_sequence < ?3)";
+    execute(tx, sql, (name, stream, sequence))
+}

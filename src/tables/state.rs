@@ -94,7 +94,7 @@ pub(crate) fn raise_pruned_until(tx: &Tx<'_>, events: Option<Millis>, messages: 
     execute(tx, sql, (events, messages))
 }
 
-/// Only a backup has this time.
+/// Only a backup or a copy has this time.
 pub(crate) fn set_backed_up_at(connection: &Connection, at: Option<Millis>) -> Result<()> {
     Ok(connection.execute("UPDATE sealpost_state SET backed_up_at = ?1", [at]).map(drop)?)
 }

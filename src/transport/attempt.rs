@@ -110,7 +110,7 @@ impl Attempt {
             blame,
             status: None,
             status_kind: StatusKind::Plain,
-            excerpt: text::excerpt(excerpt),
+            excerpt: text::refusal(excerpt),
             retry_after: None,
             may_have_acted: matches!(blame, Blame::Accepted | Blame::Unknown | Blame::LikelyEvent),
             unclear: None,

@@ -16,7 +16,7 @@ use crate::outbox::endpoint::{BodyFormat, Endpoint, Kind, Settings};
 use crate::outbox::form;
 use crate::random::Random;
 use crate::tables::forwarded::DataIn;
-use crate::text::excerpt;
+use crate::text::refusal;
 
 const EVENT_TYPE: &str = "sealpost.test";
 /// Stands for the aggregate's type and id, and for every field that the URL takes from the payload.
@@ -90,9 +90,9 @@ fn judge(settings: &Settings, outcome: Outcome) -> Result<String, StageError> {
         Outcome::Delivered | Outcome::Printed { .. } => return Ok("accepted".to_owned()),
         Outcome::Local(_) => return Ok("needs no connection; settings accepted".to_owned()),
         Outcome::Exited { code, errors } => {
-            return Err(Stage::Command.failed(format!("exit code {code} {:?}", excerpt(&errors))));
+            return Err(Stage::Command.failed(format!("exit code {code} {:?}", refusal(&errors))));
         }
-        Outcome::Bounced(it) => return Err(it.stage.failed(format!("{} {:?}", it.code, excerpt(it.text.as_bytes())))),
+        Outcome::Bounced(it) => return Err(it.stage.failed(format!("{} {:?}", it.code, refusal(it.text.as_bytes())))),
         Outcome::Rejected(why) => return Err(Stage::Settings.failed(why)),
         Outcome::Deferred(why) => return Err(Stage::Connection.failed(why.to_string())),
         Outcome::Unreachable(why) | Outcome::Unknown(why) | Outcome::Failed(why) => {
@@ -112,7 +112,7 @@ fn judge(settings: &Settings, outcome: Outcome) -> Result<String, StageError> {
         (_, 429 | 500..) => "the receiver is busy or broken",
         _ => "the receiver was reached, and may only dislike the test event",
     };
-    Err(Stage::Status.failed(format!("{status} {:?}; {way_out}", excerpt(response.body()))))
+    Err(Stage::Status.failed(format!("{status} {:?}; {way_out}", refusal(response.body()))))
 }
 
 fn test_delivery(settings: &Settings, clock: &Clock) -> Result<Delivery, String> {

@@ -55,7 +55,7 @@ impl Headers {
     /// An endpoint's own key is a UUID, since payment APIs allow few more characters than one has.
     pub(super) fn idempotency_key<'a>(&self, delivery: &'a Delivery) -> Cow<'a, str> {
         let Some(name) = &self.key_owner else { return delivery.id.as_str().into() };
-        let digest = Sha256::digest(format!("{name}\n{}", delivery.id));
+        let digest = Sha256::digest(format!("{}\n{}", delivery.former_name.as_ref().unwrap_or(name), delivery.id));
         uuid::Builder::from_custom_bytes(std::array::from_fn(|at| digest[at])).into_uuid().to_string().into()
     }
 

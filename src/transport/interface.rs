@@ -63,6 +63,8 @@ pub struct Delivery {
     pub(crate) payload: Option<Arc<Vec<u8>>>,
     /// Where in that, or else in `body`, a URL's `data` fields are read.
     pub(crate) data_in: DataIn,
+    /// What the endpoint was called when the event was routed, if it has been renamed since.
+    pub(crate) former_name: Option<String>,
 }
 
 impl Delivery {
@@ -81,6 +83,7 @@ impl Delivery {
             headers: Vec::new(),
             body: body.into(),
             data_in: DataIn::Envelope,
+            former_name: None,
             payload: None,
         }
     }

@@ -7,8 +7,10 @@ mod support;
 
 mod client;
 mod forms;
+mod health;
 mod helpers;
 mod pages;
+mod repairs;
 mod roles;
 mod serve;
 mod sign_in;

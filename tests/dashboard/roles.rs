@@ -22,6 +22,7 @@ const ROUTES: &[(&str, &str, Role, Option<&str>)] = &[
     ("GET", "peers", Viewer, None),
     ("GET", "reconciliation", Viewer, None),
     ("GET", "audit", Viewer, None),
+    ("GET", "notices", Viewer, None),
     ("GET", "metrics", Viewer, None),
     ("GET", "refresh.js", Viewer, None),
     ("GET", "retry?id=ID", Operator, None),

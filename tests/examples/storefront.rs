@@ -25,6 +25,18 @@ fn column(folder: &Folder, sql: &str) -> Vec<String> {
 }
 
 #[test]
+fn a_double_click_on_buy_makes_one_order() {
+    let folder = Folder::empty();
+    let (_shop, url) = open(&folder, None);
+    let buy =
+        |page: &str| format!("/checkout/Mug{}", page.split("/checkout/Mug").nth(1).unwrap().split('"').next().unwrap());
+    let first = buy(&press(&url, "/checkout/Teapot"));
+    let pages = [press(&url, &first), press(&url, &first)];
+    press(&url, &buy(&pages[1]));
+    assert_eq!(column(&folder, "SELECT product FROM orders"), ["Teapot", "Mug", "Mug"]);
+}
+
+#[test]
 fn an_order_is_bought_and_paid_once_from_the_page() {
     let folder = Folder::empty();
     let (mut shop, url) = open(&folder, None);

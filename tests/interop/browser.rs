@@ -131,21 +131,22 @@ impl Browser {
         self.call("/goog/cdp/execute", json!({ "cmd": command, "params": parameters })).unwrap()
     }
 
-    /// Asserts that the page does not scroll sideways and breaks no id, on a desktop and on a phone.
-    /// If `SCREENSHOTS` names a folder, it saves both views there.
+    /// Asserts that the page does not scroll sideways and breaks no id or word, and that its tabs are on one line, on
+    /// a phone, a tablet and a laptop. If `SCREENSHOTS` names a folder, it saves each view there.
     #[track_caller]
     pub fn fits(&self, name: &str) {
-        const BROKEN_IDS: &str = r"(() => {
+        const BROKEN: &str = r"(() => {
             const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), broken = [];
-            while (walker.nextNode()) for (const id of walker.currentNode.data.matchAll(/[0-9a-f-]{36}/g)) {
+            while (walker.nextNode()) for (const id of walker.currentNode.data.matchAll(/[0-9a-f-]{36}|\b[A-Za-z]{2,20}\b/g)) {
                 const range = new Range();
                 range.setStart(walker.currentNode, id.index);
-                range.setEnd(walker.currentNode, id.index + 36);
+                range.setEnd(walker.currentNode, id.index + id[0].length);
                 if (range.getClientRects().length > 1) broken.push(id[0]);
             }
-            return broken;
+            const tops = [...document.querySelectorAll('.top nav a')].map((tab) => tab.offsetTop);
+            return new Set(tops).size > 1 ? [...broken, 'the tabs'] : broken;
         })()";
-        for width in [375, 1200] {
+        for width in [390, 768, 1280] {
             let screen = json!({ "width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false });
             self.devtools("Emulation.setDeviceMetricsOverride", screen);
             if let Some(folder) = env::var_os("SCREENSHOTS") {
@@ -154,7 +155,7 @@ impl Browser {
                 fs::write(path, STANDARD.decode(image["data"].as_str().unwrap()).unwrap()).unwrap();
             }
             let overflow = self.value("document.documentElement.scrollWidth - document.documentElement.clientWidth");
-            assert_eq!((overflow, self.value(BROKEN_IDS)), (json!(0), json!([])), "{name} at {width} px");
+            assert_eq!((overflow, self.value(BROKEN)), (json!(0), json!([])), "{name} at {width} px");
         }
     }
 

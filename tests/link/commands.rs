@@ -45,7 +45,7 @@ fn two_commands_link_two_running_files() {
 
     hub.run(&["backup", "backup.db"]).ok();
     let words = hub.run(&["restore", "backup.db", "--db", "other.db", "--yes"]).ok();
-    assert!(words.contains("peers in the backup: till-07") && words.contains("codes that were used"), "{words}");
+    assert!(words.contains("peers that are let in: till-07") && words.contains("codes that were used"), "{words}");
     hub.run(&["peer", "remove", "till-07", "--cancel-backlog", "--yes"]).ok();
     wait_until("the till says why", || till.run(&["peer", "list"]).ok().contains("the peer was removed"));
     for ran in [hub_serve.stop("TERM"), till_serve.stop("TERM")] {

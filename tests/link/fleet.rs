@@ -59,12 +59,13 @@ fn status_and_the_metrics_have_each_till_the_worst_first() {
 #[test]
 fn the_dashboard_has_a_page_once_there_are_peers() {
     let alone = Hq::new();
-    assert!(!page(&alone.store, "/").contains(">Peers</a>"));
+    assert!(!page(&alone.store, "/endpoints").contains(">Peers</a>"));
     assert!(page(&alone.store, "/peers").contains("sealpost peer invite"));
 
     let hq = fleet();
     let overview = page(&hq.store, "/");
-    for words in [">Peers</a>", "box has gone silent", "peers#peer-c-off"] {
+    assert!(page(&hq.store, "/endpoints").contains(">Peers</a>"));
+    for words in ["“c-off” is silent", "peers#peer-c-off"] {
         assert!(overview.contains(words), "no {words} in {overview}");
     }
     let html = page(&hq.store, "/peers");
@@ -123,7 +124,8 @@ fn the_command_shows_the_worst_of_a_large_fleet_and_the_config_sets_the_alert() 
     crate::support::commit(&store, [price(1).only_to("till-32")]);
     let words = hub.run(&["status"]).ok();
     assert!(words.contains("LAST CONTACT") && words.contains("and 3 more, which `sealpost peer list`"), "{words}");
-    assert_eq!(words.matches("till-10").count(), 1, "{words}");
+    assert!(words.contains("and 18 more of the kind `invited`"), "{words}");
+    assert_eq!(words.matches("till-20").count(), 1, "{words}");
     assert!(words.contains("till-32"), "{words}");
     assert_eq!(hub.run(&["status", "--json"]).json()["peers"].as_array().unwrap().len(), 23);
 

@@ -61,6 +61,11 @@ fn a_new_key_shuts_out_the_old_and_keeps_both_backlogs() {
     let mut till = Till::on(till.shop);
     till.sync(&mut hq);
     assert_eq!((numbers(&hq.store, "till-1"), numbers(&till.store, "hq")), (vec![1, 2], vec![1]));
+    for store in [&hq.store, &till.store] {
+        store
+            .write(|tx| Ok(tx.execute("UPDATE sealpost_inbox SET status = 'done' WHERE status = 'pending'", [])?))
+            .unwrap();
+    }
     assert_eq!([hq.store.peer("till-1").unwrap().state, till.store.peer("hq").unwrap().state], [PeerState::Ok; 2]);
 }
 

@@ -113,6 +113,7 @@ fn backlog_depth() {
 fn a_backlog_that_hovers_at_its_limit_fires_once() {
     let mut watched = paused(erp(), AlertRules::default().backlog(10));
     watched.shop.send((0..9).map(created));
+    watched.shop.pass(MINUTE);
     for _ in 0..3 {
         let id = watched.shop.send([created(9)]).remove(0);
         watched.look();
@@ -233,7 +234,7 @@ fn impact_words_the_alert_and_the_status_keeps_its_figures_fresh() {
 
 #[test]
 fn trouble_at_the_alerts_own_endpoint_is_told_to_the_callback_and_makes_no_more_events() {
-    for (status, kinds) in [(503, &["backlog", "oldest_age"][..]), (422, &["quarantine"])] {
+    for (status, kinds) in [(503, &["oldest_age", "backlog"][..]), (422, &["quarantine"])] {
         let mut watched = Watched::new(AlertRules::default().backlog(1));
         watched.shop.answer("chat", status);
         watched.shop.receive("a", "bad", 1);

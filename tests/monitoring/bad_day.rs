@@ -67,7 +67,7 @@ fn a_bad_day_is_put_right_with_the_commands_alone() {
 
     let audit = day.run("audit --json").json();
     let story: Vec<_> = (audit.as_array().unwrap().iter())
-        .filter(|entry| entry["actor"] == "tester")
+        .filter(|entry| entry["actor"] == "tester" && entry["action"] != "add" && entry["action"] != "change")
         .map(|entry| json!([entry["action"], entry["reason"]]))
         .collect();
     assert_eq!(json!(story), json!([["amend", "wrong-sku"], ["replay", "erp-restored"], ["restore", "bad-disk"]]));

@@ -143,6 +143,7 @@ fn init_stores_the_alert_rules_and_refuses_wrong_ones() {
     let endpoint = erp("http://127.0.0.1:9/");
     let shop = Folder::with(&format!("{endpoint}[alerts]\nbacklog = 1"));
     emit(&shop, "order.created", "order/1");
+    shop.connect().execute("UPDATE sealpost_events SET created_at = created_at - 120000", []).unwrap();
     assert_eq!(status(&shop)["alerts"][0]["kind"], "backlog");
     for (section, cause) in [
         ("[alerts]\nendpoint = \"pager\"", "alerts: "),

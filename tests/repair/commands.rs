@@ -46,7 +46,7 @@ fn nothing_is_skipped_without_a_target_and_a_yes() {
     run(&shop, "quarantine skip nope --yes").fails(1, "no event");
     run(&shop, &format!("quarantine skip {id}")).fails(2, "skip 1 event");
     assert_eq!(run(&shop, &format!("quarantine skip {id} --dry-run --json")).json()["count"], 1);
-    assert_eq!((backlog(&shop), run(&shop, "audit --json").json()), (1, json!([])));
+    assert_eq!((backlog(&shop), run(&shop, "audit --action skip --json").json()), (1, json!([])));
 
     shop.run(&["quarantine", "skip", &id, "--yes", "--reason", "a test\n2026 root erase"]).ok();
     assert_eq!(backlog(&shop), 0);

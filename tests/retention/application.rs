@@ -84,7 +84,8 @@ const WHILE_SERVING: &str = r#"
     replay list
     replay resume 1
     replay cancel 1
-    endpoint remove crm --cancel-backlog --yes
+    endpoint rename crm sales
+    endpoint remove sales --cancel-backlog --yes
     inbox send stripe paid.json --to HOOK
     inbox list
     inbox show evt_1
@@ -111,6 +112,8 @@ const WHILE_SERVING: &str = r#"
 
 const AFTERWARDS: &str = "
     restore copy.db --yes
+    backup --move moved.db
+    adopt --retired
     init
     uninstall --cancel-backlog --yes
 ";

@@ -55,8 +55,9 @@ impl Context {
     }
 
     /// The database, which must exist: a mistyped path must not look like an empty file.
+    /// Only `init`, `serve` and `restore` migrate one.
     pub fn store(&self) -> Result<Store> {
-        Ok(Store::builder(self.database()?).existing_only().open()?)
+        Ok(Store::builder(self.database()?).existing_only().current_format_only().open()?)
     }
 
     /// Prints `value` with `--json`, and otherwise lets `for_people` print it.
@@ -78,11 +79,15 @@ impl ReasonFlag {
         self.reason.as_ref().is_some_and(|reason| !reason.trim().is_empty())
     }
 
-    /// The person at the shell, also behind `sudo`.
     pub fn actor(&self) -> Actor {
-        let name = ["SEALPOST_ACTOR", "SUDO_USER", "USER", "LOGNAME", "USERNAME"]
-            .iter()
-            .find_map(|variable| env::var(variable).ok().filter(|name| !name.is_empty()));
-        Actor::new(name.unwrap_or_else(|| "command line".into())).because(self.reason.clone().unwrap_or_default())
+        person().because(self.reason.clone().unwrap_or_default())
     }
+}
+
+/// The person at the shell, also behind `sudo`.
+pub fn person() -> Actor {
+    let name = ["SEALPOST_ACTOR", "SUDO_USER", "USER", "LOGNAME", "USERNAME"]
+        .iter()
+        .find_map(|variable| env::var(variable).ok().filter(|name| !name.is_empty()));
+    Actor::new(name.unwrap_or_else(|| "command line".into()))
 }

@@ -5,6 +5,7 @@ use http::StatusCode;
 
 use super::scope::RepairScope;
 use crate::dashboard::context::PageContext;
+use crate::dashboard::masking;
 use crate::dashboard::response::{Output, PageBody};
 use crate::dashboard::words::{self, State, Tone};
 use crate::ops::{AuditEntry, AuditFilter};
@@ -29,9 +30,10 @@ pub(super) fn find(ctx: &PageContext<'_>, scope: &RepairScope, failure: Option<&
     }
     let (states, name): (Vec<_>, _) = match scope {
         RepairScope::Deliveries(selection) => {
-            let events = ctx.store.explain(id, ctx.reveal_in_list())?.events;
+            let events = masking::answers(ctx, ctx.store.explain(id, ctx.reveal_in_list())?.events)?;
             let deliveries = events.into_iter().flat_map(|event| event.deliveries);
             let chosen = deliveries.filter(|one| selection.endpoint.as_ref().is_none_or(|name| *name == one.endpoint));
+            let chosen = chosen.filter(|one| selection.replay.is_none_or(|replay| replay == one.replay.unwrap_or(0)));
             (chosen.map(|one| (one.state.tone(), one.state.as_str(), one.summary)).collect(), format!("event {id} "))
         }
         RepairScope::Messages(_) => {
@@ -46,5 +48,5 @@ pub(super) fn find(ctx: &PageContext<'_>, scope: &RepairScope, failure: Option<&
     }
     let last_change = ctx.store.audit_log(&AuditFilter { text: Some(name), limit: 1, ..AuditFilter::default() })?.pop();
     let page = PageBody::new("Nothing was changed", &Conflict { ctx, states, last_change, back: scope.home(ctx) })?;
-    Ok(Some(PageBody { status: StatusCode::CONFLICT, ..page }.into()))
+    Ok(Some(PageBody { status: StatusCode::CONFLICT, ..page.keeping(&ctx.fields)? }.into()))
 }

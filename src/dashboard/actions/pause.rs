@@ -5,9 +5,9 @@ use askama::Template;
 use crate::Result;
 use crate::dashboard::context::PageContext;
 use crate::dashboard::fields::link;
-use crate::dashboard::response::{Output, PageBody, done};
+use crate::dashboard::response::{Output, PageBody, Problem, done};
 use crate::dashboard::words::Tone;
-use crate::ops::{EndpointState, Time};
+use crate::ops::Time;
 use crate::tables::pause;
 
 #[derive(Template)]
@@ -17,25 +17,40 @@ struct PauseForm<'a> {
     action: &'a str,
     what: &'a str,
     consequence: &'a str,
+    problem: Option<Problem>,
+}
+
+impl PauseForm<'_> {
+    fn page(&self, title: &str) -> Result<Output> {
+        Ok(PageBody::new(title, self)?.with_status_of(self.problem.as_ref()).into())
+    }
 }
 
 pub(crate) fn ask(ctx: &PageContext<'_>) -> Result<Output> {
     let endpoint = ctx.store.endpoint(ctx.fields.text("endpoint"))?;
     let action = &link("pause", &[("endpoint", endpoint.name())]);
     let consequence = "Nothing is sent to it until someone resumes it. Its events wait, and none is lost.";
-    Ok(PageBody::new("Pause", &PauseForm { ctx, action, what: endpoint.name(), consequence })?.into())
+    PauseForm { ctx, action, what: endpoint.name(), consequence, problem: ctx.actor().err().map(Problem::from) }
+        .page("Pause")
 }
 
 pub(crate) fn ask_all(ctx: &PageContext<'_>) -> Result<Output> {
     let consequence =
         "Nothing but alerts is sent to any endpoint until someone resumes it. Events wait, and none is lost.";
-    let form = PauseForm { ctx, action: "pause-all", what: "all sending", consequence };
-    Ok(PageBody::new("Pause all sending", &form)?.into())
+    let form = PauseForm {
+        ctx,
+        action: "pause-all",
+        what: "all sending",
+        consequence,
+        problem: ctx.actor().err().map(Problem::from),
+    };
+    form.page("Pause all sending")
 }
 
 pub(crate) fn pause(ctx: &PageContext<'_>) -> Result<Output> {
     let name = ctx.fields.text("endpoint");
-    Ok(match ctx.store.pause_endpoint(name, &ctx.actor()?)? {
+    let Ok(actor) = ctx.actor() else { return ask(ctx) };
+    Ok(match ctx.store.pause_endpoint(name, &actor)? {
         true => done(Tone::Good, format!("{name} is paused. Its events wait until you resume it."), "endpoints"),
         false => done(Tone::Busy, format!("Nothing was changed: {name} was paused already."), "endpoints"),
     })
@@ -44,7 +59,7 @@ pub(crate) fn pause(ctx: &PageContext<'_>) -> Result<Output> {
 pub(crate) fn resume(ctx: &PageContext<'_>) -> Result<Output> {
     let name = ctx.fields.text("endpoint");
     let mut endpoints = ctx.store.status()?.endpoints.into_iter();
-    let paused_at = endpoints.find(|it| it.name == name && it.state == EndpointState::Paused).and_then(|it| it.since);
+    let paused_at = endpoints.find(|it| it.name == name && it.paused).and_then(|it| it.since);
     let (tone, text) = if is_another_pause(ctx, paused_at) {
         (
             Tone::Warn,
@@ -59,7 +74,8 @@ pub(crate) fn resume(ctx: &PageContext<'_>) -> Result<Output> {
 }
 
 pub(crate) fn pause_all(ctx: &PageContext<'_>) -> Result<Output> {
-    let (tone, text) = match ctx.store.pause_all(&ctx.actor()?)? {
+    let Ok(actor) = ctx.actor() else { return ask_all(ctx) };
+    let (tone, text) = match ctx.store.pause_all(&actor)? {
         true => (Tone::Good, "Paused. Requests that were in flight still finish."),
         false => (Tone::Busy, "Nothing was changed: all sending was paused already."),
     };

@@ -11,7 +11,7 @@ use crate::dashboard::{payload, words};
 use crate::ops::{Quarantined, Repair, Repaired};
 use crate::{Error, Result};
 
-const SCOPE_FIELDS: &[&str] = &["id", "was", "endpoint", "source", "status", "cause", "group", "until"];
+const SCOPE_FIELDS: &[&str] = &["id", "was", "endpoint", "replay", "source", "status", "cause", "group", "until"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Action {
@@ -59,7 +59,8 @@ pub(crate) fn ask(ctx: &PageContext<'_>, action: Action, failure: Option<Error>)
     let needs_consent = !scope.plan(ctx, &repair).is_ok_and(|without| without.count == plan.count);
     let problem = failure.map(Problem::from);
     let form = RepairForm { ctx, action, verb, scope, plan, what, examples, unlisted, payload, needs_consent, problem };
-    Ok(PageBody::new(words::capital(verb), &form)?.with_status_of(form.problem.as_ref()).into())
+    let page = PageBody::new(words::capital(verb), &form)?.with_status_of(form.problem.as_ref());
+    Ok(if form.plan.count == 0 { page.keeping(&ctx.fields)? } else { page }.into())
 }
 
 pub(crate) fn act(ctx: &PageContext<'_>, action: Action) -> Result<Output> {

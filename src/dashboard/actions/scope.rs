@@ -2,6 +2,7 @@
 
 use crate::dashboard::context::PageContext;
 use crate::dashboard::fields::{group_key, link};
+use crate::dashboard::masking;
 use crate::dashboard::response::{self, Output};
 use crate::dashboard::words::{self, Tone};
 use crate::ops::{MessageSelection, Quarantined, Repair, Repaired, Selection, TimeRange};
@@ -23,7 +24,14 @@ impl RepairScope {
             (None, None) if ids.is_empty() => {
                 Err(Error::invalid("nothing was chosen", "choose an event or a group on the Quarantine page"))
             }
-            (None, endpoint) => Ok(Self::Deliveries(Selection { ids, endpoint, cause, time, ..Default::default() })),
+            (None, endpoint) => Ok(Self::Deliveries(Selection {
+                ids,
+                endpoint,
+                cause,
+                time,
+                replay: fields.number("replay")?,
+                ..Default::default()
+            })),
             (source, _) => {
                 let (status, cause) = (exact("status"), cause_of_group(ctx)?.or(cause));
                 Ok(Self::Messages(MessageSelection { ids, source, status, cause, time, ..Default::default() }))
@@ -36,7 +44,7 @@ impl RepairScope {
         let Self::Deliveries(selection) = self else { return Ok(Vec::new()) };
         let by_id = !selection.ids.is_empty();
         let shown = Selection { also_pending: by_id, also_skipped: by_id, ..selection.clone() };
-        ctx.store.quarantined(&shown, 0, limits::dashboard::EXAMPLES.min(count as usize))
+        masking::responses(ctx, ctx.store.quarantined(&shown, 0, limits::dashboard::EXAMPLES.min(count as usize))?)
     }
 
     pub(super) fn plan(&self, ctx: &PageContext<'_>, repair: &Repair) -> Result<Repaired> {

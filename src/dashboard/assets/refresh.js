@@ -82,25 +82,35 @@ function clear() {
 }
 
 async function refresh() {
+  // Any other page, such as a form, keeps what it shows. Only the notices around it follow the file.
+  const isWhole = "updates" in document.body.dataset;
   const options = { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(PATIENCE_MS) };
-  const response = await fetch(location.href, options);
+  const response = await fetch(isWhole ? location.href : new URL("notices", import.meta.url), options);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  // A page that updates itself is only ever redirected to sign in.
+  // These are only ever redirected to sign in. What was typed stays, to be copied.
+  if (
+    response.redirected &&
+    document.querySelector("#main form[method=post] :is(textarea, input[name=reason]), #typed")
+  ) {
+    return showNotice("signed-out");
+  }
   if (response.redirected || !document.getElementById("main")) return clear();
   // Our own 404 is news: what the page showed has been pruned.
   if (!page.getElementById("main") || response.status >= 500) return showNotice("stale");
   // Someone who has selected text is about to copy it.
-  if (getSelection()?.toString()) return showNotice("paused");
-  for (const id of ["main", "updated"]) {
+  if (isWhole && getSelection()?.toString()) return showNotice("paused");
+  const [before, now] = [document, page].map((it) => it.getElementById("updated")?.dataset.change);
+  if (before !== now) document.getElementById("notice")?.remove();
+  for (const id of isWhole ? ["main", "updated"] : ["banners"]) {
     const [shown, fresh] = [document.getElementById(id), page.getElementById(id)];
     if (shown && fresh) patch(shown, fresh);
   }
-  document.title = page.title;
+  if (isWhole) document.title = page.title;
   showNotice(null);
 }
 
 async function update() {
-  if (!document.hidden && "updates" in document.body.dataset) await refresh().catch(() => showNotice("stale"));
+  if (!document.hidden && document.getElementById("main")) await refresh().catch(() => showNotice("stale"));
 }
 
 async function tick() {
@@ -111,7 +121,7 @@ async function tick() {
 setTimeout(tick, INTERVAL_MS);
 document.addEventListener("visibilitychange", update);
 
-// A form never updates, and a hidden tab does not either, so the tab that signs out tells the others.
+// A hidden tab does not update, so the tab that signs out tells the others.
 const account = document.querySelector(".account");
 const tabs = new BroadcastChannel(account?.getAttribute("action") ?? "");
 account?.addEventListener("submit", () => tabs.postMessage("signed out"));

@@ -6,7 +6,7 @@ use crate::dashboard::context::PageContext;
 use crate::dashboard::response::{Output, PageBody};
 use crate::dashboard::words;
 use crate::limits::dashboard::GROUPS;
-use crate::ops::{EndpointState, EndpointStatus, ReplayProgress, ReplayState};
+use crate::ops::{EndpointStatus, Health, ReplayProgress, ReplayState};
 use crate::outbox::endpoint::Kind;
 use crate::{Endpoint, Result};
 

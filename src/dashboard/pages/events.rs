@@ -6,11 +6,11 @@ use super::listing::{Listing, PageStart};
 use crate::Result;
 use crate::dashboard::context::PageContext;
 use crate::dashboard::response::{Output, PageBody};
-use crate::dashboard::words;
+use crate::dashboard::{masking, words};
 use crate::limits::dashboard::ROWS;
 use crate::ops::{EventReport, EventSearch, EventState};
 
-const FILTERS: &[&str] = &["type", "aggregate", "state", "endpoint", "correlation", "since", "until"];
+const FILTERS: &[&str] = &["type", "aggregate", "state", "endpoint", "correlation", "breach", "since", "until"];
 
 #[derive(Template)]
 #[template(path = "events.html")]
@@ -34,11 +34,12 @@ fn search(ctx: &PageContext<'_>, PageStart { before, after }: PageStart) -> Resu
         correlation_id: text("correlation"),
         state: ctx.fields.get("state").map(str::parse).transpose()?,
         endpoint: text("endpoint"),
+        breach: ctx.fields.has("breach"),
         time: ctx.time_range()?,
         before,
         after,
         limit: Some(ROWS),
         reveal: ctx.reveal_in_list(),
     })?;
-    Ok((found.items, found.next))
+    Ok((masking::answers(ctx, found.items)?, found.next))
 }

@@ -15,7 +15,6 @@ pub(super) mod quarantine;
 pub(super) mod reconciliation;
 mod summary;
 pub(super) mod timeline;
-mod untaken;
 
 use askama::Template;
 

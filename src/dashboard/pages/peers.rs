@@ -6,7 +6,7 @@ use crate::Result;
 use crate::dashboard::context::PageContext;
 use crate::dashboard::response::{Output, PageBody};
 use crate::dashboard::words;
-use crate::ops::{PeerState, PeerStatus};
+use crate::ops::{Health, PeerStatus};
 
 /// A smaller error could be the time that the exchange took.
 const CLOCK_ERROR_SHOWN_SECONDS: f64 = 5.0;
@@ -42,14 +42,14 @@ impl Peers<'_> {
     /// What its state means, where the word alone does not say.
     fn note(&self, peer: &PeerStatus) -> Option<String> {
         match peer.state {
-            PeerState::Failing => peer.cause.as_deref().map(words::sentence),
-            PeerState::Cloned => Some("Two boxes call with its key.".to_owned()),
-            PeerState::Rewound => Some("It has gone back in time, and is sent again what it lost.".to_owned()),
-            PeerState::Invited => peer.code_expires_at.map(|at| {
+            Health::Failing => peer.cause.as_deref().map(words::sentence),
+            Health::Cloned => Some("Two boxes call with its key.".to_owned()),
+            Health::Rewound => Some("It has gone back in time, and is sent again what it lost.".to_owned()),
+            Health::Invited => peer.code_expires_at.map(|at| {
                 let verb = if at.0 < self.ctx.now.0 { "expired" } else { "expires" };
                 format!("It has not joined. Its code {verb} {}.", words::relative(&at, &self.ctx.now))
             }),
-            PeerState::Silent | PeerState::Paused | PeerState::Ok => None,
+            _ => None,
         }
     }
 }

@@ -7,7 +7,7 @@ use askama::Template;
 use crate::dashboard::context::PageContext;
 use crate::dashboard::fields::{group_key, link};
 use crate::dashboard::response::{Output, PageBody};
-use crate::dashboard::words;
+use crate::dashboard::{masking, words};
 use crate::limits::dashboard::{EXAMPLES, GROUPS};
 use crate::ops::{MessageReport, MessageSearch, MessageSelection, QuarantineGroup, Quarantined, Repair, Selection};
 use crate::{Result, limits};
@@ -57,6 +57,7 @@ impl DeliveryGroup {
     fn read(ctx: &PageContext<'_>, group: QuarantineGroup) -> Result<Self> {
         let (endpoint, cause) = (Some(group.endpoint.clone()), Some(group.cause.clone()));
         let examples = ctx.store.quarantined(&Selection { endpoint, cause, ..Selection::default() }, 0, EXAMPLES)?;
+        let examples = masking::responses(ctx, examples)?;
         Ok(Self { query: link("", &[("endpoint", &group.endpoint), ("cause", &group.cause)]), group, examples })
     }
 }

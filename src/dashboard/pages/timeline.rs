@@ -50,7 +50,8 @@ pub(crate) fn message(ctx: &PageContext<'_>) -> Result<Output> {
 
 pub(crate) fn aggregate(ctx: &PageContext<'_>) -> Result<Output> {
     let about = Aggregate { aggregate_type: ctx.fields.text("type").into(), id: ctx.fields.text("id").into() };
-    let found = ctx.store.explain_aggregate(&about.aggregate_type, &about.id, ctx.reveal_in_list())?;
+    let found =
+        masking::apply(ctx, ctx.store.explain_aggregate(&about.aggregate_type, &about.id, ctx.reveal_in_list())?)?;
     let page = AggregatePage { ctx, about: &about, entries: found.timeline(), has_more: found.has_more };
     Ok(PageBody::new(about.to_string(), &page)?.into())
 }

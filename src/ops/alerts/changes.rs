@@ -8,6 +8,7 @@ use super::rules::AlertRules;
 use crate::store::Isolated;
 use crate::tables::alerts::{self, Alert, AlertKind, Concern, Subject};
 use crate::tables::pause::ALERT_TYPES;
+use crate::tables::role;
 use crate::tables::sources::{self, LOCAL_PROVIDER, REPLY_PROVIDER};
 use crate::{Event, Result, Store, Tx};
 
@@ -39,7 +40,8 @@ pub(crate) fn resolve(store: &Store, kind: AlertKind, subject: &str) -> Result<(
 pub(crate) fn change(store: &Store, work: impl FnOnce(&Tx<'_>) -> Result<Vec<Alert>>) -> Result<()> {
     let changed = store.write_in_background(|tx| {
         let changed = work(tx)?;
-        for endpoint in BTreeSet::from_iter(AlertRules::load(tx)?.endpoints) {
+        let takes_events = role::note(tx)?.retired.is_none();
+        for endpoint in BTreeSet::from_iter(AlertRules::load(tx)?.endpoints).into_iter().filter(|_| takes_events) {
             changed.iter().try_for_each(|alert| send(tx, alert, &endpoint))?;
         }
         Ok(changed)

@@ -5,18 +5,16 @@ use std::time::Duration;
 
 use super::rules::AlertRules;
 use super::{certificates, peers};
-use crate::Result;
-use crate::clock;
-use crate::limits;
 use crate::ops::backlog::Backlogs;
 use crate::ops::report::{EndpointInfo, Reporter};
-use crate::ops::words::{count, in_words, span};
+use crate::ops::words::{count, in_words, shell_word, span};
 use crate::outbox::endpoint::impact;
 use crate::tables::alerts::{self, Alert, AlertKind, Concern};
 use crate::tables::contracts::{self, BreachTotal};
 use crate::tables::reports::sources::SourceStatus;
 use crate::tables::reports::status::{self, Backlog};
 use crate::tables::{endpoints, senders};
+use crate::{Result, clock, limits};
 
 /// Which alerts are open, and which of this module's kinds ought to be.
 pub(crate) struct Evaluation {
@@ -47,12 +45,22 @@ impl Evaluation {
         let Reporter { connection, now, .. } = *reporter;
         let mut evaluation =
             Self { open: alerts::open(connection)?, concerns: Vec::new(), rules: AlertRules::load(connection)? };
+        if let Some((problem, next)) = reporter.role.hindrance() {
+            evaluation.add(AlertKind::NotLive, "file", format!("this file {problem}"), next);
+        }
         let backlogs = outbox.by_endpoint();
         let left = endpoints::left_config(connection)?;
         for info in reporter.endpoints.values() {
             let backlog = backlogs.get(info.row.name.as_str()).copied().unwrap_or_default();
             evaluation.endpoint(info, &backlog, left.contains(&info.row.name), reporter);
         }
+        let waiting = format!("{} yet to be routed", count(outbox.unjudged.due(), "event is|events are"));
+        evaluation.queue(
+            "outbox",
+            (outbox.unjudged.due(), outbox.unjudged.oldest_pending_seconds),
+            &waiting,
+            "sealpost serve",
+        );
         let installed_at = status::installed_at(connection)?;
         for source in sources {
             evaluation.source(source, installed_at, now);
@@ -129,7 +137,12 @@ impl Evaluation {
             && !self.concerns.iter().any(|concern| concern.subject == subject)
         {
             let message = format!("{event_type} version {version} broke the contract that {owner} owns: {last_rule}");
-            self.add(AlertKind::ContractBreach, &subject, message, "sealpost contract list");
+            self.add(
+                AlertKind::ContractBreach,
+                &subject,
+                message,
+                &format!("sealpost events --breach --type={}", shell_word(event_type)),
+            );
         }
     }
 
@@ -159,8 +172,10 @@ impl Evaluation {
         for (kind, value, limit) in measures {
             let concern = Concern::new(kind, subject, &message, next);
             // An open alert lasts until half its limit, so that a figure that hovers there fires once.
-            let limit = if self.open.iter().any(|alert| concern.is(alert)) { limit / 2.0 } else { limit };
-            if value >= limit {
+            let is_open = self.open.iter().any(|alert| concern.is(alert));
+            let limit = if is_open { limit / 2.0 } else { limit };
+            let is_burst = kind == AlertKind::Backlog && !is_open && seconds < limits::BURST_TIME.as_secs_f64();
+            if value >= limit && !is_burst {
                 self.concerns.push(concern);
             }
         }

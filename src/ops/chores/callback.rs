@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use crate::tables::alerts::{self, Alert};
+use crate::tables::role::FileRole;
 use crate::{Result, Store, clock, limits};
 
 pub(super) fn step(store: &Store, callback: &mut impl FnMut(&Alert)) -> Result<Duration> {
     // A new callback is not told of alerts that were resolved long ago.
     let since = store.now() - clock::millis(limits::ALERT_NEWS);
-    if !store.read(|connection| alerts::has_uncalled(connection, since))? {
+    if !store.read(|connection| alerts::has_uncalled(connection, since))? || store.role()? != FileRole::Live {
         return Ok(limits::CHORE_POLL);
     }
     let taken = store.write_in_background(|tx| alerts::take_uncalled(tx, since))?;

@@ -1,6 +1,6 @@
 //! Every type and version that is declared or was seen, and who would break if it changed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use rusqlite::Connection;
 use serde::Serialize;
@@ -27,7 +27,7 @@ pub struct CatalogueEntry {
     pub has_schema: bool,
     /// The fields that the schema names.
     pub fields: Vec<CatalogueField>,
-    /// The endpoints that take the type, or have been sent it.
+    /// The endpoints that take the type, or at which one of the newest 100,000 events aimed it.
     pub recipients: Vec<Recipient>,
     /// The events of the last 24 hours, among the newest 100,000 of the log.
     pub events_last_day: u64,
@@ -91,17 +91,16 @@ fn read(connection: &Connection, now: Millis) -> Result<Vec<CatalogueEntry>> {
         entry.breaches = total.count;
         (entry.last_breach, entry.last_breach_at) = (Some(total.last_rule), Some(Time(total.last_at)));
     }
-    let routed = BTreeSet::from_iter(contracts::routed_types(connection)?);
-    for (event_type, _) in &routed {
+    for event_type in &contracts::routed_types(connection)? {
         if entries.range((event_type.clone(), None)..=(event_type.clone(), Some(u32::MAX))).next().is_none() {
             entries.insert((event_type.clone(), None), CatalogueEntry::default());
         }
     }
-    let endpoints = stored::load(connection)?;
+    let (endpoints, aimed) = (stored::load(connection)?, contracts::aimed(connection, limits::CATALOGUE_EVENTS)?);
     let mut catalogue = Vec::new();
     for ((event_type, version), mut entry) in entries {
-        for (number, endpoint) in &endpoints {
-            if endpoint.takes(&event_type, None) || routed.contains(&(event_type.clone(), *number)) {
+        for endpoint in endpoints.values() {
+            if endpoint.takes(&event_type, None) || aimed.contains(&(event_type.clone(), endpoint.name.clone())) {
                 let personal_data = endpoint.settings.personal_data;
                 entry.recipients.push(Recipient { endpoint: endpoint.name.clone(), personal_data });
             }

@@ -42,54 +42,51 @@ impl Store {
         self.check_file()?;
         self.read(|connection| check_tables(connection, self.path()))?;
         let now = self.now();
-        let path = self.backup_path(path.as_ref(), now)?;
-        let draft = draft_for(&path, |draft| self.write_backup(draft, now))?;
+        let path = backup_path(self.path(), path.as_ref(), now)?;
+        let draft = draft_for(&path, |draft| {
+            let copy = self.read(|connection| copy(connection, draft))?;
+            kill_point!(Backup);
+            planted_bug!(IncompleteBackup => crate::tables::file::lose_deliveries(&copy)?);
+            check_copy(&copy, self.path())?;
+            state::set_backed_up_at(&copy, Some(now))?;
+            Ok(copy.close().map_err(|(_, error)| error)?)
+        })?;
         kill_point!(Backup);
-        let bytes = publish(draft, &path).map_err(|error| unwritable(&path, &error))?;
-        Ok(Backup { path, bytes, taken_at: Time(now) })
+        publish(draft, path, now)
     }
+}
 
-    fn write_backup(&self, draft: &Path, now: Millis) -> Result<()> {
-        let copy = self.read(|connection| copy(connection, draft))?;
-        kill_point!(Backup);
-        planted_bug!(IncompleteBackup => crate::tables::file::lose_deliveries(&copy)?);
-        if let Some(damage) = damage(&copy)? {
-            return Err(Error::file(
-                self.path(),
-                format!("is damaged, so no backup was made: {damage}"),
-                "put the last good backup in its place with `sealpost restore`",
-            ));
-        }
-        state::set_backed_up_at(&copy, Some(now))?;
-        Ok(copy.close().map_err(|(_, error)| error)?)
+pub(super) fn check_copy(copy: &Connection, database: &Path) -> Result<()> {
+    let Some(damage) = damage(copy)? else { return Ok(()) };
+    let hint = "put the last good backup in its place with `sealpost restore`";
+    Err(Error::file(database, format!("is damaged, so no backup was made: {damage}"), hint))
+}
+
+pub(super) fn backup_path(database: &Path, given: &Path, now: Millis) -> Result<PathBuf> {
+    let mut path = path::absolute(given).map_err(|error| unwritable(given, &error))?;
+    if given.to_string_lossy().ends_with(path::is_separator) && !path.exists() {
+        // Not its parents, so that a disk that is not mounted is an error.
+        let created = std::fs::create_dir(&path).and_then(|()| sync_folder_of(&path));
+        created.map_err(|error| unwritable(&path, &error))?;
     }
-
-    fn backup_path(&self, given: &Path, now: Millis) -> Result<PathBuf> {
-        let mut path = path::absolute(given).map_err(|error| unwritable(given, &error))?;
-        if given.to_string_lossy().ends_with(path::is_separator) && !path.exists() {
-            // Not its parents, so that a disk that is not mounted is an error.
-            let created = std::fs::create_dir(&path).and_then(|()| sync_folder_of(&path));
-            created.map_err(|error| unwritable(&path, &error))?;
-        }
-        if path.is_dir() {
-            let stem = self.path().file_stem().unwrap_or_default().to_string_lossy();
-            path.push(format!("{stem}-{}.db", time_in_a_name(now)));
-        }
-        let is_taken = |suffix: &&str| with_suffix(&path, suffix).symlink_metadata().is_ok();
-        let is_side_file = |suffix: &&str| path.to_string_lossy().ends_with(suffix);
-        if let Some(suffix) = [""].into_iter().chain(SIDE_FILES).find(is_taken) {
-            return Err(Error::invalid(
-                format!("{} exists, and a backup replaces nothing", with_suffix(&path, suffix).display()),
-                "give a new name, or a folder to have the backup named by the time",
-            ));
-        }
-        match SIDE_FILES.into_iter().find(is_side_file) {
-            Some(suffix) => Err(Error::invalid(
-                format!("SQLite would take a file that ends in {suffix} for one of its own"),
-                "give a name that ends in .db",
-            )),
-            None => Ok(path),
-        }
+    if path.is_dir() {
+        let stem = database.file_stem().unwrap_or_default().to_string_lossy();
+        path.push(format!("{stem}-{}.db", time_in_a_name(now)));
+    }
+    let is_taken = |suffix: &&str| with_suffix(&path, suffix).symlink_metadata().is_ok();
+    let is_side_file = |suffix: &&str| path.to_string_lossy().ends_with(suffix);
+    if let Some(suffix) = [""].into_iter().chain(SIDE_FILES).find(is_taken) {
+        return Err(Error::invalid(
+            format!("{} exists, and a backup replaces nothing", with_suffix(&path, suffix).display()),
+            "give a new name, or a folder to have the backup named by the time",
+        ));
+    }
+    match SIDE_FILES.into_iter().find(is_side_file) {
+        Some(suffix) => Err(Error::invalid(
+            format!("SQLite would take a file that ends in {suffix} for one of its own"),
+            "give a name that ends in .db",
+        )),
+        None => Ok(path),
     }
 }
 
@@ -117,11 +114,11 @@ pub(super) fn copy(source: &Connection, draft: &Path) -> Result<Connection> {
     Ok(copy)
 }
 
-/// Gives a draft its name, for good, and returns its size.
-fn publish(draft: TempPath, path: &Path) -> io::Result<u64> {
-    draft.persist_noclobber(path)?;
-    sync_folder_of(path)?;
-    Ok(path.metadata()?.len())
+/// Gives a draft its name, for good.
+pub(super) fn publish(draft: TempPath, path: PathBuf, taken_at: Millis) -> Result<Backup> {
+    let named = draft.persist_noclobber(&path).map_err(io::Error::from).and_then(|()| sync_folder_of(&path));
+    let bytes = named.and_then(|()| path.metadata()).map_err(|error| unwritable(&path, &error))?.len();
+    Ok(Backup { path, bytes, taken_at: Time(taken_at) })
 }
 
 pub(super) fn time_in_a_name(time: Millis) -> String {

@@ -118,6 +118,9 @@ fn settings(store: &Store) -> Result<Remarks> {
         let next = format!("chmod o-rw {}*", shell_word(&store.path().to_string_lossy()));
         remarks.push(note("every user of this machine has access to the file, and so to its payloads", next));
     }
+    if store.role()?.hindrance().is_some() {
+        remarks.extend(store.check_live().err().map(failure));
+    }
     // A file of format 1 has no such table, and no pause.
     if store.read(crate::tables::pause::is_on).unwrap_or(false) {
         remarks.push(note("all sending is paused", "sealpost resume"));

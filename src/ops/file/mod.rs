@@ -1,7 +1,10 @@
 //! The database as a whole: its schema, backups, health and removal.
 
 pub(super) mod backup;
+mod decisions;
 pub(super) mod doctor;
+mod lock;
+mod moving;
 mod open;
 pub(super) mod restore;
 pub(super) mod schema;

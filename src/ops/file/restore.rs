@@ -1,24 +1,27 @@
 //! Putting a backup in the place of the live file.
 
 use std::path::{self, Path, PathBuf};
-use std::time::Duration;
 use std::{fs, io};
 
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, OpenFlags};
 use serde::Serialize;
 use tempfile::TempPath;
 
 use super::backup::{copy, draft_for, time_in_a_name, unwritable};
+use super::decisions::{self, Kinship};
 use super::doctor::check_tables;
-use super::{SIDE_FILES, damage, is_damage, with_suffix};
-use crate::clock::{Clock, Millis};
-use crate::dispatch::route;
-use crate::ops::Time;
-use crate::ops::folder::sync_folder_of;
+use super::lock::{fold_wal, lock};
+use super::{SIDE_FILES, damage, with_suffix};
+use crate::clock::Clock;
+use crate::ops::folder::{folder_of, sync_folder_of};
 use crate::probe::kill_point;
-use crate::store::migrate;
+use crate::relay::role::take_over;
+use crate::store::{Place, migrate};
+use crate::tables::decisions::handled_since;
 use crate::tables::pause::{self, Pause};
-use crate::tables::{audit, deliveries, file, leases, state};
+use crate::tables::role::{self, FileRole, Note};
+use crate::tables::{audit, file, state};
+use crate::time::Time;
 use crate::{Actor, Error, Result, Store};
 
 /// What a restore did or would do, and what is left to do by hand.
@@ -35,11 +38,42 @@ pub struct Restored {
     pub resend_until: Time,
     /// The sources that the backup knows.
     pub sources: Vec<String>,
-    /// The peers that it knows. They send again what it lacks. One that has been removed or given a new key since is
-    /// let in again with its old key, and a code that has been used since works again until it expires.
+    /// The peers that it lets in. They send again what it lacks.
     pub peers: Vec<String>,
     /// Events that were undelivered in the backup. Receivers that have had them since get them again, by the same id.
     pub undelivered: u64,
+    /// Messages that were still to be handled in the backup.
+    pub pending_messages: u64,
+    /// Whether what was decided since the backup is taken from the replaced file. It is not if that is missing,
+    /// damaged, older than the backup or of another shop. A peer that was removed since is then let in again.
+    pub keeps_decisions: bool,
+    /// The messages that were handled since the backup. They are known only with `keeps_decisions`.
+    pub handled_again: Vec<HandledAgain>,
+    /// What the restored file is. A backup from another machine is a copy, until it is [adopted](Store::adopt).
+    pub role: FileRole,
+}
+
+/// A message whose handling a restore undoes. What its handler did outside the file is then done twice.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct HandledAgain {
+    /// Its source.
+    pub source: String,
+    /// Its id.
+    pub id: String,
+    /// Whether the backup has it. Otherwise it is handled again only when it is sent again.
+    pub is_in_backup: bool,
+}
+
+/// A backup that has passed its checks, and the file that it is to replace.
+struct Plan {
+    backup: Connection,
+    /// Locked.
+    replaced: Option<Connection>,
+    /// The last entry of the audit log that the two share, if decisions can be kept.
+    last_shared: Option<u64>,
+    note: Note,
+    restored: Restored,
 }
 
 impl Store {
@@ -49,23 +83,24 @@ impl Store {
     /// The copy gets a new origin, since its sequences will repeat ones that receivers have seen. At an endpoint
     /// with an idempotency window, its undelivered events count as sent when the backup was taken.
     ///
+    /// What people have decided since is taken from the replaced file: its endpoints and peers with their keys, and
+    /// its skips, cancels and erasures. To undo one of those too, move that file away first.
+    ///
     /// # Errors
     ///
     /// [`Error::File`] if the database is in use or cannot be replaced, or if `backup` is damaged, is no sealpost file
     /// or is from a newer release. The database is then as it was.
     pub fn restore(database: impl AsRef<Path>, backup: impl AsRef<Path>, actor: &Actor) -> Result<Restored> {
-        let (source, restored) = inspect(database.as_ref(), backup.as_ref())?;
-        let draft = draft_for(&restored.database, |draft| {
-            drop(copy(&source, draft)?);
+        let mut plan = inspect(database.as_ref(), backup.as_ref())?;
+        let draft = draft_for(&plan.restored.database.clone(), |draft| {
+            drop(copy(&plan.backup, draft)?);
             kill_point!(Restore);
-            // A damaged file, or one of format 1, has no pause to keep.
-            let pause = lock(&restored.database)?.and_then(|old| pause::read(&old).ok().flatten());
-            prepare_copy(draft, backup.as_ref(), restored.resend_since.0, pause, actor)
+            plan.prepare_copy(draft, backup.as_ref(), actor)
         })?;
-        let lock = lock(&restored.database)?;
-        lock.iter().try_for_each(fold_wal)?;
+        let Plan { replaced, restored, .. } = plan;
+        replaced.iter().try_for_each(fold_wal)?;
         // Windows cannot replace a file that is open.
-        let _lock = lock.filter(|_| cfg!(unix));
+        let _lock = replaced.filter(|_| cfg!(unix));
         swap(draft, &restored).map_err(|error| unwritable(&restored.database, &error))?;
         Ok(restored)
     }
@@ -76,11 +111,11 @@ impl Store {
     ///
     /// Those of [`restore`](Self::restore).
     pub fn plan_restore(database: impl AsRef<Path>, backup: impl AsRef<Path>) -> Result<Restored> {
-        Ok(inspect(database.as_ref(), backup.as_ref())?.1)
+        Ok(inspect(database.as_ref(), backup.as_ref())?.restored)
     }
 }
 
-fn inspect(database: &Path, backup: &Path) -> Result<(Connection, Restored)> {
+fn inspect(database: &Path, backup: &Path) -> Result<Plan> {
     let unusable = |problem| Error::file(backup, problem, "give a file made by `sealpost backup`; nothing was changed");
     let source = backup.canonicalize().map_err(|error| unusable(format!("cannot be opened: {error}")))?;
     // Through a link, it is the file that is replaced.
@@ -89,7 +124,7 @@ fn inspect(database: &Path, backup: &Path) -> Result<(Connection, Restored)> {
     if source == database || source.is_dir() {
         return Err(unusable("is a folder or the database itself, not a backup".to_owned()));
     }
-    drop(lock(&database)?);
+    let replaced = lock(&database)?;
     let source = Connection::open_with_flags(source, OpenFlags::SQLITE_OPEN_READ_ONLY)
         .map_err(|error| unusable(format!("cannot be opened: {error}")))?;
     if let Some(damage) = damage(&source)? {
@@ -102,74 +137,84 @@ fn inspect(database: &Path, backup: &Path) -> Result<(Connection, Restored)> {
     if check_tables(&source, backup).is_err() {
         return Err(unusable("lacks some of sealpost's tables".to_owned()));
     }
-    let restored = describe(&source, format, database)?;
-    Ok((source, restored))
-}
-
-fn describe(backup: &Connection, format: usize, database: PathBuf) -> Result<Restored> {
-    let now = Clock::system().now();
-    Ok(Restored {
-        replaced: database.exists().then(|| kept_name(&database, Time(now))),
+    let kinship = Kinship::of(replaced.as_ref(), &database, &source, format);
+    let last_shared = if let Kinship::SameShop { last_shared, .. } = kinship { last_shared } else { None };
+    let (note, role) = inherited_note(kinship, &source, &database).map_err(|error| unwritable(&database, &error))?;
+    let (now, decided) = (Time(Clock::system().now()), replaced.as_ref().filter(|_| last_shared.is_some()));
+    let restored = Restored {
+        replaced: database.exists().then(|| kept_name(&database, now)),
+        resend_since: Time(file::backup_time(&source, format)?),
+        resend_until: now,
+        sources: file::webhook_sources(&source)?,
+        peers: match decided {
+            Some(replaced) => file::peers(replaced, migrate::format(replaced, &database)?)?,
+            None => file::peers(&source, format)?,
+        },
+        undelivered: file::undelivered(&source)?,
+        pending_messages: file::messages(&source)?.1,
+        keeps_decisions: decided.is_some(),
+        handled_again: handled_again(decided, &source)?,
+        role,
         database,
-        resend_since: Time(file::backup_time(backup, format)?),
-        resend_until: Time(now),
-        sources: file::webhook_sources(backup)?,
-        peers: file::peers(backup, format)?,
-        undelivered: file::undelivered(backup)?,
-    })
+    };
+    Ok(Plan { backup: source, replaced, last_shared, note, restored })
 }
 
-/// Makes the copy fit to be the live file. Opening it migrates a backup of an older format.
-fn prepare_copy(draft: &Path, backup: &Path, taken_at: Millis, pause: Option<Pause>, actor: &Actor) -> Result<()> {
-    let store = Store::builder(draft).existing_only().open()?;
-    store.write(|tx| {
-        // Under the old origin, since these may have been sent with it after the backup was taken.
-        route::to_end(tx)?;
-        deliveries::start_idempotency_windows(tx, taken_at)?;
-        state::add_origin(tx, &store.random().id(tx.now()))?;
-        state::set_backed_up_at(tx, None)?;
-        leases::give_up_all(tx)?;
-        // Whoever stopped all sending does not expect a restore to start it again.
-        if let Some(Pause { actor: name, reason, .. }) = pause {
-            pause::begin(tx, &reason.into_iter().fold(Actor::new(name), Actor::because))?;
+/// A restore in the live file's place is the live file, and one in a copy's place is a copy.
+fn inherited_note(kinship: Kinship, backup: &Connection, database: &Path) -> io::Result<(Note, FileRole)> {
+    // The folder stands for the file that is yet to be made: it too is another file on that file system.
+    let new_file = Place::of(folder_of(database), database)?;
+    let (note, judged_as) = match (kinship, role::note(backup).unwrap_or_default()) {
+        (Kinship::SameShop { note, .. }, _) => (note, Place::of(database, database)?),
+        // The host's name would not do here, since each container has its own.
+        (Kinship::Unreadable, Note { place: Some(place), retired: None, .. }) if place.path == new_file.path => {
+            (Note { place: Some(place.clone()), ..Note::default() }, place)
         }
-        audit::record(tx, actor, "restore", &format!("backup {}", backup.display()))
-    })?;
-    // Only the main file is renamed into place, so all commits must be in it.
-    store.empty_wal()
+        (_, note) => (note, new_file),
+    };
+    let role = note.role(&judged_as);
+    Ok((Note { copied_until: None, ..note }, role))
 }
 
-/// Takes the file for this connection alone. None if it is missing, or too damaged for anyone to open.
-///
-/// Every connection to a file in WAL mode holds a shared lock, idle or not.
-fn lock(database: &Path) -> Result<Option<Connection>> {
-    if !database.exists() {
-        return Ok(None);
-    }
-    let connection = Connection::open_with_flags(database, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    connection.busy_timeout(Duration::ZERO)?;
-    // By the time this closes, the WAL of that name may be the new file's.
-    connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    match connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE") {
-        Ok(()) => Ok(Some(connection)),
-        Err(error) if is_damage(&error) => Ok(None),
-        Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => Err(Error::file(
-            database,
-            "is in use",
-            "stop `sealpost serve` and every other program that has it open; nothing was changed",
-        )),
-        Err(error) => Err(error.into()),
-    }
+fn handled_again(replaced: Option<&Connection>, restored: &Connection) -> Result<Vec<HandledAgain>> {
+    let messages = replaced.map(|replaced| handled_since(replaced, restored)).transpose()?.into_iter().flatten();
+    Ok(messages.map(|(source, id, is_in_backup)| HandledAgain { source, id, is_in_backup }).collect())
 }
 
-/// Moves the WAL's commits into the old file, so that it is whole by itself. A damaged one is kept as it is.
-fn fold_wal(locked: &Connection) -> Result<()> {
-    match locked
-        .execute_batch("COMMIT")
-        .and_then(|()| locked.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(())))
-    {
-        Err(error) if is_damage(&error) => Ok(()),
-        folded => Ok(folded?),
+impl Plan {
+    /// Makes the copy fit to be the live file. Opening it migrates a backup of an older format.
+    fn prepare_copy(&mut self, draft: &Path, backup: &Path, actor: &Actor) -> Result<()> {
+        let Self { replaced, restored, note, .. } = self;
+        let store = Store::builder(draft).existing_only().open()?;
+        store.write(|tx| {
+            role::save(tx, &Note::default())?;
+            take_over(tx, restored.resend_since.0, None)?;
+            state::add_origin(tx, &store.random().id(tx.now()))
+        })?;
+        if let Some((replaced, last_shared)) = replaced.as_ref().zip(self.last_shared) {
+            kill_point!(Restore);
+            decisions::repeat(replaced, &store, last_shared)?;
+            (restored.undelivered, restored.pending_messages, restored.handled_again) = store.read(|copy| {
+                Ok((file::undelivered(copy)?, file::messages(copy)?.1, handled_again(Some(replaced), copy)?))
+            })?;
+        }
+        if restored.role == FileRole::Live && note.place.is_some() {
+            note.place = Some(Place::of(draft, &restored.database).map_err(|error| unwritable(draft, &error))?);
+        }
+        // A damaged file, or one of format 1, has no pause to keep.
+        let pause = replaced.as_ref().and_then(|old| pause::read(old).ok().flatten());
+        store.write(|tx| {
+            // Whoever stopped all sending does not expect a restore to start it again.
+            if let Some(Pause { actor: name, reason, .. }) = pause {
+                pause::begin(tx, &reason.into_iter().fold(Actor::new(name), Actor::because))?;
+            }
+            // For the windows that `adopt` has yet to start.
+            state::set_backed_up_at(tx, (restored.role != FileRole::Live).then_some(restored.resend_since.0))?;
+            role::save(tx, note)?;
+            audit::record(tx, actor, "restore", &format!("backup {}", backup.display()))
+        })?;
+        // Only the main file is renamed into place, so all commits must be in it.
+        store.empty_wal()
     }
 }
 

@@ -69,7 +69,7 @@ impl Store {
         let now = self.now();
         let steps = Steps::up_to(now, span);
         let (mut counts, backlogs) = self.read(|connection| {
-            let present = Backlogs::read(&Reporter::new(connection, now, Reveal::Nothing)?)?.total.due();
+            let present = Backlogs::read(&Reporter::new(connection, self, Reveal::Nothing)?)?.total.due();
             Ok((history::by_step(connection, steps.first, steps.length)?, steps.backlogs(connection, now, present)?))
         })?;
         let step_latencies = (0..).map(|step| Latencies(counts.remove(&step).unwrap_or_default()));

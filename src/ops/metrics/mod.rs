@@ -26,7 +26,7 @@ impl Store {
     /// If the file cannot be read.
     pub fn metrics(&self) -> Result<String> {
         let scrape = self.read(|connection| {
-            let (status, parts) = self.status_in(&Reporter::new(connection, self.now(), Reveal::Nothing)?)?;
+            let (status, parts) = self.status_in(&Reporter::new(connection, self, Reveal::Nothing)?)?;
             let times = history::by_endpoint(connection)?.into_iter().map(|(name, counts)| (name, Latencies(counts)));
             let type_times = labelled_times(history::by_type(connection)?, &parts);
             let messages = message_counts::all(connection)?;

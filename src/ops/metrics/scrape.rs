@@ -7,10 +7,10 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
 
-use crate::ops::CertificateStatus;
 use crate::ops::history::Latencies;
 use crate::ops::peers::{PeerReport, PeerStatus};
-use crate::ops::status::{EndpointState, EndpointStatus, Figures, InboxFigures, Status};
+use crate::ops::status::{EndpointStatus, Figures, InboxFigures, Status};
+use crate::ops::{CertificateStatus, Health};
 use crate::tables::message_counts::{CountsByType, EDGES_MICROS, MessageCounts, OTHER};
 
 /// Powers of four of a millisecond, which are edges of the history's buckets too. The last is near 19 hours.
@@ -34,8 +34,8 @@ const WHOLE: &[Metric<Status>] = &[
 ];
 
 const ENDPOINT: &[Metric<EndpointStatus>] = &[
-    ("endpoint_away", Gauge, "1 while it is away.", |e| (e.state == EndpointState::Away).into()),
-    ("endpoint_paused", Gauge, "1 while it is paused.", |e| (e.state == EndpointState::Paused).into()),
+    ("endpoint_away", Gauge, "1 while it is away.", |e| (!e.paused && e.since.is_some()).into()),
+    ("endpoint_paused", Gauge, "1 while it is paused.", |e| e.paused.into()),
 ];
 
 const FLOW: &[Metric<Figures>] = &[
@@ -92,6 +92,9 @@ const BOX: &[Metric<PeerReport>] = &[
 
 const PEER_INFO: &[Metric<()>] = &[("peer_info", Gauge, "1 for each peer, with its state and release.", |()| 1.0)];
 
+const TROUBLE: &[Metric<()>] = &[("trouble", Gauge, "1 for each thing that needs a person.", |()| 1.0)];
+const ENDPOINT_INFO: &[Metric<()>] = &[("endpoint_info", Gauge, "1 for each endpoint, with its state.", |()| 1.0)];
+const SOURCE_INFO: &[Metric<()>] = &[("source_info", Gauge, "1 for each source, with its state.", |()| 1.0)];
 const ALERT: &[Metric<()>] = &[("alert_open", Gauge, "1 for each of sealpost's own alerts that is open.", |()| 1.0)];
 
 #[derive(Debug)]
@@ -121,6 +124,16 @@ impl Collector for Scrape {
         families(encoder, CERTIFICATE, expiring.map(|c| (vec![("listen", c.listen.clone())], c)))?;
         let open = alerts.iter().map(|a| (vec![("kind", a.kind.clone()), ("subject", a.subject.clone())], &()));
         families(encoder, ALERT, open)?;
+        let troubles = self.status.troubles.iter();
+        families(
+            encoder,
+            TROUBLE,
+            troubles.map(|t| (vec![("kind", t.kind.clone()), ("subject", t.subject.clone())], &())),
+        )?;
+        let info =
+            |label, name: &str, state: Health| (vec![(label, name.to_owned()), ("state", state.to_string())], &());
+        families(encoder, ENDPOINT_INFO, endpoints.iter().map(|e| info("endpoint", &e.name, e.state)))?;
+        families(encoder, SOURCE_INFO, sources.iter().map(|s| info("source", &s.name, s.state)))?;
         peers(encoder, &self.status.peers)?;
         let by_type =
             self.breaches.iter().map(|(kind, owner, n)| (vec![("type", kind.clone()), ("owner", owner.clone())], n));

@@ -6,9 +6,8 @@ use std::collections::BTreeSet;
 use rusqlite::Connection;
 
 use super::batches::{self, stored_reason};
-use super::obstacles;
 use super::selection::Selection;
-use super::{Action, Amendment, Repair, Repaired, amend};
+use super::{Action, Amendment, Repair, Repaired, amend, group, obstacles};
 use crate::dispatch::{renew, route};
 use crate::error::Remedy;
 use crate::ops::{Fingerprint, words};
@@ -63,15 +62,23 @@ impl Store {
             let endpoints = stored::load(connection)?;
             for candidate in candidates(connection, selection, repair, &mut report)? {
                 let key = candidate.key;
-                report.fingerprint.add(&[key.event, key.endpoint, key.replay], candidate.state.as_str());
                 let Some(delivery) = details(connection, candidate.key)? else { continue };
+                // One that was retried and quarantined again is not the one that was counted.
+                let since = (candidate.state != Pending).then_some((delivery.finished_at, &delivery.reason));
+                report
+                    .fingerprint
+                    .add(&[key.event, key.endpoint, key.replay], &format!("{} {since:?}", candidate.state));
                 match obstacles::find(connection, &delivery, &endpoints, repair, self.now())? {
                     Some(obstacle) => report.leave_out(&delivery.id, obstacle),
                     None => {
-                        in_flight += u64::from(may_be_in_flight(connection, candidate)?);
+                        let is_due = delivery.attempts > 0 || delivery.delay == 0 || delivery.since <= self.now();
+                        in_flight += u64::from(is_due && may_be_in_flight(connection, candidate)?);
                         chosen.push(candidate);
                     }
                 }
+            }
+            if let Action::Amend(Amendment::Patch(patch)) = &repair.action {
+                group::check_patch(connection, &chosen, &endpoints, patch)?;
             }
             report.set_count(chosen.len());
             report.warnings.extend((in_flight > 0).then(|| {

@@ -79,14 +79,14 @@ fn choose(connection: &Connection, selection: &MessageSelection, repair: &Repair
     let filter =
         MessageFilter { ids, sources, states, aggregate: selection.aggregate.clone(), time, cause, cause_contains };
     let mut unchanged: BTreeSet<_> = ids.iter().cloned().collect();
-    filter.each(connection, |(position, id, event_type, state, has_body)| {
+    filter.each(connection, |(position, id, event_type, state, has_body, ended_at)| {
         if position > Fingerprint::limit(repair.planned)
             || !pattern::matches(selection.event_type.as_deref().unwrap_or("*"), &event_type)
         {
             return;
         }
         unchanged.remove(&id);
-        report.fingerprint.add(&[position], state.as_str());
+        report.fingerprint.add(&[position, ended_at], state.as_str());
         if has_body || matches!(repair.action, Action::Skip) {
             positions.push(position);
         } else {

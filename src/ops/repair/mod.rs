@@ -3,6 +3,7 @@
 mod amend;
 mod batches;
 mod deliveries;
+mod group;
 mod list;
 mod messages;
 mod obstacles;

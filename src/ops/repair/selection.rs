@@ -20,6 +20,8 @@ pub struct Selection {
     pub ids: Vec<String>,
     /// The endpoint's name.
     pub endpoint: Option<String>,
+    /// Those of this replay, or with 0 the original deliveries.
+    pub replay: Option<u64>,
     /// The event's type, where `*` stands for any text.
     pub event_type: Option<String>,
     /// The aggregate's type and id.
@@ -48,7 +50,16 @@ impl Selection {
         let states = [(Quarantined, true), (Pending, self.also_pending), (Skipped, self.also_skipped)];
         let states = states.into_iter().filter_map(|(state, is_wanted)| is_wanted.then_some(state)).collect();
         let (time, cause, cause_contains) = (self.time.bounds(), self.cause.as_deref(), self.cause_contains.as_deref());
-        Ok(DeliveryFilter { ids: &self.ids, states, flows: flows.collect(), aggregate, time, cause, cause_contains })
+        Ok(DeliveryFilter {
+            ids: &self.ids,
+            states,
+            flows: flows.collect(),
+            aggregate,
+            time,
+            cause,
+            cause_contains,
+            replay: self.replay,
+        })
     }
 }
 

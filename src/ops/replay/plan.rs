@@ -10,7 +10,7 @@ use crate::duration::Period;
 use crate::error::Remedy;
 use crate::ops::repair::check_ids;
 use crate::ops::{Fingerprint, Time, words};
-use crate::outbox::endpoint::{Endpoint, stored};
+use crate::outbox::endpoint::{Endpoint, Kind, stored};
 use crate::tables::replays::{NotReplayed, ReplayRequest};
 use crate::tables::selections::replay::positions;
 use crate::tables::{endpoints, state};
@@ -77,6 +77,12 @@ pub(super) fn count(store: &Store, replay: &ReplayRequest, limit: i64) -> Result
     plan.warnings.extend(check_age(&plan, &endpoint, replay.past_window, store.now())?);
     plan.warnings.extend(check_bodies(reshaped, replay.past_window)?);
     plan.warnings.extend(at_peer.warnings());
+    plan.warnings.extend(match endpoint.settings.kind {
+        _ if plan.events == 0 => None,
+        Kind::Mail(_) => Some("each is sent as a new mail, so customers who have had it get it again".to_owned()),
+        Kind::Command { .. } => Some("the command runs again for each, whatever it did the first time".to_owned()),
+        _ => None,
+    });
     let pruned = store.read(state::pruned_until)?.0;
     if let Some(until) = pruned.filter(|until| bound.ids.is_empty() && bound.since.is_none_or(|since| since <= *until))
     {

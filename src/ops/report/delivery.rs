@@ -35,7 +35,7 @@ impl Reporter<'_> {
                 (summary, holder.advice)
             }
             (_, EventState::Pending, Some(info)) => {
-                let wait = Wait::of(&report, info, self.pause_over(key)?, self.now);
+                let wait = Wait::of(&report, info, (self.role_over(info), self.pause_over(key)?), self.now);
                 let words = (wait.summary(&report, info, self.now), wait.advice(endpoint));
                 report.quotes_failure = matches!(wait, Wait::Retry(_));
                 words

@@ -12,6 +12,7 @@ use crate::outbox::endpoint::stored;
 use crate::tables::pause::{self, Pause};
 use crate::tables::reports::body::Reveal;
 use crate::tables::reports::status::{self, EndpointRow};
+use crate::tables::role::{self, FileRole};
 use crate::tables::state;
 use crate::{Endpoint, Result, Store, limits};
 
@@ -24,6 +25,7 @@ pub(crate) struct Reporter<'a> {
     pub(crate) routing: Routing,
     /// The pause of all sending.
     pub(crate) paused: Option<Pause>,
+    pub(crate) role: FileRole,
     pub(super) reveal: Reveal,
 }
 
@@ -35,23 +37,30 @@ pub(crate) struct EndpointInfo {
 
 impl Store {
     pub(crate) fn report<T>(&self, reveal: Reveal, make: impl FnOnce(&Reporter<'_>) -> Result<T>) -> Result<T> {
-        self.read(|connection| make(&Reporter::new(connection, self.now(), reveal)?))
+        self.read(|connection| make(&Reporter::new(connection, self, reveal)?))
     }
 }
 
 impl<'a> Reporter<'a> {
-    pub(crate) fn new(connection: &'a Connection, now: Millis, reveal: Reveal) -> Result<Self> {
+    pub(crate) fn new(connection: &'a Connection, store: &Store, reveal: Reveal) -> Result<Self> {
         let mut settings = stored::load(connection)?;
         let info = |row: EndpointRow| (row.number, EndpointInfo { endpoint: settings.remove(&row.number), row });
         let endpoints = status::endpoints(connection)?.into_iter().map(info).collect();
         Ok(Self {
             connection,
-            now,
+            now: store.now(),
+            role: role::read(connection, store.place())?,
             endpoints,
             routing: Routing::read(connection)?,
             paused: pause::read(connection)?,
             reveal,
         })
+    }
+
+    /// What this file's role does to the endpoint's events, if it holds them.
+    pub(crate) fn role_over(&self, info: &EndpointInfo) -> Option<FileRole> {
+        let is_local = info.endpoint.as_ref().is_some_and(|endpoint| endpoint.settings.is_local());
+        Some(self.role).filter(|role| !role.may_send(is_local))
     }
 
     /// The names of the endpoints that routing will give an event to.

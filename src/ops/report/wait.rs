@@ -5,11 +5,13 @@ use crate::clock::Millis;
 use crate::ops::words::{aside, count, span};
 use crate::tables::pause::Pause;
 use crate::tables::reports::delivery::{Advice, DeliveryReport, FailedAttempts};
+use crate::tables::role::FileRole;
 
 /// In the order in which they have to be put right.
 #[derive(Clone, Copy)]
 pub(super) enum Wait<'a> {
     Delay,
+    NotLive(FileRole),
     AllPaused(&'a Pause),
     Paused { since: Millis },
     NoRelay,
@@ -21,15 +23,21 @@ pub(super) enum Wait<'a> {
 }
 
 impl<'a> Wait<'a> {
-    pub(super) fn of(delivery: &'a DeliveryReport, info: &EndpointInfo, pause: Option<&'a Pause>, now: Millis) -> Self {
+    pub(super) fn of(
+        delivery: &'a DeliveryReport,
+        info: &EndpointInfo,
+        (role, pause): (Option<FileRole>, Option<&'a Pause>),
+        now: Millis,
+    ) -> Self {
         let failure = delivery.failures.last().filter(|_| delivery.due_at.is_some());
-        match (pause, info.row.paused_at, info.row.away_since, failure) {
+        match (role, pause, info.row.paused_at, info.row.away_since, failure) {
             _ if delivery.attempts == 0 && delivery.due_at.is_some_and(|at| at.0 > now) => Self::Delay,
-            (Some(pause), ..) => Self::AllPaused(pause),
-            (_, Some(since), ..) => Self::Paused { since },
+            (Some(role), ..) => Self::NotLive(role),
+            (_, Some(pause), ..) => Self::AllPaused(pause),
+            (_, _, Some(since), ..) => Self::Paused { since },
             _ if info.is_unattended(due_at(delivery), now) => Self::NoRelay,
             _ if info.is_peer() => Self::Exchange,
-            (_, _, Some(since), _) => Self::Away { since },
+            (.., Some(since), _) => Self::Away { since },
             (.., Some(failure)) => Self::Retry(failure),
             _ if info.row.not_before > now => Self::RateLimit,
             _ => Self::Queue,
@@ -42,7 +50,7 @@ impl<'a> Wait<'a> {
             Self::Paused { .. } => Some(Advice::Resume { endpoint }),
             Self::NoRelay => Some(Advice::Serve),
             Self::Exchange | Self::Away { .. } | Self::Retry(_) => Some(Advice::Test { endpoint }),
-            Self::Delay | Self::RateLimit | Self::Queue => None,
+            Self::Delay | Self::NotLive(_) | Self::RateLimit | Self::Queue => None,
         }
     }
 
@@ -54,6 +62,7 @@ impl<'a> Wait<'a> {
         };
         match self {
             Self::Delay => format!("delayed: due in {}", span(now, due_at)),
+            Self::NotLive(role) => format!("this file {}", role.hindrance().unwrap_or_default().0),
             Self::AllPaused(Pause { since, actor, reason }) => {
                 format!("all sending was paused {} ago by {actor}{}", span(since.0, now), aside(": ", reason))
             }

@@ -31,6 +31,8 @@ pub struct EventSearch {
     pub state: Option<EventState>,
     /// Events for the endpoint with this name.
     pub endpoint: Option<String>,
+    /// Only events that were found to break their contract.
+    pub breach: bool,
     /// When they were emitted.
     pub time: TimeRange,
     /// Older than this cursor, from [`Page::next`].
@@ -67,8 +69,8 @@ impl EventSearch {
             let Some(size) = range.size.checked_sub(found.len()) else { break };
             let mut rest = Search { range: PageRange { size, ..range }, ..whole };
             if is_routed {
-                found.extend(search::routed(rest, self.state, endpoint)?);
-            } else if self.state.is_none_or(|state| state == EventState::Pending) {
+                found.extend(search::routed(rest, self.state, endpoint, self.breach)?);
+            } else if !self.breach && self.state.is_none_or(|state| state == EventState::Pending) {
                 rest.range.after = range.after.max(reporter.routing.routed);
                 found.extend(search::unrouted(rest, |event_type, target| {
                     self.endpoint.as_ref().is_none_or(|name| reporter.recipients(event_type, target).contains(name))

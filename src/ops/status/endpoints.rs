@@ -1,7 +1,6 @@
 //! How each endpoint is doing.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::Serialize;
 
@@ -9,6 +8,7 @@ use super::flows::Figures;
 use crate::Result;
 use crate::ops::Time;
 use crate::ops::report::{EndpointInfo, Reporter};
+use crate::tables::reports::health::Health;
 use crate::tables::reports::status;
 
 /// One endpoint.
@@ -18,7 +18,9 @@ pub struct EndpointStatus {
     /// Its name.
     pub name: String,
     /// How it is doing.
-    pub state: EndpointState,
+    pub state: Health,
+    /// Whether it has a pause of its own.
+    pub paused: bool,
     /// Since when it is paused or away.
     pub since: Option<Time>,
     /// Why it is paused or unreadable, or its last failure if it has accepted nothing since.
@@ -28,33 +30,6 @@ pub struct EndpointStatus {
     /// Its figures, with the unrouted events that it will get.
     #[serde(flatten)]
     pub figures: Figures,
-}
-
-/// How an endpoint is doing.
-#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum EndpointState {
-    /// Nothing is known against it.
-    Ok,
-    /// Its last request failed, and events wait.
-    Failing,
-    /// Several events failed in a row. Unless one succeeds soon, it gets one probe at a time.
-    Away,
-    /// Nothing is sent until it is resumed.
-    Paused,
-    /// Deliveries are rendered, and not sent.
-    Shadow,
-    /// Events name it as their only target, and there is no such endpoint.
-    Missing,
-    /// It has a stored setting that this build cannot read, so its events wait for a build that can.
-    Unreadable,
-}
-
-impl fmt::Display for EndpointState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// By name. A removed endpoint is left out, unless events wait for it.
@@ -69,21 +44,22 @@ fn one(info: &EndpointInfo, figures: Figures) -> Option<EndpointStatus> {
     let unreadable = info.endpoint.as_ref().and_then(|endpoint| endpoint.settings.unreadable.as_ref());
     let state = match &info.endpoint {
         None if figures.backlog.pending + figures.backlog.quarantined == 0 => return None,
-        None => EndpointState::Missing,
-        _ if info.row.paused_at.is_some() => EndpointState::Paused,
-        _ if unreadable.is_some() => EndpointState::Unreadable,
-        Some(endpoint) if endpoint.settings.shadow => EndpointState::Shadow,
-        _ if info.row.away_since.is_some() => EndpointState::Away,
-        _ if info.row.last_error.is_some() && figures.backlog.due() > 0 => EndpointState::Failing,
-        _ => EndpointState::Ok,
+        None => Health::Missing,
+        _ if info.row.paused_at.is_some() => Health::Paused,
+        _ if unreadable.is_some() => Health::Unreadable,
+        Some(endpoint) if endpoint.settings.shadow => Health::Shadow,
+        _ if info.row.away_since.is_some() => Health::Away,
+        _ if info.row.last_error.is_some() && figures.backlog.due() > 0 => Health::Failing,
+        _ => Health::Ok,
     };
     Some(EndpointStatus {
         name: info.row.name.clone(),
         state,
+        paused: info.row.paused_at.is_some(),
         since: info.row.paused_at.or(info.row.away_since).map(Time),
         cause: match state {
-            EndpointState::Paused => info.row.pause_reason.clone(),
-            EndpointState::Unreadable => unreadable.map(|unreadable| unreadable.problem.clone()),
+            Health::Paused => info.row.pause_reason.clone(),
+            Health::Unreadable => unreadable.map(|unreadable| unreadable.problem.clone()),
             _ => info.row.last_error.clone(),
         },
         last_delivered_at: info.row.accepted_at.map(Time),
@@ -93,12 +69,14 @@ fn one(info: &EndpointInfo, figures: Figures) -> Option<EndpointStatus> {
 
 /// Whether work has been due for a while that no relay has touched.
 pub(super) fn lack_a_relay(reporter: &Reporter<'_>) -> Result<bool> {
-    let may_send = |info: &EndpointInfo| info.endpoint.is_some() && reporter.paused.is_none();
+    let may_send = |info: &EndpointInfo| {
+        info.endpoint.is_some() && reporter.paused.is_none() && reporter.role_over(info).is_none()
+    };
     for (number, info) in reporter.endpoints.iter().filter(|(_, info)| may_send(info)) {
         let due_at = status::first_due(reporter.connection, *number)?;
         if due_at.is_some_and(|due_at| info.is_unattended(due_at, reporter.now)) {
             return Ok(true);
         }
     }
-    Ok(reporter.routing.is_unattended(reporter.now))
+    Ok(reporter.routing.is_unattended(reporter.now) && reporter.role.may_send(true))
 }

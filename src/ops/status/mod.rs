@@ -3,16 +3,19 @@
 mod endpoints;
 pub(crate) mod flows;
 mod stuck;
+pub(crate) mod troubles;
+mod untaken;
 
 use std::collections::BTreeMap;
 use std::{fs, slice};
 
 use serde::Serialize;
 
-pub use self::endpoints::{EndpointState, EndpointStatus};
+pub use self::endpoints::EndpointStatus;
 pub use self::flows::Figures;
 use self::flows::KindFigures;
 pub use self::stuck::Stuck;
+pub use self::troubles::Trouble;
 use super::alerts::{Alert, evaluation};
 use super::backlog::Backlogs;
 use super::peers::{self, PeerStatus};
@@ -21,6 +24,7 @@ use super::{Pause, Time};
 use crate::tables::certificates::{self, CertificateStatus};
 use crate::tables::reports::sources;
 pub use crate::tables::reports::sources::{InboxFigures, SourceStatus};
+use crate::tables::role::FileRole;
 use crate::{Error, Result, Store};
 
 /// What waits, what has happened and what needs a person. It holds no payload and no part of a response's body.
@@ -29,8 +33,12 @@ use crate::{Error, Result, Store};
 pub struct Status {
     /// When it was taken.
     pub at: Time,
+    /// Whether this is the live file. Any other has an alert that says so.
+    pub role: FileRole,
     /// The pause of all sending, if there is one. An endpoint's state shows only its own.
     pub paused: Option<Pause>,
+    /// All that needs a person, the alerts among it. All is well if, and only if, there is none.
+    pub troubles: Vec<Trouble>,
     /// The open alerts with their present figures, and those that would fire if chores were running.
     pub alerts: Vec<Alert>,
     /// Whether work has been due for over 10 s that no relay has touched.
@@ -49,6 +57,8 @@ pub struct Status {
     pub peers: Vec<PeerStatus>,
     /// The outbox by event type.
     pub types: BTreeMap<String, Figures>,
+    /// The types that were emitted, and that no endpoint takes.
+    pub untaken_types: Vec<String>,
     /// The outbox by aggregate type.
     pub aggregate_types: BTreeMap<String, Figures>,
     /// The ten that have been stuck longest, the oldest first.
@@ -70,8 +80,8 @@ impl Store {
         self.report(Reveal::Nothing, |reporter| Ok(self.status_in(reporter)?.0))
     }
 
-    /// Fails if the file is gone or cannot be read, if a relay, an inbox or another part that runs on this store has
-    /// stopped by itself, or if new events have not been routed for over 10 s.
+    /// Fails if the file is gone, unreadable or not the live one, if a relay, an inbox or another part that runs on
+    /// this store has stopped by itself, or if new events have not been routed for over 10 s.
     ///
     /// It suits a liveness probe: an endpoint's outage does not fail it, since a restart would not help.
     ///
@@ -80,6 +90,7 @@ impl Store {
     pub fn check_health(&self) -> Result<()> {
         self.check_file()?;
         self.check_threads()?;
+        self.check_live()?;
         if self.read(Routing::read)?.is_unattended(self.now()) {
             return Err(Error::timeout("new events are not being routed", "start a relay, and check for a full disk"));
         }
@@ -95,8 +106,11 @@ impl Store {
         outbox.backlog = waiting.total;
         let mut sources = sources::open(connection, now)?;
         sources.iter_mut().try_for_each(|source| sources::count_finished(connection, source))?;
-        let status = Status {
+        let mut status = Status {
             at: Time(now),
+            role: reporter.role,
+            troubles: Vec::new(),
+            untaken_types: Vec::new(),
             paused: reporter.paused.clone(),
             alerts: evaluation::present(reporter, &waiting, &sources)?,
             needs_relay: endpoints::lack_a_relay(reporter)?,
@@ -113,6 +127,8 @@ impl Store {
             file_bytes: fs::metadata(self.path()).map_or(0, |file| file.len()),
             wal_bytes: self.wal_bytes(),
         };
+        status.untaken_types = untaken::types(&status, reporter);
+        troubles::judge(&mut status, reporter);
         Ok((status, parts))
     }
 

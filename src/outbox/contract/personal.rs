@@ -78,6 +78,23 @@ pub(crate) fn mask(body: &[u8], paths: &[String], mask: &str) -> Option<Vec<u8>>
     rewrite(body, &[below(&whole, ROOT), whole].concat(), Some(mask))
 }
 
+/// The texts and numbers in these fields of a payload.
+#[cfg(feature = "dashboard")]
+pub(crate) fn values(payload: &[u8], paths: &[String]) -> Vec<String> {
+    fn within(value: &Value, field: &str, paths: &[String]) -> Vec<String> {
+        match value {
+            Value::Object(fields) => {
+                fields.iter().flat_map(|(name, it)| within(it, &format!("{field}.{name}"), paths)).collect()
+            }
+            Value::Array(items) => items.iter().flat_map(|item| within(item, field, paths)).collect(),
+            Value::String(text) if covers(paths, field) => vec![text.clone()],
+            Value::Number(number) if covers(paths, field) => vec![number.to_string()],
+            _ => Vec::new(),
+        }
+    }
+    within(&serde_json::from_slice(payload).unwrap_or_default(), ROOT, paths)
+}
+
 fn rewrite(payload: &[u8], paths: &[&[&str]], mask: Option<&str>) -> Option<Vec<u8>> {
     if json::is_deeper_than(payload, limits::MESSAGE_DEPTH) {
         return None;

@@ -57,6 +57,8 @@ pub struct Endpoint {
     pub(crate) settings: Settings,
     written: Written,
     given: Given,
+    /// The last position in the log for which it had another name, and that name, oldest first. Only a relay loads them.
+    pub(crate) former_names: Vec<(i64, String)>,
 }
 
 impl Endpoint {
@@ -65,7 +67,7 @@ impl Endpoint {
         let url = written.url.as_ref().filter(|url| !url.0.is_reference()).map(|url| url.0.as_written());
         let scheme = url.and_then(|url| url.split_once("://")).map(|(scheme, _)| scheme.to_ascii_lowercase());
         let settings = Settings::take(Kind::take(&mut rest, scheme.as_deref()), &mut rest);
-        Self { name: name.into(), settings, written, given: Given::default() }
+        Self { name: name.into(), settings, written, given: Given::default(), former_names: Vec::new() }
     }
 
     fn set(mut self, change: impl FnOnce(&mut Written)) -> Self {
@@ -112,6 +114,16 @@ impl Endpoint {
     /// The name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The patterns of the [types](Self::types) that it takes.
+    pub fn event_types(&self) -> &[String] {
+        &self.settings.types
+    }
+
+    /// Its [`when`](Self::when), if it has one.
+    pub fn filter(&self) -> Option<&str> {
+        self.settings.when.as_deref()
     }
 
     /// False if it gets events without their [personal fields](Self::personal_data).

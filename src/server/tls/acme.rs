@@ -92,6 +92,7 @@ impl Acme {
         self.save()?;
         self.load(current)?;
         if self.is_due(current) && self.failure.as_ref().is_none_or(|failure| failure.at.elapsed() >= failure.wait) {
+            self.store.check_live()?;
             self.renew(current, running)?;
         }
         if !self.is_due(current) {

@@ -6,6 +6,7 @@ pub(crate) mod aggregate;
 pub(crate) mod body;
 pub(crate) mod delivery;
 pub(crate) mod event;
+pub(crate) mod health;
 pub(crate) mod message;
 pub(crate) mod reconcile;
 pub(crate) mod search;

@@ -44,7 +44,12 @@ pub(crate) fn unrouted(search: Search<'_>, keep: impl Fn(&str, Option<&str>) -> 
 }
 
 /// Scans whichever table can rule out most rows by itself, since a look-up in the other costs more than a step.
-pub(crate) fn routed(search: Search<'_>, state: Option<EventState>, endpoint: Option<i64>) -> Result<Vec<i64>> {
+pub(crate) fn routed(
+    search: Search<'_>,
+    state: Option<EventState>,
+    endpoint: Option<i64>,
+    breach: bool,
+) -> Result<Vec<i64>> {
     let (is_unwanted, state) = (state == Some(EventState::Unwanted), state.and_then(EventState::of_delivery));
     let is_indexed = search.aggregate.is_some() || search.correlation_id.is_some();
     let is_narrowed = search.event_type.is_some() || search.time != TimeRange::default();
@@ -64,6 +69,7 @@ pub(crate) fn routed(search: Search<'_>, state: Option<EventState>, endpoint: Op
         when("+endpoint = ?", endpoint),
         about("sealpost_routed.aggregate = (SELECT number FROM sealpost_aggregates WHERE type = ? AND id = ?)", search),
         is_unwanted.then_some((unwanted, Vec::new())),
+        breach.then_some(("position IN (SELECT event FROM sealpost_breaches)", Vec::new())),
     ];
     scan((position, from, "created_at"), search, conditions, |_| Ok(true))
 }

@@ -3,6 +3,7 @@
 use rusqlite::Connection;
 use serde::Serialize;
 
+use super::health::Health;
 use super::status::age_seconds;
 use crate::Result;
 use crate::clock::Millis;
@@ -44,6 +45,8 @@ pub struct SourceStatus {
     pub name: String,
     /// Such as `stripe`, or `reply` for an endpoint whose answers are kept.
     pub provider: String,
+    /// How it is doing.
+    pub state: Health,
     /// Its figures.
     #[serde(flatten)]
     pub figures: InboxFigures,
@@ -78,7 +81,7 @@ pub(crate) fn open(connection: &Connection, now: Millis) -> Result<Vec<SourceSta
         oldest_pending_seconds, done, unhandled, stale, skipped);
     let sources = query.query_and_then([], |row| {
         let figures = InboxFigures { oldest_pending_seconds: age_seconds(row.get(5)?, now), ..READ(row)? };
-        Ok(SourceStatus { name: row.get(6)?, provider: row.get(7)?, figures })
+        Ok(SourceStatus { name: row.get(6)?, provider: row.get(7)?, state: Health::Ok, figures })
     });
     sources?.collect()
 }

@@ -7,6 +7,7 @@ use crate::clock::{self, Millis};
 use crate::tables::deliveries::{AT_ONCE, DeliveryKey, is_open};
 use crate::tables::lossy_text;
 use crate::tables::select::{self, Read, fields};
+use crate::time::Time;
 use crate::{Result, limits};
 
 /// The open deliveries of the flow `?1`.
@@ -33,6 +34,8 @@ pub struct Backlog {
     pub pending: u64,
     /// Those of the pending whose delay is not over.
     pub delayed: u64,
+    /// When the first of those comes due.
+    pub next_due_at: Option<Time>,
     /// Still to be sent by replays. They are not among the pending.
     pub replaying: u64,
     /// Set aside until a person acts.
@@ -50,6 +53,7 @@ impl Backlog {
     pub(crate) fn add(&mut self, other: &Self) {
         self.pending += other.pending;
         self.delayed += other.delayed;
+        self.next_due_at = self.next_due_at.into_iter().chain(other.next_due_at).min();
         self.replaying += other.replaying;
         self.quarantined += other.quarantined;
         self.oldest_pending_seconds = self.oldest_pending_seconds.max(other.oldest_pending_seconds);
@@ -90,7 +94,7 @@ pub(crate) fn unrouted_since(connection: &Connection, routed: i64) -> Result<Opt
 /// The first of the events after the position `routed`, by kind.
 pub(crate) fn unrouted(connection: &Connection, routed: i64, now: Millis) -> Result<Vec<KindBacklog>> {
     let sql = "SELECT type, aggregate_type, target, count(*), sum(delay IS NOT NULL AND created_at + delay > ?3), 0, 0,
-                      min(created_at + coalesce(delay, 0))
+                      min(created_at + coalesce(delay, 0)), min(iif(created_at + delay > ?3, created_at + delay, NULL))
                FROM sealpost_events WHERE position > ?1 AND position <= ?1 + ?2 GROUP BY 1, 2, 3";
     let read = |row: &Row<'_>| Ok(KindBacklog { backlog: backlog(row, 3, now)?, ..kind(row, None)? });
     connection.prepare_cached(sql)?.query_and_then((routed, limits::UNROUTED_READ, now), read)?.collect()
@@ -103,11 +107,18 @@ fn kind(row: &Row<'_>, flow: Option<i64>) -> rusqlite::Result<KindBacklog> {
     Ok(KindBacklog { flow, endpoints, event_type, aggregate_type: about, backlog: Backlog::default() })
 }
 
-/// From the five columns that start at `at`, in the order of the fields.
+/// From the six columns that start at `at`.
 fn backlog(row: &Row<'_>, at: usize, now: Millis) -> rusqlite::Result<Backlog> {
     let (open, delayed, replaying): (u64, u64, u64) = (row.get(at)?, row.get(at + 1)?, row.get(at + 2)?);
     let (quarantined, oldest_pending_seconds) = (row.get(at + 3)?, age_seconds(row.get(at + 4)?, now));
-    Ok(Backlog { pending: open - replaying, delayed, replaying, quarantined, oldest_pending_seconds })
+    Ok(Backlog {
+        pending: open - replaying,
+        delayed,
+        replaying,
+        quarantined,
+        oldest_pending_seconds,
+        next_due_at: row.get(at + 5)?,
+    })
 }
 
 pub(super) fn age_seconds(since: Option<Millis>, now: Millis) -> f64 {
@@ -145,7 +156,8 @@ pub(crate) fn open_flows(connection: &Connection, endpoint: Option<&str>, now: M
         "SELECT (SELECT count(*) {OPEN} AND state = 'pending' AND since <= ?2) + ahead, delayed,
                 CASE WHEN ?3 THEN (SELECT count(*) {OPEN} AND state = 'pending' AND replay > 0) ELSE 0 END,
                 (SELECT count(*) {OPEN} AND state = 'quarantined'),
-                (SELECT min(since) {OPEN} AND state = 'pending' AND replay = 0)
+                (SELECT min(since) {OPEN} AND state = 'pending' AND replay = 0),
+                CASE WHEN delayed > 0 THEN (SELECT min(since) {OPEN} AND state = 'pending' AND since > ?2 AND is_delayed) END
          FROM (SELECT count(*) AS ahead, coalesce(sum(is_delayed AND replay = 0), 0) AS delayed
                {OPEN} AND state = 'pending' AND since > ?2)"
     );

@@ -15,6 +15,7 @@ pub(crate) struct DeliveryFilter<'a> {
     pub(crate) states: Vec<DeliveryState>,
     pub(crate) flows: Vec<i64>,
     pub(crate) aggregate: Option<i64>,
+    pub(crate) replay: Option<u64>,
     pub(crate) time: (Millis, Millis),
     pub(crate) cause: Option<&'a str>,
     pub(crate) cause_contains: Option<&'a str>,
@@ -76,7 +77,7 @@ impl DeliveryFilter<'_> {
                 "SELECT {columns} FROM {} AND d.event = r.position AND d.state = :state
                    AND d.flow IN (SELECT value FROM json_each(:flows))
                    AND (:ids = '[]' OR r.id IN (SELECT value FROM json_each(:ids)))
-                   AND (:aggregate IS NULL OR r.aggregate = :aggregate)
+                   AND (:aggregate IS NULL OR r.aggregate = :aggregate) AND (:replay IS NULL OR d.replay = :replay)
                    AND r.created_at >= :since AND r.created_at < :until
                    AND (:cause IS NULL OR d.reason = :cause)
                    AND (:part IS NULL OR instr(lower(d.reason), lower(:part)) OR EXISTS (
@@ -89,7 +90,7 @@ impl DeliveryFilter<'_> {
             let values = named_params! {
                 ":state": state.as_str(), ":flows": json!(self.flows).to_string(), ":ids": json!(self.ids).to_string(),
                 ":aggregate": self.aggregate, ":since": self.time.0, ":until": self.time.1,
-                ":cause": self.cause, ":part": self.cause_contains,
+                ":cause": self.cause, ":part": self.cause_contains, ":replay": self.replay,
             };
             query.query_and_then(values, &mut visit)?.collect::<Result<()>>()?;
         }

@@ -47,7 +47,7 @@ impl Pipes {
             input: input.to_vec(),
             written: 0,
             output: Reader::new(child.stdout.take(), output_bytes)?,
-            errors: Reader::new(child.stderr.take(), limits::EXCERPT_BYTES)?,
+            errors: Reader::new(child.stderr.take(), limits::REFUSAL_BYTES)?,
         })
     }
 

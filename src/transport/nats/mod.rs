@@ -8,4 +8,4 @@ mod subscription;
 
 pub(super) use publisher::Publisher;
 pub(super) use subject::SubjectTemplate;
-pub(crate) use subscription::{Pulled, Subscription};
+pub(crate) use subscription::{Pulled, StreamPosition, Subscription};

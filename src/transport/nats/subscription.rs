@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use async_nats::jetstream::consumer::{AckPolicy, pull};
+use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer, pull};
+use async_nats::jetstream::stream::RetentionPolicy;
 use async_nats::jetstream::{self, AckKind, Context};
 use futures_util::StreamExt;
 use futures_util::stream::ReadyChunks;
@@ -11,12 +12,11 @@ use http::{HeaderName, HeaderValue, Method, Request};
 
 use super::broker::{Broker, BrokerConnection};
 use super::subject;
-use crate::NatsStream;
 use crate::outbox::endpoint::address::Guard;
 use crate::text::excerpt;
 use crate::transport::url::Url;
 use crate::transport::{Stage, StageError};
-use crate::{Error, Result, limits};
+use crate::{Error, NatsStream, Result, limits};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// How soon the broker hands out a message again that a crash left unacknowledged, or that was refused.
@@ -27,14 +27,24 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 pub(crate) struct Subscription {
     broker: Broker,
     stream: String,
-    consumer: String,
+    /// One that the settings name, which others may share.
+    named_consumer: Option<String>,
     config: pull::Config,
+}
+
+/// How far a stream is stored: every message up to `sequence`, of the stream and filter that `stream` stands for.
+#[derive(PartialEq)]
+pub(crate) struct StreamPosition {
+    pub(crate) stream: String,
+    pub(crate) sequence: u64,
 }
 
 /// One connection's worth of messages. After an error it is of no more use.
 pub(crate) struct Feed {
     connection: BrokerConnection,
     messages: Arc<tokio::sync::Mutex<ReadyChunks<pull::Stream>>>,
+    /// With what stands for its stream. `None` for a named one, whose progress may be another file's.
+    own_consumer: Option<(PullConsumer, String)>,
 }
 
 /// A message that the broker keeps until it is acknowledged.
@@ -43,15 +53,13 @@ pub(crate) struct Pulled(jetstream::Message);
 impl Subscription {
     /// A consumer that it creates has at most `in_flight` messages unacknowledged. Only 1 keeps the stream's order
     /// across a crash.
-    pub(crate) fn new(stream: &NatsStream, default_consumer: String, in_flight: usize) -> Result<Self> {
-        let consumer = stream.consumer.clone().unwrap_or(default_consumer);
+    pub(crate) fn new(stream: &NatsStream, in_flight: usize) -> Result<Self> {
         check_name("stream.name", &stream.name)?;
-        check_name("stream.consumer", &consumer)?;
+        stream.consumer.iter().try_for_each(|name| check_name("stream.consumer", name))?;
         if !stream.subject.as_deref().is_none_or(subject::is_valid) {
             return Err(Error::invalid("stream.subject is not a filter", "write one such as \"outbox.event.*\""));
         }
         let config = pull::Config {
-            durable_name: Some(consumer.clone()),
             filter_subject: stream.subject.clone().unwrap_or_default(),
             ack_policy: AckPolicy::Explicit,
             ack_wait: REDELIVERY,
@@ -60,20 +68,22 @@ impl Subscription {
         };
         let guard = Guard { allow_link_local: stream.allow_link_local, ..Guard::default() };
         let broker = Broker::new(&Url::read("stream.url", &stream.url)?, stream.auth.as_ref(), &stream.tls, guard)?;
-        Ok(Self { broker, stream: stream.name.clone(), consumer, config })
+        Ok(Self { broker, stream: stream.name.clone(), named_consumer: stream.consumer.clone(), config })
     }
 
-    pub(crate) fn open(&self) -> Result<Feed, StageError> {
+    /// If its consumer has to be made, that starts after what is `stored`.
+    pub(crate) fn open(&self, own_name: String, stored: Option<StreamPosition>) -> Result<Feed, StageError> {
         let deadline = Instant::now() + TIMEOUT;
         let connection = self.broker.connection(deadline)?;
-        let (stream, consumer) = (self.stream.clone(), self.consumer.clone());
-        let opening = subscribe(connection.jetstream.clone(), stream, consumer, self.config.clone());
+        let (stream, consumer) = (self.stream.clone(), self.named_consumer.clone().unwrap_or(own_name));
+        let opening = subscribe(connection.jetstream.clone(), stream, consumer, self.config.clone(), stored);
         let opened = connection
             .client_thread
             .run(Stage::Answer, deadline, opening)
             .and_then(|opened| opened.map_err(broker_error));
-        let messages = opened.inspect_err(|_| connection.client_thread.end())?.ready_chunks(limits::STREAM_BATCH);
-        Ok(Feed { connection, messages: Arc::new(messages.into()) })
+        let (messages, consumer) = opened.inspect_err(|_| connection.client_thread.end())?;
+        let messages = Arc::new(messages.ready_chunks(limits::STREAM_BATCH).into());
+        Ok(Feed { connection, messages, own_consumer: self.named_consumer.is_none().then_some(consumer) })
     }
 
     /// Makes the calls in progress fail, and all later ones.
@@ -86,9 +96,21 @@ async fn subscribe(
     jetstream: Context,
     stream: String,
     name: String,
-    config: pull::Config,
-) -> Result<pull::Stream, async_nats::Error> {
-    let consumer = jetstream.get_stream(stream).await?.get_or_create_consumer(&name, config.clone()).await?;
+    mut config: pull::Config,
+    stored: Option<StreamPosition>,
+) -> Result<(pull::Stream, (PullConsumer, String)), async_nats::Error> {
+    let stream = jetstream.get_stream(stream).await?;
+    let info = stream.cached_info();
+    // A stream that is made anew counts from 1 again.
+    let identity = format!("{} {} {}", info.config.name, info.created.unix_timestamp_nanos(), config.filter_subject);
+    // A work queue takes no start, and needs none: it has deleted what was acknowledged.
+    if let Some(stored) =
+        stored.filter(|it| it.stream == identity && info.config.retention != RetentionPolicy::WorkQueue)
+    {
+        config.deliver_policy = DeliverPolicy::ByStartSequence { start_sequence: stored.sequence + 1 };
+    }
+    config.durable_name = Some(name.clone());
+    let consumer = stream.get_or_create_consumer(&name, config.clone()).await?;
     let found = &consumer.cached_info().config;
     // Each of these would drop messages without a word.
     if found.ack_policy != AckPolicy::Explicit || found.max_deliver > 0 || found.headers_only {
@@ -98,19 +120,28 @@ async fn subscribe(
         return Err(format!("consumer {name} has another subject filter; delete it, or name another").into());
     }
     let messages = consumer.stream().max_messages_per_batch(limits::STREAM_BATCH);
-    Ok(messages.heartbeat(HEARTBEAT).expires(3 * HEARTBEAT).messages().await?)
+    Ok((messages.heartbeat(HEARTBEAT).expires(3 * HEARTBEAT).messages().await?, (consumer, identity)))
 }
 
 impl Feed {
-    /// Waits for messages, and returns those that have come.
-    pub(crate) fn next(&self) -> Result<Vec<Pulled>, StageError> {
+    /// Waits for messages, and returns those that have come. There may be none, sooner if the caller `has_more_to_do`.
+    pub(crate) fn next(&self, has_more_to_do: bool) -> Result<Vec<Pulled>, StageError> {
         let messages = Arc::clone(&self.messages);
-        let pull = async move { tokio::time::timeout(TIMEOUT, messages.lock().await.next()).await };
+        let wait = if has_more_to_do { limits::STREAM_REST } else { TIMEOUT };
+        let pull = async move { tokio::time::timeout(wait, messages.lock().await.next()).await };
         match self.connection.client_thread.run(Stage::Answer, Instant::now() + 2 * TIMEOUT, pull)? {
             Ok(Some(batch)) => batch.into_iter().map(|message| message.map(Pulled).map_err(broker_error)).collect(),
             Ok(None) => Err(broker_error("the consumer has ended")),
             Err(_idle) => Ok(Vec::new()),
         }
+    }
+
+    /// How far every message is acknowledged, which only the broker knows: a filter leaves gaps in the sequences.
+    pub(crate) fn acknowledged(&self) -> Result<Option<StreamPosition>, StageError> {
+        let Some((mut consumer, stream)) = self.own_consumer.clone() else { return Ok(None) };
+        let floor = async move { consumer.info().await.map(|info| info.ack_floor.stream_sequence) };
+        let sequence = self.connection.client_thread.run(Stage::Answer, Instant::now() + TIMEOUT, floor)?;
+        Ok(Some(StreamPosition { stream, sequence: sequence.map_err(broker_error)? }))
     }
 
     /// Acknowledges each message that is marked as kept, and asks for the others again later.

@@ -7,6 +7,7 @@ mod client;
 #[path = "../../dashboard/helpers.rs"]
 mod helpers;
 mod mounted;
+mod shown;
 
 use std::net::{TcpListener, TcpStream};
 

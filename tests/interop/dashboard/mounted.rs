@@ -9,11 +9,12 @@ use sealpost::{Actor, Chores, Dashboard, Endpoint, Event, Inbox, Role, Server};
 use serde_json::{Value, json};
 
 use super::helpers::{BAD, DashboardShop, payments, token};
+use super::shown;
 use crate::browser::{Browser, ENTER};
 use crate::support::{MINUTE, SECOND, extends, selecting};
 
-struct Visit<'a> {
-    browser: &'a Browser,
+pub(super) struct Visit<'a> {
+    pub(super) browser: &'a Browser,
     url: &'a str,
     shop: DashboardShop,
 }
@@ -22,28 +23,28 @@ extends!(Visit<'_>, shop: DashboardShop);
 
 impl Visit<'_> {
     #[track_caller]
-    fn see(&self, page: &str, text: &str) {
+    pub(super) fn see(&self, page: &str, text: &str) {
         self.browser.open(&format!("{}/{page}", self.url));
         self.browser.wait_for_text(text);
     }
 
     #[track_caller]
-    fn press(&self, button: &str, then: &str) {
+    pub(super) fn press(&self, button: &str, then: &str) {
         self.browser.press(button);
         self.browser.wait_for_text(then);
     }
 
     /// Has the page update now, as it does when its tab comes to the front.
-    fn update(&self) {
+    pub(super) fn update(&self) {
         self.browser.value("document.dispatchEvent(new Event('visibilitychange'))");
     }
 
-    fn ann_skips(&self, id: &str) {
+    pub(super) fn ann_skips(&self, id: &str) {
         self.store.repair(&selecting(vec![id.to_owned()]), &Repair::skip(), &ann()).unwrap();
     }
 }
 
-fn ann() -> Actor {
+pub(super) fn ann() -> Actor {
     Actor::new("ann").because("a test order")
 }
 
@@ -71,6 +72,13 @@ fn pages_say_what_is_true_and_buttons_do_what_they_counted() {
         a_held_event_names_its_cause_and_a_finding_has_a_page,
         a_message_groups_link_holds_no_error_text,
         small_things_are_right,
+        shown::a_fleets_troubles_are_on_every_page,
+        shown::a_breach_leads_to_its_event_and_the_catalogue_follows_the_types,
+        shown::a_group_does_not_get_one_customers_address,
+        shown::what_was_typed_outlasts_a_colleagues_skip_and_the_session,
+        shown::a_button_acts_on_its_own_row_as_it_was_shown,
+        shown::every_page_and_its_notices_follow_the_file,
+        shown::forms_say_only_what_is_so,
         a_sign_out_clears_the_other_tabs,
     ] {
         let visit = Visit { browser: &browser, url: &url, shop: DashboardShop::new() };

@@ -107,6 +107,8 @@ impl Sim {
         let mut sim =
             Self::open(folder, seed, &journal, now).map_err(|error| Findings::unopened(&error, journal.facts()))?;
         sim.check(Stage::Midway)?;
+        // The folder stands in for the disk that had the fault, so its files must not be taken for copies.
+        sim.shop.write(|tx| Ok(tx.execute("UPDATE sealpost_state SET place = NULL", [])?)).unwrap();
         sim.finish()
     }
 

@@ -17,6 +17,9 @@ pub struct Args {
     /// Only those with this correlation id
     #[arg(long, value_name = "ID")]
     correlation_id: Option<String>,
+    /// Only those that break their contract
+    #[arg(long)]
+    breach: bool,
     #[command(flatten)]
     filter: SearchFilter,
     #[command(flatten)]
@@ -26,7 +29,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result {
     let mut search = args.filter.events()?;
     search.state = args.state.as_deref().map(str::parse::<EventState>).transpose()?;
-    (search.endpoint, search.correlation_id) = (args.endpoint, args.correlation_id);
+    (search.endpoint, search.correlation_id, search.breach) = (args.endpoint, args.correlation_id, args.breach);
     (search.limit, search.before) = (args.paging.limit, args.paging.before);
     search::list(&context.store()?.events(&search)?, context);
     Ok(())

@@ -7,7 +7,7 @@ use serde_json::json;
 use tracing::warn;
 
 use crate::config::Config;
-use crate::context::Context;
+use crate::context::{self, Context};
 use crate::failure::Result;
 
 /// Write a config if there is none, create or migrate the tables, and store its settings in them
@@ -19,7 +19,8 @@ pub struct Args {}
 pub fn run(_: Args, context: &Context) -> Result {
     let wrote_config = write_config(context)?;
     let config = context.config()?;
-    let (store, inbox) = apply(&config)?;
+    let mut changes = Vec::new();
+    let (store, inbox) = apply(&config, |change| changes.push(change))?;
     inbox.shutdown(Duration::from_secs(60))?;
     let (path, database) = (context.config_path().to_string_lossy(), store.path().to_string_lossy());
     if context.db.is_some()
@@ -31,18 +32,22 @@ pub fn run(_: Args, context: &Context) -> Result {
             named.display()
         );
     }
-    context.report(&json!({ "config": path, "wrote_config": wrote_config, "database": database }), |_| {
-        say!("{} {path}", if wrote_config { "wrote" } else { "read" });
-        say!("{database} is ready");
-        say!();
-        say!("A program that shares this file must start each transaction that writes with BEGIN IMMEDIATE.");
-        say!("In Django that is \"OPTIONS\": {{\"transaction_mode\": \"IMMEDIATE\"}}.");
-        if config.endpoints.is_empty() && config.sources.is_empty() {
-            say!("next: name your endpoints and sources in {path}, then run `sealpost serve`");
-        } else {
-            say!("next: run `sealpost serve`");
-        }
-    });
+    context.report(
+        &json!({ "config": path, "wrote_config": wrote_config, "database": database, "changes": changes }),
+        |_| {
+            say!("{} {path}", if wrote_config { "wrote" } else { "read" });
+            changes.iter().for_each(|change| say!("{change}"));
+            say!("{database} is ready");
+            say!();
+            say!("A program that shares this file must start each transaction that writes with BEGIN IMMEDIATE.");
+            say!("In Django that is \"OPTIONS\": {{\"transaction_mode\": \"IMMEDIATE\"}}.");
+            if config.endpoints.is_empty() && config.sources.is_empty() {
+                say!("next: name your endpoints and sources in {path}, then run `sealpost serve`");
+            } else {
+                say!("next: run `sealpost serve`");
+            }
+        },
+    );
     Ok(())
 }
 
@@ -60,8 +65,8 @@ pub fn write_config(context: &Context) -> Result<bool> {
     Config::create(path, &database)
 }
 
-/// Opens or creates the database, and stores the config's settings in it.
-pub fn apply(config: &Config) -> Result<(Store, Inbox)> {
+/// Opens or creates the database, and stores the config's settings in it. Each change is audited, and `told`.
+pub fn apply(config: &Config, mut told: impl FnMut(String)) -> Result<(Store, Inbox)> {
     // Before the first change, so that a bad config is not half applied.
     config.endpoints.values().try_for_each(|endpoint| endpoint.check())?;
     config.sources.values().try_for_each(|source| Verifier::new(source).map(drop))?;
@@ -72,6 +77,15 @@ pub fn apply(config: &Config) -> Result<(Store, Inbox)> {
     config.references.check(config, existing.as_ref())?;
 
     let store = existing.map_or_else(|| Store::open(&config.database), Ok)?;
+    let source = config.path.as_ref().map(|path| format!("as {} says", path.display())).unwrap_or_default();
+    let told =
+        |action: &str, subject: &str| told(format!("{} {subject}", if action == "add" { "added" } else { "changed" }));
+    let inbox = store.audit_settings(&context::person().because(source), || store_settings(config, &store), told)?;
+    warn_of_mismatches(config, &store, &inbox)?;
+    Ok((store, inbox))
+}
+
+fn store_settings(config: &Config, store: &Store) -> Result<Inbox> {
     if let Some(bytes) = config.outbox.payload_limit {
         store.set_payload_limit(bytes)?;
     }
@@ -87,16 +101,15 @@ pub fn apply(config: &Config) -> Result<(Store, Inbox)> {
         for name in store.add_configured_endpoints(path, config.endpoints.values().cloned())? {
             warn!(
                 "endpoint {name} has left the config, so it is paused and collects events; \
-                 put it back, or run `sealpost endpoint remove {name}`"
+                 put it back, or run `sealpost endpoint rename {name} NEW-NAME` or `sealpost endpoint remove {name}`"
             );
         }
     }
-    let inbox = config.sources.values().cloned().fold(Inbox::builder(&store), InboxBuilder::source).start()?;
+    let inbox = config.sources.values().cloned().fold(Inbox::builder(store), InboxBuilder::source).start()?;
     if let Some(rules) = &config.alerts {
         store.set_alert_rules(rules)?;
     }
-    warn_of_mismatches(config, &store, &inbox)?;
-    Ok((store, inbox))
+    Ok(inbox)
 }
 
 fn warn_of_mismatches(config: &Config, store: &Store, inbox: &Inbox) -> Result {

@@ -1,5 +1,6 @@
 //! One file a command. Each has `Args`, whose doc comment is its help, and `run`. With subcommands, `Args` is an enum.
 
+mod adopt;
 mod alerts;
 mod audit;
 mod backup;
@@ -100,6 +101,7 @@ commands! {
     Erase => erase,
     Backup => backup,
     Restore => restore,
+    Adopt => adopt,
     NewOrigin => new_origin,
     #[command(subcommand)]
     Capture => capture,

@@ -1,4 +1,3 @@
-use sealpost::ops::EndpointState;
 use serde_json::json;
 
 use crate::context::{Context, ReasonFlag};
@@ -17,7 +16,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     let store = context.store()?;
     let changed = store.resume_all(&args.reason.actor())?;
     let endpoints = store.status()?.endpoints.into_iter();
-    let still_paused: Vec<_> = endpoints.filter(|it| it.state == EndpointState::Paused).map(|it| it.name).collect();
+    let still_paused: Vec<_> = endpoints.filter(|it| it.paused).map(|it| it.name).collect();
     context.report(&json!({ "paused": false, "changed": changed, "paused_endpoints": still_paused }), |_| {
         say!("{}", if changed { "resumed sending" } else { "there was no pause of all sending" });
         for name in &still_paused {

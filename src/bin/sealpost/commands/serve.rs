@@ -37,7 +37,7 @@ pub fn run(_: Args, context: &Context) -> Result {
     });
     let admin = admin.transpose()?;
 
-    let (store, inbox) = init::apply(&config)?;
+    let (store, inbox) = init::apply(&config, |change| info!("{change}"))?;
     let chores = Chores::builder(&store).checks(config.checks.values().cloned()).start()?;
     let relay = Relay::builder(&store).commands(config.endpoints.values().cloned()).start()?;
     let link = Link::start(&store)?;

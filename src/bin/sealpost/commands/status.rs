@@ -2,7 +2,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use sealpost::ops::{CertificateStatus, EndpointStatus, Figures, Pause, SourceStatus, Status, Stuck, in_words};
+use sealpost::ops::{CertificateStatus, EndpointStatus, Figures, SourceStatus, Status, Stuck, in_words};
 
 use super::explain::{print_advice, print_next_step};
 use super::peer;
@@ -12,6 +12,8 @@ use crate::output::{self, or_dash};
 
 /// Rows of a table by type or of peers. `--json` has all.
 const ROWS: usize = 20;
+/// Troubles of one kind, so that a fleet that is switched off does not hide the rest.
+const ALIKE: usize = 5;
 
 /// Show what waits, what is stuck and how fast events leave
 ///
@@ -33,23 +35,31 @@ pub fn run(args: Args, context: &Context) -> Result {
     Ok(())
 }
 
+fn troubles(Status { troubles, alerts, .. }: &Status) {
+    let mut kinds = BTreeMap::<_, usize>::new();
+    for trouble in troubles {
+        let is_alert = alerts.iter().any(|alert| (&alert.kind, &alert.subject) == (&trouble.kind, &trouble.subject));
+        let label = match trouble.kind.as_str() {
+            "all_paused" => "PAUSED",
+            kind if is_alert || kind == "no_relay" => "ALERT",
+            _ => "CHECK",
+        };
+        let seen = kinds.entry((label, &trouble.kind)).and_modify(|seen| *seen += 1).or_insert(1);
+        if *seen <= ALIKE {
+            say!("{label:6} {}", trouble.message);
+            print_next_step("     ", Some(&trouble.next));
+        }
+    }
+    for ((label, kind), count) in kinds.into_iter().filter(|(_, count)| *count > ALIKE) {
+        say!("{label:6} and {} more of the kind `{kind}`, which `--json` has", count - ALIKE);
+    }
+    if troubles.is_empty() {
+        say!("all is well");
+    }
+}
+
 fn print(status: &Status) {
-    if let Some(Pause { since, actor, reason, .. }) = &status.paused {
-        let why = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-        say!("PAUSED nothing but alerts is sent; {actor} paused it {} ago{why}", in_words(since.age(status.at)));
-        print_next_step("     ", Some("sealpost resume"));
-    }
-    if status.needs_relay {
-        say!("ALERT  events are due, and no relay is running");
-        print_next_step("     ", Some("sealpost serve"));
-    }
-    for alert in &status.alerts {
-        say!("ALERT  {alert}");
-        print_next_step("     ", Some(&alert.next));
-    }
-    if status.alerts.is_empty() && !status.needs_relay {
-        say!("no alerts");
-    }
+    troubles(status);
     say!();
     totals(status);
     peers(status);
@@ -125,8 +135,9 @@ fn endpoints(status: &Status) {
     if status.endpoints.iter().any(|endpoint| is_shown(&endpoint)) {
         figures(["ENDPOINT", "STATE"], status.endpoints.iter().filter(is_shown).map(row));
     }
-    for EndpointStatus { name, state, since, cause, .. } in &status.endpoints {
+    for EndpointStatus { name, paused, since, cause, .. } in &status.endpoints {
         if let Some(since) = since {
+            let state = if *paused { "paused" } else { "away" };
             let cause = cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
             say!("  {name} has been {state} for {}{cause}", in_words(since.age(status.at)));
         }
@@ -169,7 +180,7 @@ fn row(name: &str, figures: &Figures, last: String) -> [String; 9] {
 }
 
 fn sources(status: &Status) {
-    let row = |SourceStatus { name, figures, .. }: &SourceStatus| {
+    let row = |SourceStatus { name, state, figures, .. }: &SourceStatus| {
         [
             name.clone(),
             figures.pending.to_string(),
@@ -178,6 +189,7 @@ fn sources(status: &Status) {
             figures.unhandled.to_string(),
             figures.duplicates.to_string(),
             figures.last_received_at.map_or("never".to_owned(), |at| format!("{} ago", in_words(at.age(status.at)))),
+            state.to_string(),
         ]
     };
     let is_shown = |SourceStatus { name, figures, .. }: &&SourceStatus| {
@@ -185,7 +197,7 @@ fn sources(status: &Status) {
     };
     if status.sources.iter().any(|source| is_shown(&source)) {
         say!();
-        let heading = ["SOURCE", "PENDING", "OLDEST", "QUARANTINED", "UNHANDLED", "DUPLICATES", "LAST HEARD"];
+        let heading = ["SOURCE", "PENDING", "OLDEST", "QUARANTINED", "UNHANDLED", "DUPLICATES", "LAST HEARD", "STATE"];
         output::table(heading, status.sources.iter().filter(is_shown).map(row));
     }
 }

@@ -1,5 +1,5 @@
 mod add;
-mod list;
+pub(super) mod list;
 mod preview;
 
 use sealpost::ops::counted;
@@ -20,6 +20,17 @@ pub enum Args {
     Preview(preview::Args),
     /// Remove an endpoint. One with undelivered events needs --cancel-backlog
     Remove(Removal),
+    /// Rename an endpoint, with its backlog, history and idempotency keys
+    ///
+    /// Rename it in the config first. If NEW is in the file by then, it takes what waits at OLD and it has not got.
+    Rename {
+        /// Its name until now
+        old: String,
+        /// Its name from now on
+        new: String,
+        #[command(flatten)]
+        why: ReasonFlag,
+    },
     /// Stop sending to an endpoint. Its events wait in the file
     Pause(Change),
     /// Start sending to a paused endpoint again
@@ -60,6 +71,7 @@ pub fn run(args: Args, context: &Context) -> Result {
         Args::Add(args) => add::run(args, context),
         Args::Preview(args) => preview::run(args, context),
         Args::Remove(removal) => remove(removal, context),
+        Args::Rename { old, new, why } => rename(&old, &new, &why, context),
         Args::Pause(change) => set_paused(&change, true, context),
         Args::Resume(change) => set_paused(&change, false, context),
         Args::Secret => {
@@ -99,6 +111,28 @@ pub(super) fn remove(Removal { change, cancel_backlog, confirm }: Removal, conte
     Ok(())
 }
 
+fn rename(old: &str, new: &str, why: &ReasonFlag, context: &Context) -> Result {
+    let store = context.store()?;
+    if context.db.is_none() && !store.endpoint(old)?.is_peer() {
+        let config = context.config()?;
+        if config.endpoints.contains_key(old) || config.references.targets().any(|(_, name)| name == old) {
+            return Err(Failure::usage(
+                format!(
+                    "{} still names {old}, so the next init or serve would bring that back",
+                    context.config_path().display()
+                ),
+                format!("write {new} in its place there, then run this again"),
+            ));
+        }
+    }
+    let merged = store.rename_endpoint(old, new, &why.actor())?;
+    context.report(&json!({ "endpoint": new, "was": old, "merged": merged }), |_| match merged {
+        true => say!("{new} has taken what waited at {old} and it had not got; {old} is gone"),
+        false => say!("renamed {old} to {new}"),
+    });
+    Ok(())
+}
+
 fn set_paused(Change { name, why }: &Change, paused: bool, context: &Context) -> Result {
     let (store, actor) = (context.store()?, why.actor());
     let changed = if paused { store.pause_endpoint(name, &actor) } else { store.resume_endpoint(name, &actor) }?;
@@ -119,6 +153,10 @@ fn as_configured(name: &str, context: &Context) -> Result<Endpoint> {
 
 fn test(name: &str, context: &Context) -> Result {
     let endpoint = as_configured(name, context)?;
+    // A copy reaches nothing outside. Any other trouble with the file is no reason not to test.
+    if let Ok(store) = context.store() {
+        store.check_live()?;
+    }
     let diagnosis = if endpoint.is_peer() { context.store()?.test_peer(name)? } else { endpoint.test() };
     context.report(&diagnosis, |diagnosis| say!("{diagnosis}"));
     if diagnosis.failed.is_some() { Err(Failure::findings()) } else { Ok(()) }

@@ -47,7 +47,11 @@ pub fn run(args: Args, context: &Context) -> Result {
     let config = context.config()?;
     super::join::check_name_is_free(&args.name, &config)?;
     // A config that forwards to this peer may have been refused for lack of it, so there may be no file yet.
-    let store = if context.db.is_some() { context.store()? } else { Store::open(&config.database)? };
+    let store = if context.db.is_some() {
+        context.store()?
+    } else {
+        Store::builder(&config.database).current_format_only().open()?
+    };
     let peer = args.send.apply(super::settings_of(&args.name, &config, &store));
     show(&store.invite_peer(peer, &args.terms.invite(&config, &store)?, &args.terms.why.actor())?, context);
     args.send.warn_if_configured(&args.name, context);

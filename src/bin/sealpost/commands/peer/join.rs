@@ -66,11 +66,11 @@ fn open(args: &Args, context: &Context) -> Result<(Store, Config)> {
     }
     let config = context.config()?;
     check_name_is_free(&args.name, &config)?;
-    let store = Store::open(&config.database)?;
+    let store = Store::builder(&config.database).current_format_only().open()?;
     if let Some(endpoint) = &args.forward {
         config.check_target(endpoint)?;
         if store.endpoint(endpoint).is_err() && config.endpoints.contains_key(endpoint) {
-            init::apply(&config)?.1.shutdown(Duration::from_secs(60))?;
+            init::apply(&config, crate::output::note)?.1.shutdown(Duration::from_secs(60))?;
         }
         store.endpoint(endpoint).and(store.check_target(endpoint))?;
     }

@@ -2,6 +2,7 @@ use std::time::{Duration, SystemTime};
 
 use sealpost::ops::{PeerStatus, Time, in_words};
 
+use crate::commands::endpoint::list::takes;
 use crate::context::Context;
 use crate::failure::Result;
 use crate::output::{self, or_dash};
@@ -17,6 +18,7 @@ pub fn run(context: &Context) -> Result {
             return say!("there are no peers; use `sealpost peer invite` on a hub, and `sealpost peer join` on a box");
         }
         print(peers, Time::from(SystemTime::now()));
+        peers.iter().for_each(|peer| takes(&peer.name, &peer.types, peer.when.as_deref(), &peer.outgoing));
     });
     Ok(())
 }
@@ -40,9 +42,9 @@ fn cells(peer: &PeerStatus, now: Time) -> [String; 8] {
         or_dash(peer.release.as_ref()),
         waiting(outgoing.due() + outgoing.replaying, outgoing.oldest_pending_seconds),
         or_dash(reported.map(|theirs| waiting(theirs.pending, theirs.oldest_pending_seconds))),
-        match reported.map_or(0, |theirs| theirs.quarantined) {
-            0 => outgoing.quarantined.to_string(),
-            theirs => format!("{} here, {theirs} there", outgoing.quarantined),
+        match peer.quarantined_there() {
+            0 => peer.quarantined_here().to_string(),
+            theirs => format!("{} here, {theirs} there", peer.quarantined_here()),
         },
         or_dash(peer.clock_error_seconds.map(|error| match error {
             _ if error.abs() < CLOCK_ERROR_SHOWN_SECONDS => "ok".to_owned(),

@@ -68,6 +68,9 @@ pub struct DeliveryFilter {
     /// Only at this endpoint
     #[arg(long, short, value_name = "NAME")]
     endpoint: Option<String>,
+    /// Only those of this replay; 0 is the original delivery
+    #[arg(long, value_name = "NUMBER")]
+    replay: Option<u64>,
     /// Also those still on their way
     #[arg(long)]
     pending: bool,
@@ -83,6 +86,7 @@ impl DeliveryFilter {
         selection.event_type.clone_from(&self.filter.event_type);
         selection.aggregate.clone_from(&self.filter.aggregate);
         selection.cause_contains.clone_from(&self.filter.cause);
+        selection.replay = self.replay;
         selection.time = self.filter.time.range()?;
         (selection.also_pending, selection.also_skipped) = (self.pending, self.skipped);
         Ok(selection)

@@ -1,0 +1,73 @@
+//! What a repair may not do, and what its pages may not show.
+
+use sealpost::ops::{MessageSelection, Repair, Selection};
+use sealpost::{Contract, Endpoint, Error, Event, Mail, Role};
+use serde_json::json;
+
+use crate::helpers::{BAD, DashboardShop};
+use crate::support::{SECOND, operator, response, selecting};
+
+#[test]
+fn a_group_patch_may_set_a_recipient_or_a_personal_field_only_where_all_share_it() {
+    let mut shop = DashboardShop::bare();
+    let mail = Mail::new("shop@example.com", "Thanks", "{{ data.sku }}").to("{{ data.buyer.email }}");
+    shop.store.add_endpoint(Endpoint::mail("receipts", "smtp://127.0.0.1:9", mail)).unwrap();
+    shop.harness.transport("receipts").answer(|_| response(422, ""));
+    let schema = json!({ "properties": { "guests": { "items": { "properties": { "name": {} } } } } });
+    shop.store.add_contract(&Contract::new("paid", "shop").schema(1, schema).personal(["data.guests[].name"])).unwrap();
+    let mut refused = |order: u32, email: Option<&str>, name: &str| {
+        let payload = json!({ "sku": "A", "buyer": { "email": email }, "guests": [{ "name": name }] });
+        shop.send_one(Event::new("paid", payload).aggregate("order", order))
+    };
+    let [ann, bob, ann_again] =
+        [refused(1, Some("ann@x"), "Ann"), refused(2, Some("bob@x"), "Bob"), refused(3, Some("ann@x"), "Ann")];
+    let nobodies = [refused(4, None, "Cy"), refused(5, None, "Cy")];
+    let (email, guests) = (r#"{"buyer": {"email": "ann@example.com"}}"#, r#"{"guests": [{"name": "Ann"}]}"#);
+    let plan = |ids: [&String; 2], patch| {
+        shop.store.plan_repair(&selecting(ids.map(String::clone).into()), &Repair::patch(patch))
+    };
+    for (ids, patch) in [([&ann, &bob], email), ([&ann, &bob], guests), (nobodies.each_ref(), email)] {
+        assert!(plan(ids, patch).unwrap_err().to_string().contains("one customer could get"), "{patch}");
+    }
+    assert_eq!(
+        [plan([&ann, &ann_again], email), plan([&ann, &bob], r#"{"sku": "B"}"#)].map(|it| it.unwrap().count),
+        [2, 2]
+    );
+}
+
+#[test]
+fn an_operator_does_not_see_a_personal_field_in_a_receivers_answer() {
+    let mut shop = DashboardShop::new();
+    let contract = Contract::new("order.created", "shop").schema(1, json!({ "properties": { "email": {} } }));
+    shop.store.add_contract(&contract.personal(["data.email"])).unwrap();
+    shop.harness.transport("erp").answer(|_| response(422, "<kestrel@example.com>: no such mailbox"));
+    let id =
+        shop.send_one(Event::new("order.created", json!({ "email": "Kestrel@example.com" })).aggregate("order", 1));
+    let held = shop.send_one(Event::new("order.paid", 2).aggregate("order", 1));
+    let of_event = ["event?id=", "skip?id=", "skip?was=pending&id="].map(|page| format!("{page}{id}"));
+    let others = [&format!("event?id={held}"), "aggregate?type=order&id=1", "events", "quarantine"].map(str::to_owned);
+    for page in of_event.iter().chain(&others) {
+        let [operator, admin] =
+            [Role::Operator, Role::Admin].map(|role| shop.browser(role).get(page).html.to_lowercase());
+        assert!(operator.contains("no such mailbox") && !operator.contains("kestrel"), "{page}: {operator}");
+        assert!(admin.contains("kestrel"), "{page}");
+    }
+}
+
+#[test]
+fn a_plan_is_stale_once_its_event_or_message_was_quarantined_again() {
+    let mut shop = DashboardShop::new();
+    shop.order(1, BAD);
+    shop.payment("p1", "payment.made", "1", "4711");
+    let (events, messages) = (Selection::default(), MessageSelection::default());
+    let plans =
+        [shop.store.plan_repair(&events, &Repair::skip()), shop.store.plan_inbox_repair(&messages, &Repair::skip())];
+    let [of_event, of_message] = plans.map(|plan| Repair::skip().as_planned(plan.unwrap().fingerprint));
+    shop.store.repair(&events, &Repair::retry(), &operator()).unwrap();
+    shop.store.repair_inbox(&messages, &Repair::retry(), &operator()).unwrap();
+    shop.pass_without_running(SECOND);
+    shop.run();
+    assert_eq!(shop.store.status().map(|it| [it.outbox.backlog.quarantined, it.inbox.quarantined]).unwrap(), [1, 1]);
+    assert!(matches!(shop.store.repair(&events, &of_event, &operator()), Err(Error::Changed)));
+    assert!(matches!(shop.store.repair_inbox(&messages, &of_message, &operator()), Err(Error::Changed)));
+}
