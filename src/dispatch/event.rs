@@ -8,6 +8,7 @@ use rusqlite::Connection;
 
 use super::render::Shape;
 use crate::Result;
+use crate::clock::Millis;
 use crate::outbox::contract::personal;
 use crate::outbox::contract::stored::StoredContract;
 use crate::outbox::endpoint::{BodyFormat, Settings};
@@ -23,6 +24,8 @@ pub(crate) struct OutgoingEvent {
     contract: Option<Arc<StoredContract>>,
     /// It is a timer that a cancel can still stop, or has stopped.
     pub(super) awaits_release: bool,
+    /// What was left of its delay when it was read to be sent.
+    pub(super) delay_left: Millis,
     judgement: OnceCell<Judgement>,
     /// What filters see: without its personal fields, and with them.
     scopes: [OnceCell<Result<Scope, String>>; 2],
@@ -70,7 +73,14 @@ impl Loader {
 impl OutgoingEvent {
     /// One that has no contract.
     pub(crate) fn new(row: RoutedEvent) -> Self {
-        Self { row, contract: None, awaits_release: false, judgement: OnceCell::new(), scopes: Default::default() }
+        Self {
+            row,
+            contract: None,
+            awaits_release: false,
+            delay_left: 0,
+            judgement: OnceCell::new(),
+            scopes: Default::default(),
+        }
     }
 
     pub(super) fn contract(&self) -> Option<&ContractRow> {

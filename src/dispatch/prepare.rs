@@ -100,8 +100,14 @@ pub(crate) fn check_time(
 /// A timer comes due early if the clock has stepped back and was then corrected.
 pub(super) fn rest_of_delay(event: &OutgoingEvent, delivery: &DueDelivery, now: Millis) -> Millis {
     planted_bug!(TrustDueTime => return 0);
-    let is_waiting = delivery.is_delayed && delivery.progress.attempts == 0;
-    if is_waiting && (event.row.envelope.created_at..delivery.since).contains(&now) { delivery.since - now } else { 0 }
+    if !delivery.is_delayed || delivery.progress.attempts > 0 {
+        0
+    } else if now < event.row.envelope.created_at {
+        // The clock tells nothing now. It may have fallen back again since the delivery was read.
+        event.delay_left
+    } else {
+        (delivery.since - now).max(0)
+    }
 }
 
 pub(crate) fn past_window(window: Duration) -> Reason {

@@ -13,8 +13,11 @@ pub(crate) fn due_timers<'a>(
     batch: impl Iterator<Item = (&'a DueDelivery, &'a mut OutgoingEvent)>,
 ) -> Result<()> {
     let now = store.now();
-    let due: Vec<_> =
-        batch.filter(|(delivery, event)| event.awaits_release && rest_of_delay(event, delivery, now) == 0).collect();
+    let mut due = Vec::new();
+    for (delivery, event) in batch {
+        event.delay_left = rest_of_delay(event, delivery, now);
+        due.extend((event.awaits_release && event.delay_left == 0).then_some((delivery, event)));
+    }
     if due.is_empty() {
         return Ok(());
     }

@@ -53,7 +53,10 @@ fn bad_events_are_told_from_outages() {
 fn histories_keep_every_promise() {
     match std::env::var("SEED") {
         Ok(seed) => _ = run(seed.parse().unwrap()),
-        Err(_) => assert!((0..60).map(run).sum::<usize>() > 1500, "the histories are too quiet to show anything"),
+        // In 888 the clock falls back a second time while a relay holds a timer that is not due.
+        Err(_) => {
+            assert!((0..60).chain([888]).map(run).sum::<usize>() > 1500, "the histories are too quiet to show anything")
+        }
     }
 }
 
