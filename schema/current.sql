@@ -1231,4 +1231,21 @@ CREATE TABLE sealpost_breach_totals (
     PRIMARY KEY (type, version)
 ) WITHOUT ROWID;
 
--- The digest of a new file's schema (src/store/drift.rs): 2055b9a8f11c253207f5812f88cee96557bfe0ed71e22a282f2188c924758146
+-- ==== place ====
+
+-- Copies, moves, renames and restores.
+
+-- Skips and cancels of events that a restore took out of the file. A later restore of a newer backup applies them.
+CREATE TABLE sealpost_lost_endings (
+    event        TEXT NOT NULL,
+    -- Of a delivery.
+    endpoint     TEXT,
+    replay       INTEGER,
+    state        TEXT,
+    reason       TEXT,
+    -- Of a timer.
+    key          TEXT,
+    cancelled_at INTEGER
+);
+
+-- The digest of a new file's schema (src/store/drift.rs): d2ad5d5d4f8b1f7e6d6f107c282a14d49bbc1cc2ba918991692951b91e479da2

@@ -1,4 +1,4 @@
--- Copies, moves and renames.
+-- Copies, moves, renames and restores.
 
 -- JSON: which file this was, and where, at the last start of a relay or a link. Null until there has been one.
 ALTER TABLE sealpost_state ADD COLUMN place TEXT;
@@ -14,3 +14,16 @@ ALTER TABLE sealpost_endpoints ADD COLUMN former_names TEXT NOT NULL DEFAULT '[]
 -- sequence up to which every message is in this file.
 ALTER TABLE sealpost_sources ADD COLUMN stream TEXT;
 ALTER TABLE sealpost_sources ADD COLUMN stream_sequence INTEGER;
+
+-- Skips and cancels of events that a restore took out of the file. A later restore of a newer backup applies them.
+CREATE TABLE sealpost_lost_endings (
+    event        TEXT NOT NULL,
+    -- Of a delivery.
+    endpoint     TEXT,
+    replay       INTEGER,
+    state        TEXT,
+    reason       TEXT,
+    -- Of a timer.
+    key          TEXT,
+    cancelled_at INTEGER
+);

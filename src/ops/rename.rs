@@ -12,14 +12,24 @@ impl Store {
     /// Renames an endpoint, with its backlog, its history and its idempotency keys, in one transaction. Its replies or
     /// local messages move to the source of the new name. Alert rules and peers that name it follow.
     ///
-    /// If `new` exists already, it keeps its own settings, and takes from `old` the deliveries that it has not got.
-    /// Returns whether that was so.
+    /// If `new` exists already, it keeps its own settings, and takes from `old` a person's pause and the deliveries
+    /// that it has not got. Returns whether that was so.
     ///
     /// # Errors
-    /// [`Error::NotFound`] if there is no endpoint `old`. [`Error::Invalid`] if either is a peer, or `new` cannot be
-    /// its name.
+    /// [`Error::NotFound`] if there is no endpoint `old`. [`Error::Invalid`] if either is a peer, `new` cannot be
+    /// its name, or `new` takes personal data and `old` does not.
     pub fn rename_endpoint(&self, old: &str, new: &str, actor: &Actor) -> Result<bool> {
-        self.read(|connection| stored::find(connection, old))?;
+        let (_, endpoint) = self.read(|connection| stored::find(connection, old))?;
+        if !endpoint.settings.personal_data && self.endpoint(new).is_ok_and(|it| it.settings.personal_data) {
+            return Err(Error::invalid(
+                format!("{old} takes no personal data, and its events would go to {new} with it"),
+                format!("set `personal_data = false` for {new} and run `sealpost init`, or else remove {old}"),
+            ));
+        }
+        self.rename_or_merge(old, new, actor)
+    }
+
+    pub(super) fn rename_or_merge(&self, old: &str, new: &str, actor: &Actor) -> Result<bool> {
         route::catch_up(self)?;
         self.write(|tx| {
             route::to_end(tx)?;
@@ -39,6 +49,7 @@ impl Store {
             renames::set_former_names(tx, into, &names)?;
             kill_point!(Rename);
             renames::move_deliveries(tx, from, into, &format!("{old} was renamed, and {new} has the event too"))?;
+            renames::hand_on_pause(tx, from, into)?;
             endpoints::remove(tx, from)?;
             let settings = &taker.as_ref().unwrap_or(&endpoint).settings;
             if settings.idempotency_window.is_some() && endpoint.settings.idempotency_window.is_none() {

@@ -3,10 +3,15 @@
 use rusqlite::types::Value;
 use rusqlite::{Connection, params_from_iter};
 
-use super::deliveries::{self, DeliveryKey};
+use super::cause::Cause;
+use super::deliveries::{self, DeliveryKey, DeliveryState};
 use super::timers::KEY_IS_WAITING;
 use super::{endpoints, events, execute, messages, peers, select};
 use crate::{Result, Tx};
+
+/// Of a message `m`. Pruning deletes a body too, but leaves a handled message with no reason.
+const IS_ERASED: &str =
+    "(reason IS NOT NULL AND NOT EXISTS (SELECT 1 FROM sealpost_bodies WHERE position = m.position))";
 
 /// The first origin, which every copy of a shop's file shares. It reads any format.
 pub(crate) fn shop(connection: &Connection, format: usize) -> Result<String> {
@@ -27,11 +32,13 @@ pub(crate) fn last_shared_entry(replaced: &Connection, backup: &Connection) -> R
 /// The messages that `replaced` has handled and `restored` has not: their source, their id, and whether it has them.
 /// It reads any format.
 pub(crate) fn handled_since(replaced: &Connection, restored: &Connection) -> Result<Vec<(String, String, bool)>> {
-    let (mut found, sql) =
-        (Vec::new(), "SELECT source, id FROM sealpost_messages WHERE status = 'done' ORDER BY position");
+    let mut found = Vec::new();
+    let sql = format!(
+        "SELECT source, id FROM sealpost_messages AS m WHERE status = 'done' AND NOT {IS_ERASED} ORDER BY position"
+    );
     let is_open = "SELECT status NOT IN ('done', 'stale', 'unhandled', 'skipped') FROM sealpost_messages
          WHERE source = ?1 AND id = ?2";
-    for message in replaced.prepare(sql)?.query_map([], |row| <(String, String)>::try_from(row))? {
+    for message in replaced.prepare(&sql)?.query_map([], |row| <(String, String)>::try_from(row))? {
         let (source, id) = message?;
         let is_open: Option<bool> = select::first(restored, is_open, (&source, &id), select::value)?;
         found.extend((is_open != Some(false)).then_some((source, id, is_open.is_some())));
@@ -87,25 +94,81 @@ pub(crate) fn carry_endpoints(replaced: &Connection, tx: &Tx<'_>) -> Result<()> 
     steps.into_iter().try_for_each(|(query, write)| carry(replaced, query, tx, write))
 }
 
-/// The deliveries, messages, replays and timers that were skipped or cancelled.
-pub(crate) fn carry_endings(replaced: &Connection, tx: &Tx<'_>) -> Result<()> {
-    let ended = "SELECT r.id, p.name, d.replay, d.state, d.reason FROM sealpost_deliveries AS d
+/// The deliveries that were skipped, cancelled or amended.
+///
+/// The backup lacks a correction that was made since. So its original is skipped if the correction has arrived, and
+/// otherwise waits for a person.
+fn carry_deliveries(replaced: &Connection, tx: &Tx<'_>) -> Result<()> {
+    const CORRECTION_LOST: &str =
+        "it was amended after the backup, and the restore lost the correction; amend it again";
+    let ended = "SELECT r.id, p.name, d.replay, CASE
+                 WHEN d.state <> 'amended' THEN d.state
+                 WHEN (d.event, d.endpoint) IN (
+                     SELECT corrects, endpoint FROM sealpost_events JOIN sealpost_deliveries ON event = position
+                     WHERE corrects IS NOT NULL AND state IN ('delivered', 'skipped')
+                 ) THEN 'skipped'
+                 ELSE 'quarantined'
+             END, d.reason
+         FROM sealpost_deliveries AS d
          JOIN sealpost_routed AS r ON r.position = d.event JOIN sealpost_endpoints AS p ON p.number = d.endpoint
-         WHERE d.state IN ('skipped', 'cancelled') AND NOT EXISTS (
+         WHERE (d.state IN ('skipped', 'cancelled', 'amended') OR d.state = 'quarantined' AND d.reason = ?1)
+           AND NOT EXISTS (
              SELECT 1 FROM sealpost_timers WHERE position = coalesce(r.original, r.position) AND cancelled_at IS NOT NULL
-         )";
-    for row in replaced.prepare(ended)?.query_map([], |row| row.try_into())? {
-        let (id, name, replay, state, reason): (String, String, _, _, Option<String>) = row?;
-        if let Some((event, endpoint)) = events::position(tx, &id)?.zip(endpoints::number(tx, &name)?) {
-            deliveries::end(tx, DeliveryKey { event, endpoint, replay }, state, reason.as_deref())?;
-        }
+         )
+         UNION ALL SELECT event, endpoint, replay, state, reason FROM sealpost_lost_endings WHERE key IS NULL";
+    for row in replaced.prepare(ended)?.query_map([CORRECTION_LOST], |row| row.try_into())? {
+        let (id, name, replay, state, reason): (String, String, _, DeliveryState, Option<String>) = row?;
+        let Some((event, endpoint)) = events::position(tx, &id)?.zip(endpoints::number(tx, &name)?) else {
+            let sql = "INSERT INTO sealpost_lost_endings VALUES (?1, ?2, ?3, ?4, ?5, NULL, NULL)";
+            execute(tx, sql, (id, name, replay, state.as_str(), reason))?;
+            continue;
+        };
+        let key = DeliveryKey { event, endpoint, replay };
+        match state {
+            DeliveryState::Quarantined => {
+                deliveries::quarantine(tx, key, &Cause::Failed.because(CORRECTION_LOST), true)?
+            }
+            _ => deliveries::end(tx, key, state, reason.as_deref())?,
+        };
     }
+    Ok(())
+}
+
+/// The messages that were skipped or erased. One that the backup lacks is added as skipped, so that it is known as a
+/// repeat when its sender sends it again.
+fn carry_messages(replaced: &Connection, tx: &Tx<'_>) -> Result<()> {
+    const COLUMNS: &str = "source, id, type, version, origin, aggregate_type, aggregate_id, sequence, lane, reason, \
+                           received_at, handled_at, fingerprint";
     let skipped = "SELECT source, id, coalesce(reason, '') FROM sealpost_messages WHERE status = 'skipped'";
     for row in replaced.prepare(skipped)?.query_map([], |row| row.try_into())? {
         let (source, id, reason): (String, String, String) = row?;
         let sql = "SELECT position FROM sealpost_messages WHERE source = ?1 AND id = ?2";
         select::first(tx, sql, (source, id), select::value)?.map(|at| messages::skip(tx, at, &reason)).transpose()?;
     }
+    carry(
+        replaced,
+        &format!("SELECT {COLUMNS} FROM sealpost_messages AS m WHERE status = 'skipped' OR {IS_ERASED}"),
+        tx,
+        &format!(
+            "INSERT OR IGNORE INTO sealpost_messages ({COLUMNS}, status)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'skipped')"
+        ),
+    )?;
+    carry(
+        replaced,
+        "SELECT source, id, content_type, headers, http_status, body FROM sealpost_inbox_rows
+         WHERE status = 'skipped' AND body IS NOT NULL",
+        tx,
+        "INSERT OR IGNORE INTO sealpost_bodies SELECT position, ?3, ?4, ?5, ?6 FROM sealpost_messages
+         WHERE source = ?1 AND id = ?2",
+    )
+}
+
+/// The deliveries, messages, replays and timers that a person has ended.
+pub(crate) fn carry_endings(replaced: &Connection, tx: &Tx<'_>) -> Result<()> {
+    tx.execute("DELETE FROM sealpost_lost_endings", [])?;
+    carry_deliveries(replaced, tx)?;
+    carry_messages(replaced, tx)?;
     carry(
         replaced,
         "SELECT number, created_at FROM sealpost_replays WHERE state IN ('cancelling', 'cancelled')",
@@ -117,8 +180,12 @@ pub(crate) fn carry_endings(replaced: &Connection, tx: &Tx<'_>) -> Result<()> {
     let timers = format!(
         "SELECT t.key, e.id, t.cancelled_at FROM sealpost_timers AS t JOIN sealpost_events AS e USING (position)
          WHERE t.cancelled_at IS NOT NULL
-           AND NOT EXISTS (SELECT 1 FROM sealpost_keys AS k WHERE scope = '' AND k.key = t.key AND {KEY_IS_WAITING})"
+           AND NOT EXISTS (SELECT 1 FROM sealpost_keys AS k WHERE scope = '' AND k.key = t.key AND {KEY_IS_WAITING})
+         UNION ALL SELECT key, event, cancelled_at FROM sealpost_lost_endings WHERE key IS NOT NULL"
     );
+    let keep = "INSERT INTO sealpost_lost_endings (key, event, cancelled_at)
+         SELECT ?1, ?2, ?3 WHERE NOT EXISTS (SELECT 1 FROM sealpost_routed WHERE id = ?2)";
+    carry(replaced, &timers, tx, keep)?;
     let cancel =
         "INSERT INTO sealpost_cancel_at SELECT key, ?3 FROM sealpost_event_keys WHERE key = ?1 AND event_id = ?2";
     carry(replaced, &timers, tx, cancel)

@@ -64,7 +64,7 @@ pub(crate) fn set_settings(tx: &Tx<'_>, number: i64, json: &str) -> Result<()> {
 
 text_enum! {
     /// What becomes of the pause of an endpoint that has left its config, when it is put back.
-    enum OnReturn {
+    pub(super) enum OnReturn {
         Resume = "resume",
         /// A person has paused it too.
         Stay = "stay",

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::deliveries::is_open;
-use super::endpoints::FormerNames;
+use super::endpoints::{FormerNames, OnReturn};
 use super::{execute, select};
 use crate::{Result, Tx};
 
@@ -24,6 +24,14 @@ pub(crate) fn set_former_names(tx: &Tx<'_>, endpoint: i64, names: &FormerNames) 
 pub(crate) fn first_event(tx: &Tx<'_>, endpoint: i64) -> Result<Option<i64>> {
     let sql = "SELECT min(event) FROM sealpost_deliveries WHERE endpoint = +?1 AND replay = 0 AND state <> 'shadowed'";
     select::one(tx, sql, [endpoint], select::value)
+}
+
+/// Pauses `into` if a person has paused `from`.
+pub(crate) fn hand_on_pause(tx: &Tx<'_>, from: i64, into: i64) -> Result<()> {
+    let sql = "UPDATE sealpost_endpoints AS new SET paused_at = old.paused_at, pause_reason = old.pause_reason
+         FROM sealpost_endpoints AS old
+         WHERE (old.number, new.number) = (?1, ?2) AND new.paused_at IS NULL AND old.on_return IS NOT ?3";
+    execute(tx, sql, (from, into, OnReturn::Resume.as_str()))
 }
 
 /// Moves the deliveries that `into` has no twin of, with their attempts, and cancels the open ones that stay.
@@ -72,11 +80,16 @@ pub(crate) fn move_deliveries(tx: &Tx<'_>, from: i64, into: i64, reason: &str) -
 
 /// Changes the name where an event, a peer or a backfill is aimed at the endpoint.
 pub(crate) fn rename_target(tx: &Tx<'_>, old: &str, new: &str) -> Result<()> {
-    [("sealpost_events", "target"), ("sealpost_peers", "forward"), ("sealpost_backfills", "target")]
-        .into_iter()
-        .try_for_each(|(table, column)| {
-            execute(tx, &format!("UPDATE OR IGNORE {table} SET {column} = ?2 WHERE {column} = ?1"), (old, new))
-        })
+    [
+        ("sealpost_events", "target"),
+        ("sealpost_peers", "forward"),
+        ("sealpost_backfills", "target"),
+        ("sealpost_lost_endings", "endpoint"),
+    ]
+    .into_iter()
+    .try_for_each(|(table, column)| {
+        execute(tx, &format!("UPDATE OR IGNORE {table} SET {column} = ?2 WHERE {column} = ?1"), (old, new))
+    })
 }
 
 /// For the source that an endpoint fills. A message whose id the new source has already stays where it is.

@@ -120,3 +120,17 @@ fn its_messages_its_own_events_and_the_alert_rules_follow() {
     assert_eq!(column::<String>(&store, "SELECT only_to FROM sealpost_outbox WHERE type = 'note'"), ["tasks"]);
     assert_eq!(store.erase(&Erasure::new().event(&first[0]).cancel_backlog(true), &operator()).unwrap().messages, 1);
 }
+
+#[test]
+fn a_new_name_that_exists_takes_a_persons_pause_and_no_personal_data_that_was_withheld() {
+    let (old, args) = (erp("http://127.0.0.1:9/never-called"), ["endpoint", "rename", "erp", "books"]);
+    let shop = Folder::with(&format!("{old}personal_data = false\n"));
+    shop.run(&["endpoint", "pause", "erp", "--reason", "stocktaking"]).ok();
+    shop.configure(&old.replace("erp", "books"));
+    shop.run(&["init"]).ok();
+    shop.run(&args).fails(2, "erp takes no personal data");
+    shop.configure(&(old.replace("erp", "books") + "personal_data = false\n"));
+    shop.run(&["init"]).ok();
+    shop.run(&args).ok();
+    assert!(shop.run(&["status"]).ok().contains("books is paused (stocktaking)"));
+}

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::binary::{Folder, erp};
 use crate::helpers::{SERVER, at_every_step, count, emit, join, role, serve_hub, served};
-use crate::support::wait_until;
+use crate::support::{Receiver, wait_until};
 
 const NOWHERE: &str = "http://127.0.0.1:9/never-called";
 const RESTORE: [&str; 4] = ["restore", "backup.db", "--yes", "--json"];
@@ -185,4 +185,74 @@ fn decisions_are_taken_from_a_file_of_an_older_format_which_stays_as_it_is() {
     shop.run(&["status", "--db", restored["replaced"].as_str().unwrap()]).fails(1, "is in format 2");
     let files = fs::read_dir(shop.path("")).unwrap().map(|file| file.unwrap().file_name());
     assert_eq!(files.filter(|name| name.to_string_lossy().contains(".partial")).count(), 0);
+}
+
+#[test]
+fn the_wrong_backup_and_then_the_right_one_loses_no_skip_or_cancel() {
+    let shop = Folder::with(&erp(NOWHERE));
+    shop.run(&["backup", "wrong.db"]).ok();
+    let skipped = emit(&shop, "skipped", "1");
+    shop.run(&["emit", "cancelled", "{}", "--key", "cart", "--delay", "1h"]).ok();
+    shop.run(&["backup", "backup.db"]).ok();
+    shop.run(&["quarantine", "skip", &skipped, "--yes"]).ok();
+    shop.run(&["cancel", "cart"]).ok();
+    for backup in ["wrong.db", "wrong.db", "backup.db"] {
+        shop.run(&["restore", backup, "--yes"]).ok();
+    }
+    assert_eq!(outcomes(&shop), "cancelled erp cancelled, skipped erp skipped");
+}
+
+#[test]
+fn an_original_that_was_amended_since_is_not_sent() {
+    let receiver = Receiver::ok();
+    let shop = Folder::with(&erp(&receiver.url("/")));
+    let amend = |id: &str| shop.run(&["quarantine", "amend", id, "--patch", r#"{"amount":50}"#, "--yes"]).ok();
+    let arrived = emit(&shop, "arrived", "1");
+    shop.run(&["backup", "first.db"]).ok();
+    amend(&arrived);
+    let serve = shop.serve();
+    wait_until("the correction arrives", || count(&shop, "sealpost_deliveries WHERE state = 'delivered'") == 1);
+    serve.stop("TERM").ok();
+    shop.run(&["restore", "first.db", "--yes"]).ok();
+
+    let waited = emit(&shop, "waited", "2");
+    shop.run(&["backup", "backup.db"]).ok();
+    amend(&waited);
+    for _ in 0..2 {
+        shop.run(&RESTORE).ok();
+        assert_eq!(outcomes(&shop), "arrived erp skipped, waited erp quarantined");
+    }
+    assert!(shop.run(&["explain", &waited]).ok().contains("amend it again"));
+}
+
+#[test]
+fn a_message_that_came_since_and_was_skipped_or_erased_is_known_when_its_till_sends_it_again() {
+    let (hub, till) = (Folder::with(SERVER), Folder::with(""));
+    let (serve, url) = serve_hub(&hub);
+    join(&hub, &url, "till", &till);
+    hub.run(&["backup", "backup.db"]).ok();
+    let [skipped, erased, _] = ["1", "2", "3"].map(|order| emit(&till, "sale.made", order));
+    let _till = till.serve();
+    wait_until("all arrive", || count(&hub, "sealpost_inbox") == 3);
+    serve.stop("TERM").ok();
+    hub.connect().execute("UPDATE sealpost_inbox SET status = 'done' WHERE id = ?1", [&erased]).unwrap();
+    hub.run(&["inbox", "skip", &skipped, "--yes"]).ok();
+    hub.run(&["erase", "order/2", "--yes"]).ok();
+
+    assert_eq!(hub.run(&RESTORE).json()["handled_again"], json!([]));
+    let _serve = hub.serve();
+    wait_until("the third arrives again", || count(&hub, "sealpost_inbox WHERE aggregate_id = '3'") == 1);
+    let messages =
+        "SELECT group_concat(status || iif(body IS NULL, ' erased', '') ORDER BY aggregate_id) FROM sealpost_inbox";
+    assert_eq!(hub.query::<String>(messages), "skipped,skipped erased,pending");
+}
+
+#[test]
+fn the_replaced_file_is_a_copy_unless_it_is_put_back() {
+    let shop = served("");
+    shop.run(&["backup", "backup.db"]).ok();
+    let replaced = shop.run(&RESTORE).json()["replaced"].as_str().unwrap().to_owned();
+    assert_eq!(shop.run(&["status", "--json", "--db", &replaced]).json()["role"], "copy");
+    fs::rename(replaced, shop.path("shop.db")).unwrap();
+    assert_eq!(role(&shop), "live");
 }

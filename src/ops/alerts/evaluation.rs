@@ -122,8 +122,9 @@ impl Evaluation {
             None => "sealpost status".to_owned(),
         };
         if has_left {
-            let message =
-                format!("{name} has left the config, so it is paused and collects events; put it back, or remove it");
+            let message = format!(
+                "{name} has left the config, so it is paused and collects events; put it back, rename it or remove it"
+            );
             self.add(AlertKind::EndpointLeft, &subject, message, &next);
         }
         self.queue(&subject, (backlog.due(), backlog.oldest_pending_seconds), &waiting, &next);

@@ -63,7 +63,7 @@ pub(super) fn repeat(replaced: &Connection, restored: &Store, last_shared: u64) 
         let repeated = match (entry.action.as_str(), endpoint) {
             ("remove", Some((name, _))) => restored.remove_endpoint(name, true, &actor).map(drop),
             ("rename", Some((old, new))) => {
-                restored.rename_endpoint(old, new.trim_start_matches("to "), &actor).map(drop)
+                restored.rename_or_merge(old, new.trim_start_matches("to "), &actor).map(drop)
             }
             ("erase", _) => {
                 erased.push((Subject::readings(&entry.subject), actor));

@@ -16,7 +16,7 @@ use crate::clock::Clock;
 use crate::ops::folder::{folder_of, sync_folder_of};
 use crate::probe::kill_point;
 use crate::relay::role::take_over;
-use crate::store::{Place, migrate};
+use crate::store::{Place, migrate, schema};
 use crate::tables::decisions::handled_since;
 use crate::tables::pause::{self, Pause};
 use crate::tables::role::{self, FileRole, Note};
@@ -97,11 +97,16 @@ impl Store {
             kill_point!(Restore);
             plan.prepare_copy(draft, backup.as_ref(), actor)
         })?;
-        let Plan { replaced, restored, .. } = plan;
+        let Plan { replaced, restored, note, .. } = plan;
         replaced.iter().try_for_each(fold_wal)?;
         // Windows cannot replace a file that is open.
-        let _lock = replaced.filter(|_| cfg!(unix));
+        let lock = replaced.filter(|_| cfg!(unix));
         swap(draft, &restored).map_err(|error| unwritable(&restored.database, &error))?;
+        drop(lock);
+        let kept = restored.replaced.as_ref().filter(|_| restored.keeps_decisions && restored.role == FileRole::Live);
+        if let Some(Err(cause)) = kept.map(|kept| mark_as_copy(kept, &note)) {
+            tracing::warn!(cause = cause.one_line(), "the replaced file still counts as live, so do not serve it");
+        }
         Ok(restored)
     }
 
@@ -251,6 +256,12 @@ fn swap(draft: TempPath, restored: &Restored) -> io::Result<()> {
     draft.persist(database)?;
     kill_point!(Restore);
     sync_folder_of(database)
+}
+
+/// With the new file's note, the old one is a copy under the name that it is kept by, and live if it is put back.
+fn mark_as_copy(kept: &Path, note: &Note) -> Result<()> {
+    let old = Connection::open(kept)?;
+    if migrate::format(&old, kept)? == schema::CURRENT { role::save(&old, note) } else { Ok(()) }
 }
 
 fn kept_name(database: &Path, now: Time) -> PathBuf {

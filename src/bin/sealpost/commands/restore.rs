@@ -54,7 +54,7 @@ fn decisions(restored: &Restored) {
     }
     if !restored.keeps_decisions {
         say!(
-            "no sound, newer file of this shop is replaced, so skips, cancels and erasures since the backup are undone"
+            "skips, cancels and erasures since the backup are undone: the database is missing, damaged, older or another shop's"
         );
         say!(
             "messages that wait in the backup: {}; any that were handled since are handled again",
