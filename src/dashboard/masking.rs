@@ -1,6 +1,8 @@
 //! Hides the values of personal fields from all but an admin.
 
-use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use percent_encoding::percent_decode_str;
 
 use super::context::PageContext;
 use crate::Result;
@@ -8,7 +10,7 @@ use crate::ops::{Body, EventReport, Explanation, Quarantined};
 use crate::outbox::contract::personal;
 use crate::tables::{contracts, events};
 
-/// A shorter value would be found inside other words.
+/// Parts of fewer bytes, such as initials, tell nothing.
 const SHORTEST: usize = 3;
 const MASK: &str = "\"(personal)\"";
 
@@ -47,27 +49,38 @@ pub(super) fn responses(ctx: &PageContext<'_>, mut listed: Vec<Quarantined>) -> 
     Ok(listed)
 }
 
-/// Replaces the values of an event's personal fields, in any case, wherever the texts have them.
+/// Replaces each word that has a part of an event's personal fields. Whole values would not be found, since receivers
+/// escape, shorten and reword what they quote.
 fn hide<'a>(ctx: &PageContext<'_>, event: &str, texts: impl IntoIterator<Item = &'a mut String>) -> Result<()> {
     if ctx.is_admin() {
         return Ok(());
     }
-    let mut values = ctx.store.read(|connection| {
+    let values = ctx.store.read(|connection| {
         let Some(position) = events::position(connection, event)? else { return Ok(Vec::new()) };
         let event = events::load(connection, position)?;
         let paths = contracts::personal(connection, &event.envelope.event_type)?.unwrap_or_default();
         Ok(event.data().map(|data| personal::values(&data, &paths)).unwrap_or_default())
     })?;
-    // A name may be a part of an address, so the longer goes first.
-    values.sort_by_key(|value| Reverse(value.len()));
+    let personal = HashSet::<_>::from_iter(values.iter().flat_map(|value| parts(value)));
+    // Some scripts have no spaces between words.
+    let unspaced = Vec::from_iter(personal.iter().filter(|part| !part.is_ascii()));
+    let is_personal = |word: &str| {
+        let word = serde_json::from_str(&format!("\"{}\"", word.replace(r"\\", r"\").trim_end_matches('\\')))
+            .unwrap_or_else(|_| word.to_owned());
+        parts(&percent_decode_str(&word).decode_utf8_lossy())
+            .any(|part| personal.contains(&part) || unspaced.iter().any(|inner| part.contains(*inner)))
+    };
+    let is_between = |c: char| c.is_whitespace() || "\"<>{}[](),:=".contains(c);
     for text in texts {
-        for value in
-            values.iter().map(|value| value.trim().to_ascii_lowercase()).filter(|value| value.len() >= SHORTEST)
-        {
-            for (at, _) in text.to_ascii_lowercase().rmatch_indices(&value) {
-                text.replace_range(at..at + value.len(), MASK.trim_matches('"'));
-            }
-        }
+        let pieces = text.split_inclusive(is_between).flat_map(|piece| {
+            let (word, end) = piece.split_at(piece.trim_end_matches(is_between).len());
+            [if is_personal(word) { MASK.trim_matches('"') } else { word }, end]
+        });
+        *text = pieces.collect();
     }
     Ok(())
+}
+
+fn parts(text: &str) -> impl Iterator<Item = String> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|part| part.len() >= SHORTEST).map(str::to_lowercase)
 }

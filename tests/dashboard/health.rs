@@ -31,7 +31,7 @@ fn generate(shop: &mut Shop, random: &mut fastrand::Rng) -> BTreeMap<String, &'s
         expected.insert(name.to_owned(), state);
     }
     for name in ["till-1", "till-2", "till-3"] {
-        let fault = pick(&["invited", "silent", "paused", "in our inbox", "on the till", "cloned"]);
+        let fault = pick(&["invited", "silent", "paused", "in our inbox", "on the till", "cloned", "behind"]);
         shop.store.invite_peer(Endpoint::peer(name), &Invite::to("http://127.0.0.1:9"), &operator()).unwrap();
         let this = format!("WHERE endpoint = (SELECT number FROM sealpost_endpoints WHERE name = '{name}')");
         shop.execute(&format!("UPDATE sealpost_peers SET key = randomblob(32), contact_at = {now} {this}"));
@@ -40,6 +40,9 @@ fn generate(shop: &mut Shop, random: &mut fastrand::Rng) -> BTreeMap<String, &'s
             "silent" => shop.execute(&format!("UPDATE sealpost_peers SET contact_at = contact_at - 600000 {this}")),
             "cloned" => shop.execute(&format!("UPDATE sealpost_peers SET cloned_at = {now} {this}")),
             "on the till" => shop.execute(&format!("UPDATE sealpost_peers SET report = '{{\"quarantined\":1}}' {this}")),
+            "behind" => shop.execute(&format!(
+                r#"UPDATE sealpost_peers SET report = '{{"backlog":1,"oldest_seconds":1000}}' {this}"#
+            )),
             "in our inbox" => shop.execute(&format!(
                 "INSERT INTO sealpost_messages (source, id, type, status, received_at) VALUES ('{name}', '1', 'sale', 'quarantined', {now})"
             )),
@@ -101,7 +104,10 @@ fn status_peer_list_the_metrics_and_the_pages_never_disagree() {
         let order = Vec::from_iter(peers.as_array().unwrap().iter().map(|peer| peer["state"] == "ok"));
         assert!(order.is_sorted(), "seed {seed}: {peers}");
     }
-    assert_eq!(Vec::from_iter(seen), ["all is well", "away", "cloned", "invited", "ok", "paused", "silent", "stuck"]);
+    assert_eq!(
+        Vec::from_iter(seen),
+        ["all is well", "away", "behind", "cloned", "invited", "ok", "paused", "silent", "stuck"]
+    );
 }
 
 fn troubles(shop: &DashboardShop) -> Vec<String> {

@@ -43,6 +43,10 @@ fn has(status: &Status, reason: Reason) -> bool {
     status.troubles.iter().any(|trouble| trouble.reason == reason)
 }
 
+fn lacks_a_handler(trouble: &Trouble) -> bool {
+    matches!((trouble.reason, trouble.about()), (Reason::State(Health::Unhandled | Health::Behind), Subject::Source(_)))
+}
+
 fn sentence(status: &Status) -> (Tone, String) {
     let (events, messages) = (status.outbox.backlog.quarantined, status.inbox.quarantined);
     let on_boxes: u64 = status.peers.iter().map(|peer| peer.quarantined_there()).sum();
@@ -66,10 +70,7 @@ fn sentence(status: &Status) -> (Tone, String) {
         (Tone::Warn, endpoints(status, Health::Unreadable)),
         (Tone::Warn, endpoints(status, Health::Paused)),
         (Tone::Warn, say(Reason::Untaken, "some events go to no endpoint")),
-        (
-            Tone::Warn,
-            say(Reason::State(Health::Unhandled), unhandled).or(say(Reason::State(Health::Behind), unhandled)),
-        ),
+        (Tone::Warn, status.troubles.iter().any(lacks_a_handler).then(|| unhandled.to_owned())),
         (Tone::Warn, endpoints(status, Health::Silent)),
         (Tone::Warn, say(Reason::State(Health::Invited), "a box has not joined")),
         (Tone::Warn, say(alert(AlertKind::SourceSilent), "a source has gone quiet")),
@@ -79,7 +80,10 @@ fn sentence(status: &Status) -> (Tone, String) {
     let (tone, text) = match tones.first() {
         _ if status.troubles.is_empty() => (Tone::Good, "all is well".into()),
         Some(tone) => (*tone, words::list(&clauses)),
-        None if has(status, alert(AlertKind::OldestAge)) || has(status, alert(AlertKind::Backlog)) => {
+        None if [alert(AlertKind::OldestAge), alert(AlertKind::Backlog), Reason::State(Health::Behind)]
+            .into_iter()
+            .any(|reason| has(status, reason)) =>
+        {
             (Tone::Warn, "work is piling up".into())
         }
         None if has(status, Reason::Late) => (Tone::Warn, "some events are late".into()),

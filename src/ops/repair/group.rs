@@ -14,7 +14,8 @@ use crate::tables::selections::deliveries::Selected;
 use crate::tables::{contracts, events};
 use crate::{Endpoint, Error, Result, path, text};
 
-/// Refuses a patch that sets a recipient or a personal field which the chosen events do not have in common.
+/// Refuses a patch that sets a recipient or a personal field unless the chosen events agree in that field and in
+/// all personal ones.
 pub(super) fn check_patch(
     connection: &Connection,
     chosen: &[Selected],
@@ -30,25 +31,27 @@ pub(super) fn check_patch(
         let personal = contracts::personal(connection, &event.envelope.event_type)?.unwrap_or_default();
         let address = endpoints.get(&delivery.key.endpoint).map(|endpoint| address(endpoint)).unwrap_or_default();
         let data = String::from_utf8_lossy(&event.data().unwrap_or_default()).into_owned();
+        let personal_values = personal::values(data.as_bytes(), &personal);
         for steps in &fields {
             let field = format!("{ROOT}.{}", steps.join("."));
             let is_personal = personal::covers(&personal, &field)
                 || personal.iter().any(|inner| personal::covers(std::slice::from_ref(&field), inner));
-            if !is_personal
-                && !address.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| steps.last() == Some(&word))
-            {
+            let is_recipient = steps.last().is_some_and(|name| may_read(&address, name));
+            if !is_personal && !is_recipient {
                 continue;
             }
-            // Two events that both lack it share it only if they are about one thing.
+            // Two events that lack it, or have a placeholder such as "n/a", share it only if they are about one thing.
             let owner = || event.envelope.aggregate.clone().unwrap_or((String::new(), event.envelope.id.clone()));
             let value = path::find(&data, steps)
-                .filter(|value| !["null", "\"\""].contains(value))
+                .filter(|value| if is_recipient { value.contains('@') } else { !["null", "\"\""].contains(value) })
                 .map(str::to_owned)
                 .ok_or_else(owner);
+            let value = (value, personal_values.clone());
             if *first_seen.entry(field.clone()).or_insert_with(|| value.clone()) != value {
                 let field = text::excerpt(field.as_bytes());
                 let problem = format!(
-                    "these events differ in {field}, which is personal or a recipient, so one customer could get what is another's"
+                    "the field {field} is personal or may name a recipient, and these events may be about different people, \
+                     so one customer could get what is another's"
                 );
                 return Err(Error::invalid(problem, "amend each by its id").asking_for(Remedy::OneDelivery));
             }
@@ -74,4 +77,11 @@ fn collect_fields<'a>(patch: &'a Value, steps: &mut Vec<&'a str>, found: &mut Ve
 fn address(endpoint: &Endpoint) -> String {
     let Kind::Mail(settings) = &endpoint.settings.kind else { return String::new() };
     [&settings.fields.to, &settings.fields.cc, &settings.fields.bcc].map(|addresses| addresses.join(" ")).join(" ")
+}
+
+/// A key that a template computes, as in `data[data.channel]`, could be that of any field.
+fn may_read(template: &str, name: &str) -> bool {
+    let is_literal = |key: &str| key.trim_start().starts_with(|c: char| c.is_ascii_digit() || "'\"".contains(c));
+    template.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)
+        || !template.split('[').skip(1).all(is_literal)
 }

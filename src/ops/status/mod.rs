@@ -128,7 +128,7 @@ impl Store {
             wal_bytes: self.wal_bytes(),
         };
         status.untaken_types = untaken::types(&status, reporter);
-        troubles::judge(&mut status, reporter);
+        troubles::judge(&mut status, reporter, &super::AlertRules::load(connection)?);
         Ok((status, parts))
     }
 

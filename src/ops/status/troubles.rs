@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::{SourceStatus, Status, untaken};
 use crate::limits;
+use crate::ops::alerts::AlertRules;
 use crate::ops::peers::PeerStatus;
 use crate::ops::report::Reporter;
 use crate::ops::words::{aside, count, in_words, shell_word};
@@ -80,7 +81,7 @@ impl Trouble {
 }
 
 /// Fills in `troubles`, and each state that was `Ok` so far.
-pub(super) fn judge(status: &mut Status, reporter: &Reporter<'_>) {
+pub(super) fn judge(status: &mut Status, reporter: &Reporter<'_>, rules: &AlertRules) {
     let peers = BTreeSet::from_iter(status.peers.iter().map(|peer| peer.name.clone()));
     // A peer's endpoint and source are the peer.
     let party = |subject: &str| match Subject::of(subject) {
@@ -95,7 +96,9 @@ pub(super) fn judge(status: &mut Status, reporter: &Reporter<'_>) {
     };
     let of_parties = (of_endpoints(status, &peers).chain(status.peers.iter().filter_map(|peer| of_peer(peer, status))))
         .chain(status.sources.iter().filter_map(of_source));
-    troubles.extend(of_parties.filter(|it| !has_alert(it)).chain(status.peers.iter().filter_map(stuck_on_box)));
+    troubles.extend(
+        of_parties.filter(|it| !has_alert(it)).chain(status.peers.iter().filter_map(|peer| on_box(peer, rules))),
+    );
     let untaken = untaken::describe(status, reporter);
     troubles.extend(untaken.map(|it| Trouble::new(Reason::Untaken, "outbox", it, "sealpost events --state unwanted")));
     if let (None, Some(first)) = (troubles.first(), status.stuck.first()) {
@@ -172,10 +175,19 @@ fn of_peer(peer: &PeerStatus, status: &Status) -> Option<Trouble> {
     Some(Trouble::new(Reason::State(peer.state), subject, format!("{name} {what}"), next))
 }
 
-fn stuck_on_box(peer: &PeerStatus) -> Option<Trouble> {
-    let stuck = count(Some(peer.quarantined_there()).filter(|stuck| *stuck > 0)?, "item");
-    let message = format!("{} has {stuck} in its own quarantine, which only that box can show", peer.name);
-    Some(Trouble::new(Reason::State(Health::Stuck), format!("peer {}", peer.name), message, "sealpost status"))
+/// What a box has reported of its own file.
+fn on_box(peer: &PeerStatus, rules: &AlertRules) -> Option<Trouble> {
+    let (name, reported) = (&peer.name, peer.reported?);
+    let waited = Duration::from_secs_f64(reported.oldest_pending_seconds);
+    let (state, what) = if reported.quarantined > 0 {
+        (Health::Stuck, format!("{} in its own quarantine", count(reported.quarantined, "item")))
+    } else if peer.state == Health::Ok && waited >= rules.oldest_age.0 {
+        (Health::Behind, format!("events that it has not sent, the oldest for {}", in_words(waited)))
+    } else {
+        return None;
+    };
+    let (subject, next) = (format!("peer {name}"), format!("sealpost status   # on {name}"));
+    Some(Trouble::new(Reason::State(state), subject, format!("{name} has {what}"), next))
 }
 
 fn of_source(SourceStatus { name, figures, .. }: &SourceStatus) -> Option<Trouble> {

@@ -79,7 +79,6 @@ pub(crate) fn mask(body: &[u8], paths: &[String], mask: &str) -> Option<Vec<u8>>
 }
 
 /// The texts and numbers in these fields of a payload.
-#[cfg(feature = "dashboard")]
 pub(crate) fn values(payload: &[u8], paths: &[String]) -> Vec<String> {
     fn within(value: &Value, field: &str, paths: &[String]) -> Vec<String> {
         match value {

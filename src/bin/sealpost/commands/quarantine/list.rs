@@ -42,7 +42,7 @@ fn show(events: &[Quarantined]) {
             event.id.clone(),
             event.event_type.clone(),
             event.aggregate.as_ref().map(ToString::to_string).unwrap_or_default(),
-            event.endpoint.clone(),
+            event.replay.map_or(event.endpoint.clone(), |replay| format!("{} (replay {replay})", event.endpoint)),
             event.since.to_string(),
             event.holds.to_string(),
             format!("{}{response}", event.cause.as_ref().unwrap_or(&event.state)),
