@@ -48,7 +48,7 @@ pub(crate) struct Caller {
     challenged: usize,
     /// How far the hub last said that this box had acknowledged its log.
     hub_acked: LogOffset,
-    /// Where the hub stands in this file's log, if it has lost what it had acknowledged.
+    /// Where the hub stands in this file's log, if it has lost what it had acknowledged or has refused a batch.
     resend_after: Option<LogOffset>,
     /// Whether the hub must be asked where it stands, even with nothing to send.
     must_ask: bool,
@@ -185,7 +185,10 @@ impl Caller {
         };
         comparison.renew_run(&self.store, &mut self.run)?;
         self.hub_acked = answer.state.acked;
-        self.resend_after = Some(comparison.common).filter(|common| common.number < call.acked.number);
+        let (common, was_not_stored) = (comparison.common, call.outgoing.is_some() && stored.is_none());
+        // A hub that lost the end of a run, and was then sent what follows it, knows that place only by a later run.
+        self.resend_after = (common.number < call.acked.number || was_not_stored)
+            .then_some(LogOffset { number: common.number.min(call.acked.number), ..common });
         if let Some(challenge) = answer.challenge {
             return self.take_challenge(call, challenge);
         }
@@ -203,7 +206,6 @@ impl Caller {
         (self.must_ask, self.challenged, self.misses, self.backoffs, self.stored_failure) = (false, 0, 0, 0, None);
         // A hub that is stopping or crowded does not hold a poll, and must not be asked again at once.
         let was_not_held = !has_batch && took < call.wait / 2;
-        let was_not_stored = call.outgoing.is_some() && stored.is_none();
         Ok(Next {
             rest: if was_not_held || was_not_stored { limits::FIRST_BACKOFF } else { Duration::ZERO },
             hub_has_changed,

@@ -189,7 +189,11 @@ pub mod link {
     fn links_keep_every_promise() {
         match std::env::var("SEED") {
             Ok(seed) => _ = run(seed.parse().unwrap()),
-            Err(_) => assert!((0..8).map(run).sum::<usize>() > 12, "the histories are too quiet to show anything"),
+            // In 278 a hub goes back past a withdrawn entry, and then a box to just after that entry.
+            Err(_) => assert!(
+                (0..8).chain([278]).map(run).sum::<usize>() > 12,
+                "the histories are too quiet to show anything"
+            ),
         }
     }
 
