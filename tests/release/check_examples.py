@@ -49,7 +49,8 @@ for example in ["no_glue", "contracts"]:
         urls = {"CHAT_URL": shop.url, "ACCOUNTING_URL": shop.url, "SMTP_URL": "smtp://127.0.0.1:9", "SECRET": SECRET}
         for binary in [RELEASE, TODAY]:
             ran = shop.attempt(binary, "init", **urls)
-            assert (ran.returncode, ran.stderr) == (0, ""), f"{example}: {ran.stderr}"
+            warnings = [line for line in ran.stderr.splitlines() if "migrating shop.db from format" not in line]
+            assert (ran.returncode, warnings) == (0, []), f"{example}: {ran.stderr}"
 
 PROGRAMS = [(sys.executable, EXAMPLES / "python/shop.py"), ("node", "shop.mjs"), ("php", EXAMPLES / "php/main.php")]
 for program, clients in [(program, folder / "clients") for program in PROGRAMS for folder in [EXAMPLES.parent, ROOT]]:

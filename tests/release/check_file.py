@@ -7,9 +7,11 @@ with Shop() as shop:
     released_format = shop.sql("SELECT format FROM sealpost_version")
     shop.run(TODAY, "backup", "before.db")
     shop.run(TODAY, "doctor")
-    assert shop.sql("SELECT format FROM sealpost_version") == released_format, "backup or doctor migrated the file"
+    assert "sealpost init" in shop.attempt(TODAY, "status").stderr
+    assert shop.sql("SELECT format FROM sealpost_version") == released_format, "a look migrated the file"
     shop.run(RELEASE, "restore", "before.db", "--yes", "--db", "rolled-back.db")
 
+    shop.run(TODAY, "init")
     assert shop.emit(TODAY, "order.created", 1, "--key", "first") == ids[0], "the key is forgotten"
     assert shop.sql("SELECT count(*) FROM sealpost_once") == 1
     # Before any chore could rewrite the capture's triggers.

@@ -15,6 +15,7 @@ def its_relay_stops_and_routes_nothing(shop):
         # After this delivery it holds the endpoint's lease.
         shop.emit(RELEASE, "order.created", 1)
         shop.drain()
+        shop.run(TODAY, "init")
         shop.emit(TODAY, "order.paid", 1)
         wait_until("the release's relay did not stop", lambda: old.poll() is not None, seconds=8)
         assert old.returncode != 0 and "newer release" in shop.log(), shop.log()
