@@ -50,6 +50,10 @@ pub fn check(history: &[Fact], delay: Duration, findings: &mut Findings) {
                     findings.add(Rule::OnTime, format!("{leg:?} was sent before its time"));
                 }
             }
+            // A correction is a timer for the rest of the wait, and is set now.
+            (Fact::Amended(leg), Some(now)) => {
+                timers.entry(leg.0).and_modify(|timer| timer.set_at = timer.set_at.max(now));
+            }
             (Fact::Cancelling(order), _) => {
                 must_win = timers.get_mut(order).is_some_and(|it| mem::take(&mut it.is_waiting) && !it.has_been_due);
             }
