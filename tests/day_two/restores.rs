@@ -256,3 +256,15 @@ fn the_replaced_file_is_a_copy_unless_it_is_put_back() {
     fs::rename(replaced, shop.path("shop.db")).unwrap();
     assert_eq!(role(&shop), "live");
 }
+
+#[test]
+fn a_replaced_file_that_is_older_than_the_backup_is_a_copy_too() {
+    let shop = served("");
+    shop.run(&["backup", "older.db"]).ok();
+    shop.run(&["endpoint", "add", "erp", NOWHERE, "--secret", "env:SECRET"]).ok();
+    shop.run(&["backup", "backup.db"]).ok();
+    shop.write("shop.db", fs::read(shop.path("older.db")).unwrap());
+    let restored = shop.run(&RESTORE).json();
+    assert_eq!((&restored["keeps_decisions"], &restored["role"]), (&json!(false), &json!("live")));
+    assert_eq!(shop.run(&["status", "--json", "--db", restored["replaced"].as_str().unwrap()]).json()["role"], "copy");
+}

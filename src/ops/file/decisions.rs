@@ -20,6 +20,7 @@ pub(super) enum Kinship {
     Unreadable,
     SameShop {
         note: Note,
+        is_sound: bool,
         /// The last entry of the audit log that the two share. `None` if it is damaged, or older than the backup.
         last_shared: Option<u64>,
     },
@@ -34,7 +35,7 @@ impl Kinship {
             let is_sound = check_tables(replaced, path).is_ok() && file::check_own_integrity(replaced) == Ok(None);
             let last_shared = if is_sound { decisions::last_shared_entry(replaced, backup)? } else { None };
             // An older format has no note.
-            Ok(Self::SameShop { note: role::note(replaced).unwrap_or_default(), last_shared })
+            Ok(Self::SameShop { note: role::note(replaced).unwrap_or_default(), is_sound, last_shared })
         };
         match replaced.map(read) {
             Some(Ok(kinship)) => kinship,

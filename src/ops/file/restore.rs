@@ -72,6 +72,8 @@ struct Plan {
     replaced: Option<Connection>,
     /// The last entry of the audit log that the two share, if decisions can be kept.
     last_shared: Option<u64>,
+    /// Whether the replaced file is this shop's and undamaged, and so may be written to.
+    replaces_own: bool,
     note: Note,
     restored: Restored,
 }
@@ -97,13 +99,13 @@ impl Store {
             kill_point!(Restore);
             plan.prepare_copy(draft, backup.as_ref(), actor)
         })?;
-        let Plan { replaced, restored, note, .. } = plan;
+        let Plan { replaced, restored, note, replaces_own, .. } = plan;
         replaced.iter().try_for_each(fold_wal)?;
         // Windows cannot replace a file that is open.
         let lock = replaced.filter(|_| cfg!(unix));
         swap(draft, &restored).map_err(|error| unwritable(&restored.database, &error))?;
         drop(lock);
-        let kept = restored.replaced.as_ref().filter(|_| restored.keeps_decisions && restored.role == FileRole::Live);
+        let kept = restored.replaced.as_ref().filter(|_| replaces_own && restored.role == FileRole::Live);
         if let Some(Err(cause)) = kept.map(|kept| mark_as_copy(kept, &note)) {
             tracing::warn!(cause = cause.one_line(), "the replaced file still counts as live, so do not serve it");
         }
@@ -116,7 +118,9 @@ impl Store {
     ///
     /// Those of [`restore`](Self::restore).
     pub fn plan_restore(database: impl AsRef<Path>, backup: impl AsRef<Path>) -> Result<Restored> {
-        Ok(inspect(database.as_ref(), backup.as_ref())?.restored)
+        let Plan { backup, replaced, restored, .. } = inspect(database.as_ref(), backup.as_ref())?;
+        let Some(replaced) = replaced.filter(|_| restored.keeps_decisions) else { return Ok(restored) };
+        Ok(Restored { handled_again: handled_again(&replaced, &backup)?, ..restored })
     }
 }
 
@@ -144,6 +148,7 @@ fn inspect(database: &Path, backup: &Path) -> Result<Plan> {
     }
     let kinship = Kinship::of(replaced.as_ref(), &database, &source, format);
     let last_shared = if let Kinship::SameShop { last_shared, .. } = kinship { last_shared } else { None };
+    let replaces_own = matches!(kinship, Kinship::SameShop { is_sound: true, .. });
     let (note, role) = inherited_note(kinship, &source, &database).map_err(|error| unwritable(&database, &error))?;
     let (now, decided) = (Time(Clock::system().now()), replaced.as_ref().filter(|_| last_shared.is_some()));
     let restored = Restored {
@@ -158,11 +163,11 @@ fn inspect(database: &Path, backup: &Path) -> Result<Plan> {
         undelivered: file::undelivered(&source)?,
         pending_messages: file::messages(&source)?.1,
         keeps_decisions: decided.is_some(),
-        handled_again: handled_again(decided, &source)?,
+        handled_again: Vec::new(),
         role,
         database,
     };
-    Ok(Plan { backup: source, replaced, last_shared, note, restored })
+    Ok(Plan { backup: source, replaced, last_shared, replaces_own, note, restored })
 }
 
 /// A restore in the live file's place is the live file, and one in a copy's place is a copy.
@@ -181,8 +186,8 @@ fn inherited_note(kinship: Kinship, backup: &Connection, database: &Path) -> io:
     Ok((Note { copied_until: None, ..note }, role))
 }
 
-fn handled_again(replaced: Option<&Connection>, restored: &Connection) -> Result<Vec<HandledAgain>> {
-    let messages = replaced.map(|replaced| handled_since(replaced, restored)).transpose()?.into_iter().flatten();
+fn handled_again(replaced: &Connection, restored: &Connection) -> Result<Vec<HandledAgain>> {
+    let messages = handled_since(replaced, restored)?.into_iter();
     Ok(messages.map(|(source, id, is_in_backup)| HandledAgain { source, id, is_in_backup }).collect())
 }
 
@@ -199,9 +204,8 @@ impl Plan {
         if let Some((replaced, last_shared)) = replaced.as_ref().zip(self.last_shared) {
             kill_point!(Restore);
             decisions::repeat(replaced, &store, last_shared)?;
-            (restored.undelivered, restored.pending_messages, restored.handled_again) = store.read(|copy| {
-                Ok((file::undelivered(copy)?, file::messages(copy)?.1, handled_again(Some(replaced), copy)?))
-            })?;
+            (restored.undelivered, restored.pending_messages, restored.handled_again) = store
+                .read(|copy| Ok((file::undelivered(copy)?, file::messages(copy)?.1, handled_again(replaced, copy)?)))?;
         }
         if restored.role == FileRole::Live && note.place.is_some() {
             note.place = Some(Place::of(draft, &restored.database).map_err(|error| unwritable(draft, &error))?);
