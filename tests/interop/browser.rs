@@ -132,7 +132,7 @@ impl Browser {
     }
 
     /// Asserts that the page does not scroll sideways and breaks no id or word, and that its tabs are on one line, on
-    /// a phone, a tablet and a laptop. If `SCREENSHOTS` names a folder, it saves each view there.
+    /// two phones, a tablet and a laptop. If `SCREENSHOTS` names a folder, it saves each view there.
     #[track_caller]
     pub fn fits(&self, name: &str) {
         const BROKEN: &str = r"(() => {
@@ -146,7 +146,7 @@ impl Browser {
             const tops = [...document.querySelectorAll('.top nav a')].map((tab) => tab.offsetTop);
             return new Set(tops).size > 1 ? [...broken, 'the tabs'] : broken;
         })()";
-        for width in [390, 768, 1280] {
+        for width in [375, 390, 768, 1280] {
             let screen = json!({ "width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false });
             self.devtools("Emulation.setDeviceMetricsOverride", screen);
             if let Some(folder) = env::var_os("SCREENSHOTS") {

@@ -41,12 +41,13 @@ fn the_list_shows_a_receivers_control_characters_as_text() {
 fn nothing_is_skipped_without_a_target_and_a_yes() {
     let shop = Folder::with(&erp(&Receiver::ok()));
     let id = emit(&shop, "order/1");
+    let audited = run(&shop, "audit --json").json();
     run(&shop, "quarantine skip --yes").fails(2, "say what to skip");
     run(&shop, "quarantine skip --since 1h --until 2h --yes").fails(2, "range is empty");
     run(&shop, "quarantine skip nope --yes").fails(1, "no event");
     run(&shop, &format!("quarantine skip {id}")).fails(2, "skip 1 event");
     assert_eq!(run(&shop, &format!("quarantine skip {id} --dry-run --json")).json()["count"], 1);
-    assert_eq!((backlog(&shop), run(&shop, "audit --action skip --json").json()), (1, json!([])));
+    assert_eq!((backlog(&shop), run(&shop, "audit --json").json()), (1, audited));
 
     shop.run(&["quarantine", "skip", &id, "--yes", "--reason", "a test\n2026 root erase"]).ok();
     assert_eq!(backlog(&shop), 0);
