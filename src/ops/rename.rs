@@ -4,8 +4,9 @@ use super::alerts::AlertRules;
 use crate::dispatch::route;
 use crate::outbox::endpoint::stored;
 use crate::probe::kill_point;
+use crate::relay::endpoints::fit_backlog;
 use crate::tables::sources::{self, LOCAL_PROVIDER, REPLY_PROVIDER};
-use crate::tables::{alerts, audit, deliveries, endpoints, renames, state};
+use crate::tables::{alerts, audit, endpoints, renames, state};
 use crate::{Actor, Endpoint, Error, Result, Store, Tx, text};
 
 impl Store {
@@ -51,13 +52,7 @@ impl Store {
             renames::move_deliveries(tx, from, into, &format!("{old} was renamed, and {new} has the event too"))?;
             renames::hand_on_pause(tx, from, into)?;
             endpoints::remove(tx, from)?;
-            let settings = &taker.as_ref().unwrap_or(&endpoint).settings;
-            if settings.idempotency_window.is_some() && endpoint.settings.idempotency_window.is_none() {
-                deliveries::start_windows_of_unknowns(tx, into)?;
-            }
-            if !settings.holds_lanes() {
-                deliveries::unblock_lanes(tx, into)?;
-            }
+            fit_backlog(tx, into, Some(&endpoint.settings), &taker.as_ref().unwrap_or(&endpoint).settings)?;
             kill_point!(Rename);
             renames::rename_target(tx, old, new)?;
             if has_source {

@@ -1,6 +1,7 @@
 //! Adding, changing, pausing and removing endpoints. Each change reaches running relays.
 
 use crate::dispatch::{local, route};
+use crate::outbox::endpoint::Settings;
 use crate::outbox::endpoint::{Endpoint, Merged, stored};
 use crate::store::{Actor, Store, Tx};
 use crate::tables::deliveries::{self, DeliveryState};
@@ -181,13 +182,18 @@ pub(crate) fn save(tx: &Tx<'_>, name: &str, settings: &str) -> Result<i64> {
     let old = endpoints::settings(tx, name)?.map(|old| Endpoint::from_stored(name, &old).settings);
     let new = Endpoint::from_stored(name, settings).settings;
     endpoints::set_settings(tx, number, settings)?;
+    fit_backlog(tx, number, old.as_ref(), &new).map(|()| number)
+}
+
+/// Brings deliveries that were made under the `old` settings in line with the `new` ones.
+pub(crate) fn fit_backlog(tx: &Tx<'_>, number: i64, old: Option<&Settings>, new: &Settings) -> Result<()> {
     if new.idempotency_window.is_some() && old.is_some_and(|old| old.idempotency_window.is_none()) {
         deliveries::start_windows_of_unknowns(tx, number)?;
     }
     if !new.holds_lanes() {
         deliveries::unblock_lanes(tx, number)?;
     }
-    Ok(number)
+    Ok(())
 }
 
 /// Only an invitation or a join makes a peer, and only its removal ends one.

@@ -5,6 +5,7 @@ use rusqlite::{Connection, params_from_iter};
 
 use super::cause::Cause;
 use super::deliveries::{self, DeliveryKey, DeliveryState};
+use super::messages::IS_FINISHED;
 use super::timers::KEY_IS_WAITING;
 use super::{endpoints, events, execute, messages, peers, select};
 use crate::{Result, Tx};
@@ -36,11 +37,10 @@ pub(crate) fn handled_since(replaced: &Connection, restored: &Connection) -> Res
     let sql = format!(
         "SELECT source, id FROM sealpost_messages AS m WHERE status = 'done' AND NOT {IS_ERASED} ORDER BY position"
     );
-    let is_open = "SELECT status NOT IN ('done', 'stale', 'unhandled', 'skipped') FROM sealpost_messages
-         WHERE source = ?1 AND id = ?2";
+    let is_open = format!("SELECT status NOT {IS_FINISHED} FROM sealpost_messages WHERE source = ?1 AND id = ?2");
     for message in replaced.prepare(&sql)?.query_map([], |row| <(String, String)>::try_from(row))? {
         let (source, id) = message?;
-        let is_open: Option<bool> = select::first(restored, is_open, (&source, &id), select::value)?;
+        let is_open: Option<bool> = select::first(restored, &is_open, (&source, &id), select::value)?;
         found.extend((is_open != Some(false)).then_some((source, id, is_open.is_some())));
     }
     Ok(found)

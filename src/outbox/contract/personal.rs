@@ -91,6 +91,9 @@ pub(crate) fn values(payload: &[u8], paths: &[String]) -> Vec<String> {
             _ => Vec::new(),
         }
     }
+    if paths.is_empty() {
+        return Vec::new();
+    }
     within(&serde_json::from_slice(payload).unwrap_or_default(), ROOT, paths)
 }
 

@@ -80,9 +80,11 @@ fn about(aggregate: Option<&Aggregate>, sequence: Option<impl std::fmt::Display>
 }
 
 fn name(delivery: &DeliveryReport) -> String {
-    delivery
-        .replay
-        .map_or_else(|| delivery.endpoint.clone(), |replay| format!("{} (replay {replay})", delivery.endpoint))
+    endpoint_and_replay(&delivery.endpoint, delivery.replay)
+}
+
+pub fn endpoint_and_replay(endpoint: &str, replay: Option<u64>) -> String {
+    replay.map_or_else(|| endpoint.to_owned(), |replay| format!("{endpoint} (replay {replay})"))
 }
 
 /// The alternatives go in a shell's comment, so that the whole line can be pasted.

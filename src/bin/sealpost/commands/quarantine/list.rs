@@ -1,6 +1,7 @@
 use sealpost::ops::{QuarantineGroup, Quarantined};
 
 use super::DeliveryFilter;
+use crate::commands::explain::endpoint_and_replay;
 use crate::context::Context;
 use crate::failure::Result;
 use crate::output;
@@ -42,7 +43,7 @@ fn show(events: &[Quarantined]) {
             event.id.clone(),
             event.event_type.clone(),
             event.aggregate.as_ref().map(ToString::to_string).unwrap_or_default(),
-            event.replay.map_or(event.endpoint.clone(), |replay| format!("{} (replay {replay})", event.endpoint)),
+            endpoint_and_replay(&event.endpoint, event.replay),
             event.since.to_string(),
             event.holds.to_string(),
             format!("{}{response}", event.cause.as_ref().unwrap_or(&event.state)),
