@@ -138,91 +138,102 @@ SELECT
     NULL AS restart
 FROM sealpost_events AS e LEFT JOIN sealpost_routed AS r USING (position);
 
--- The rules are those of src/outbox/rules.rs. src/store/canonical.rs writes out the canonical forms.
+-- Each new connection parses every trigger, and a canonical form is long (src/store/canonical.rs). So the values go
+-- through a single copy of it as rows, and are then turned back into columns.
 CREATE TRIGGER sealpost_outbox_insert INSTEAD OF INSERT ON sealpost_outbox
 BEGIN
-    INSERT INTO sealpost_state (one) SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM sealpost_state);
+    INSERT INTO sealpost_state (one) VALUES (1) ON CONFLICT DO NOTHING;
 
+    INSERT INTO sealpost_emit
+    SELECT
+        max(iif(n = 1, text, NULL)), max(iif(n = 2, text, NULL)), max(iif(n = 3, text, NULL)),
+        max(iif(n = 4, text, NULL)), max(iif(n = 5, text, NULL)), max(iif(n = 6, text, NULL)),
+        max(iif(n = 7, text, NULL)), max(iif(n = 8, text, NULL)),
+        max(n <= 6 AND is_inexact(given)),
+        -- A key's limit is on its bytes as given, and not on their hex.
+        max(iif(n BETWEEN 2 AND 6, length(CAST(iif(n = 4, given, text) AS BLOB)), 0)),
+        canonical_text(NEW.payload), CAST(NEW.traceparent AS TEXT), NEW.delay_seconds, NEW.restart
+    FROM (
+        -- Only the first four are ids, whose bytes may become hex. The limits keep SQLite from working `text` out anew
+        -- for each of its uses.
+        SELECT n, given, iif(n > 4 AND typeof(given) = 'blob', CAST(given AS TEXT), canonical_id(given)) AS text
+        FROM (
+            SELECT 1 AS n, NEW.id AS given UNION ALL SELECT 2, NEW.aggregate_id UNION ALL SELECT 3, NEW.correlation_id
+            UNION ALL SELECT 4, NEW.key UNION ALL SELECT 5, NEW.type UNION ALL SELECT 6, NEW.aggregate_type
+            UNION ALL SELECT 7, NEW.version UNION ALL SELECT 8, NEW.only_to LIMIT 8
+        )
+        WHERE given IS NOT NULL LIMIT 8
+    );
+END;
+
+-- A procedure: inserting a row emits an event whose values are in their canonical forms.
+CREATE VIEW sealpost_emit (
+    id, aggregate_id, correlation_id, key, type, aggregate_type, version, only_to, is_inexact, longest, payload,
+    traceparent, delay, restart
+) AS VALUES (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+
+-- The rules are those of src/outbox/rules.rs. An INSERT with a SELECT, or an IN with over two values, would have SQLite
+-- build another temporary table at each emit.
+CREATE TRIGGER sealpost_emit_insert INSTEAD OF INSERT ON sealpost_emit
+BEGIN
     SELECT CASE
         WHEN coalesce(trim(NEW.type), '') = '' THEN
             RAISE(ROLLBACK, 'sealpost: the event type is empty; give one such as ''order.created''')
-        WHEN (NEW.aggregate_type IS NULL) <> (NEW.aggregate_id IS NULL)
-            OR length(CAST(NEW.aggregate_type AS BLOB)) = 0 OR length(CAST(NEW.aggregate_id AS BLOB)) = 0 THEN
+        WHEN (NEW.aggregate_type IS NULL) <> (NEW.aggregate_id IS NULL) OR '' IN (NEW.aggregate_type, NEW.aggregate_id) THEN
             RAISE(ROLLBACK, 'sealpost: an aggregate needs both aggregate_type and aggregate_id, neither empty')
-        WHEN is_inexact(NEW.aggregate_id) OR is_inexact(NEW.correlation_id) OR is_inexact(NEW.key)
-            OR is_inexact(NEW.id) OR is_inexact(NEW.type) OR is_inexact(NEW.aggregate_type) THEN
+        WHEN NEW.is_inexact THEN
             RAISE(ROLLBACK, 'sealpost: an id or key is a double too large to be exact; bind it as text or a BigInt')
-        WHEN length(CAST(NEW.key AS BLOB)) = 0 THEN
+        WHEN NEW.key = '' THEN
             RAISE(ROLLBACK, 'sealpost: the key is empty; give a value, or null for none')
-        WHEN length(CAST(NEW.type AS BLOB)) > 255 OR length(CAST(correlation AS BLOB)) > 255
-            OR length(CAST(NEW.aggregate_type AS BLOB)) > 255 OR length(CAST(aggregate AS BLOB)) > 255
-            OR length(CAST(NEW.key AS BLOB)) > 255 THEN
+        WHEN NEW.longest > 255 THEN
             RAISE(ROLLBACK, 'sealpost: a type, aggregate, correlation id or key is over 255 bytes; shorten it')
-        WHEN instr(CAST(names || coalesce(aggregate, '') || coalesce(correlation, '') AS BLOB), x'00')
-            OR names || coalesce(aggregate, '') || coalesce(correlation, '')
-                GLOB '*[' || char(1, 45, 31, 127, 45, 159) || ']*' THEN
+        WHEN instr(names, char(0)) OR names GLOB '*[' || char(1, 45, 31, 127, 45, 159) || ']*' THEN
             RAISE(ROLLBACK, 'sealpost: a type, aggregate or correlation id has a control character; remove it')
-        WHEN NEW.only_to IS NOT NULL AND (
-            length(CAST(NEW.only_to AS BLOB)) NOT BETWEEN 1 AND 64 OR instr(CAST(NEW.only_to AS BLOB), x'00')
-            OR CAST(NEW.only_to AS TEXT) GLOB '*[^A-Za-z0-9_.-]*'
-        ) THEN
+        WHEN length(NEW.only_to) NOT BETWEEN 1 AND 64 OR instr(NEW.only_to, char(0))
+            OR NEW.only_to GLOB '*[^A-Za-z0-9_.-]*' THEN
             RAISE(ROLLBACK, 'sealpost: only_to is not the name of an endpoint; give one name, or null for all')
-        WHEN CAST(NEW.restart AS TEXT) NOT IN ('', '0', '0.0', '1', '1.0')
-            OR CAST(NEW.restart AS INTEGER) AND NEW.key IS NULL THEN
+        WHEN NEW.restart IS NOT NULL AND (
+            CAST(NEW.restart AS TEXT) NOT IN ('', '0', '0.0', '1', '1.0') OR NEW.restart AND NEW.key IS NULL
+        ) THEN
             RAISE(ROLLBACK, 'sealpost: restart is not 0 or 1, or has no key; give 1, with the key of the timer')
-        WHEN NEW.version IS NOT NULL AND (
-            canonical_text(NEW.version) GLOB '*[^0-9]*'
-            OR CAST(NEW.version AS INTEGER) NOT BETWEEN 1 AND 4294967295
-        ) THEN
+        WHEN NEW.version GLOB '*[^0-9]*' OR NEW.version + 0 NOT BETWEEN 1 AND 4294967295 THEN
             RAISE(ROLLBACK, 'sealpost: version is not a whole number from 1; correct it or leave it out')
-        WHEN NEW.delay_seconds IS NOT NULL AND (
-            -- Text equals a double only if all of it is a number, as '-1.0E-5' is.
-            typeof(NEW.delay_seconds) IN ('text', 'blob') AND CAST(NEW.delay_seconds AS TEXT) GLOB '*[^0-9.]*'
-                AND CAST(NEW.delay_seconds AS REAL) <> CAST(NEW.delay_seconds AS TEXT)
-            OR CAST(NEW.delay_seconds AS REAL) > 315360000
-        ) THEN
+        -- Text equals a double only if all of it is a number, as '-1.0E-5' is.
+        WHEN typeof(NEW.delay) IN ('text', 'blob') AND CAST(NEW.delay AS TEXT) GLOB '*[^0-9.]*'
+                AND CAST(NEW.delay AS REAL) <> CAST(NEW.delay AS TEXT)
+            OR NEW.delay + 0 > 315360000 THEN
             RAISE(ROLLBACK, 'sealpost: delay_seconds is not a number, or is over ten years; give it in seconds')
-        WHEN NEW.id IS NOT NULL AND (
-            length(CAST(own_id AS BLOB)) NOT BETWEEN 1 AND 255 OR instr(CAST(own_id AS BLOB), x'00')
-            OR own_id GLOB '*[^A-Za-z0-9_:-]*'
-        ) THEN
+        WHEN length(NEW.id) NOT BETWEEN 1 AND 255 OR instr(NEW.id, char(0)) OR NEW.id GLOB '*[^A-Za-z0-9_:-]*' THEN
             RAISE(ROLLBACK, 'sealpost: id is not 1 to 255 letters, digits, _, - or :; use a UUID or leave it out')
-        WHEN length(CAST(NEW.payload AS BLOB)) > payload_limit THEN
+        WHEN bytes > payload_limit THEN
             RAISE(ROLLBACK, 'sealpost: the payload is over the size limit; send a reference to the data instead')
-        WHEN body IS NULL OR instr(CAST(body AS BLOB), x'00') OR NOT json_valid(body) OR (
+        WHEN NEW.payload IS NULL OR instr(CAST(NEW.payload AS BLOB), x'00') OR NOT json_valid(NEW.payload) OR (
             -- SQLite takes 1,000 levels since 3.42, and 2,000 before. There, 1,000 more are put around the payload.
-            length(NEW.payload) > 2000 AND json_valid(printf('%.1001c%.1001c', '[', ']'))
-            AND NOT json_valid(printf('%.1000c%s%.1000c', '[', body, ']'))
+            bytes > 2000 AND json_valid(printf('%.1001c%.1001c', '[', ']'))
+            AND NOT json_valid(printf('%.1000c%s%.1000c', '[', NEW.payload, ']'))
         ) THEN
             RAISE(ROLLBACK, 'sealpost: the payload is not JSON, or is nested deeper than 1000 levels; encode it, for example with json_object()')
         WHEN EXISTS (
-            SELECT 1 FROM json_tree(body) AS node
+            SELECT 1 FROM json_tree(NEW.payload) AS node
             WHERE typeof(node.key) = 'text' AND instr(
                 denied_fields, ',' || lower(replace(replace(replace(node.key, '_', ''), '-', ''), ' ', '')) || ','
             )
         ) THEN
             RAISE(ROLLBACK, 'sealpost: the payload has a field on the deny-list, such as password; leave it out. `sealpost emit --dry-run TYPE PAYLOAD` names the field')
-        WHEN NEW.key IS NOT NULL AND CAST(NEW.restart AS INTEGER) IS NOT 1 AND EXISTS (
-            SELECT 1 FROM sealpost_keys WHERE kind = 'emit' AND scope = '' AND key = canonical_id(NEW.key)
-        ) THEN
+        WHEN NEW.restart IS NOT TRUE AND EXISTS (SELECT 1 FROM sealpost_event_keys WHERE key = NEW.key) THEN
             RAISE(IGNORE)
-        WHEN NEW.id IS NOT NULL AND (
-            EXISTS (SELECT 1 FROM sealpost_keys WHERE kind = 'id' AND scope = '' AND key = own_id)
-            OR EXISTS (SELECT 1 FROM sealpost_routed WHERE id = own_id)
-        ) THEN
+        WHEN EXISTS (SELECT 1 FROM sealpost_keys WHERE kind = 'id' AND scope = '' AND key = NEW.id)
+            OR EXISTS (SELECT 1 FROM sealpost_routed WHERE id = NEW.id) THEN
             RAISE(ROLLBACK, 'sealpost: an event has this id already; to have a repeat ignored, give it a key')
     END
     FROM sealpost_state, (
         SELECT
-            CAST(NEW.payload AS TEXT) AS body,
-            NEW.type || coalesce(NEW.aggregate_type, '') AS names,
-            canonical_id(NEW.aggregate_id) AS aggregate,
-            canonical_id(NEW.correlation_id) AS correlation,
-            canonical_id(NEW.id) AS own_id
+            NEW.type || coalesce(NEW.aggregate_type || NEW.aggregate_id, '') || coalesce(NEW.correlation_id, '') AS names,
+            length(CAST(NEW.payload AS BLOB)) AS bytes
     );
 
-    -- With a SELECT and a WHERE, SQLite would build a temporary table at each emit.
-    INSERT INTO sealpost_cancel (key) VALUES (iif(CAST(NEW.restart AS INTEGER), NEW.key, NULL));
+    INSERT INTO sealpost_cancel_at
+    VALUES (iif(NEW.restart, NEW.key, NULL), round((julianday('now') - 2440587.5) * 86400000));
 
     INSERT INTO sealpost_events (
         position, id, type, version, aggregate_type, aggregate_id, correlation_id, traceparent, key,
@@ -231,42 +242,41 @@ BEGIN
     VALUES (
         (SELECT position FROM sealpost_next),
         -- A UUIDv7.
-        coalesce(canonical_id(NEW.id), (
+        coalesce(NEW.id, (
             SELECT printf('%08x-%04x-7%03x-%04x-%s',
                 now >> 16, now & 65535, random() & 4095, 32768 | (random() & 16383), lower(hex(randomblob(6))))
-            FROM (SELECT CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) AS now)
+            FROM (SELECT round((julianday('now') - 2440587.5) * 86400000) AS now)
         )),
-        canonical_text(NEW.type),
-        coalesce(CAST(NEW.version AS INTEGER), 1),
-        canonical_text(NEW.aggregate_type),
-        canonical_id(NEW.aggregate_id),
-        canonical_id(NEW.correlation_id),
+        NEW.type, coalesce(NEW.version, 1), NEW.aggregate_type, NEW.aggregate_id, NEW.correlation_id,
         -- It often comes from a browser, and a malformed one must not fail a checkout.
         (
-            SELECT trace FROM (SELECT CAST(NEW.traceparent AS TEXT) AS trace)
+            SELECT trace FROM (SELECT NEW.traceparent AS trace)
             WHERE length(CAST(trace AS BLOB)) = 55
                 AND trace LIKE '00-________________________________-________________-__'
                 AND length(replace(trace, '-', '')) = 52 AND trace NOT GLOB '*[^0-9a-f-]*'
-                AND trim(substr(trace, 4, 32), '0') <> '' AND trim(substr(trace, 37, 16), '0') <> ''
+                AND trace NOT LIKE '00-00000000000000000000000000000000-%' AND trace NOT LIKE '%-0000000000000000-__'
         ),
-        canonical_id(NEW.key),
-        CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER),
+        NEW.key,
+        round((julianday('now') - 2440587.5) * 86400000),
         -- A time that has passed gives the shortest delay, so that the event is a timer all the same.
-        max(CAST(round(nullif(CAST(NEW.delay_seconds AS REAL), 0) * 1000) AS INTEGER), 1),
-        canonical_text(NEW.only_to),
-        canonical_text(NEW.payload)
+        max(round(nullif(NEW.delay + 0, 0) * 1000), 1),
+        NEW.only_to, NEW.payload
     );
 
-    INSERT INTO sealpost_keys (kind, scope, key, event_id, created_at, mark)
-    SELECT 'emit', '', key, id, created_at, (SELECT max(number) FROM sealpost_marks) FROM sealpost_events
-    WHERE NEW.key IS NOT NULL AND position = last_insert_rowid()
-    -- Only a restart finds the key taken, by an event that was too far on to be cancelled.
-    ON CONFLICT (kind, scope, key) DO UPDATE
-    SET event_id = excluded.event_id, created_at = excluded.created_at, mark = excluded.mark;
+    INSERT INTO sealpost_take_key VALUES ('emit', NEW.key);
+    INSERT INTO sealpost_take_key VALUES ('id', NEW.id);
+END;
 
+-- A procedure: inserting a row gives a key to the event that was just added.
+CREATE VIEW sealpost_take_key (kind, key) AS VALUES (0, 0);
+
+CREATE TRIGGER sealpost_take_key_insert INSTEAD OF INSERT ON sealpost_take_key WHEN NEW.key IS NOT NULL
+BEGIN
     INSERT INTO sealpost_keys (kind, scope, key, event_id, created_at, mark)
-    SELECT 'id', '', id, id, created_at, (SELECT max(number) FROM sealpost_marks) FROM sealpost_events
-    WHERE NEW.id IS NOT NULL AND position = last_insert_rowid();
+    SELECT NEW.kind, '', NEW.key, id, created_at, (SELECT max(number) FROM sealpost_marks) FROM sealpost_events
+    WHERE position = last_insert_rowid()
+    -- Only a restart finds the key taken, by an event that was too far on to be cancelled.
+    ON CONFLICT DO UPDATE SET event_id = excluded.event_id, created_at = excluded.created_at, mark = excluded.mark;
 END;
 
 -- ==== relay ====
@@ -387,6 +397,9 @@ CREATE TABLE sealpost_deliveries (
     -- Why it was quarantined: 'unsendable', 'failed' or 'outcome-unknown'. A skipped delivery keeps it. `reason` says the
     -- same to a person.
     cause TEXT,
+    -- Set in a row that stands for the deliveries of several endpoints, whose filters all turned the event down as it was
+    -- routed: their numbers, as a JSON array. Its `endpoint` is then below 0, and its `flow` is that of one of them.
+    endpoints TEXT,
     PRIMARY KEY (event, endpoint, replay)
 ) WITHOUT ROWID;
 
@@ -502,11 +515,12 @@ CREATE TABLE sealpost_messages (
     due_at         INTEGER,
     -- When its last attempt ended.
     handled_at     INTEGER,
-    -- Its lane, for as long as it can matter to the others there.
-    queue          TEXT AS (CASE WHEN status NOT IN ('done', 'stale', 'unhandled', 'skipped') THEN lane END),
     kept_from INTEGER,
     -- For a message from a peer: what tells a repeat from another event with the same id.
     fingerprint BLOB,
+    -- Its lane, for as long as it can matter to the others there. The list is in two halves, since for an IN with over
+    -- two values SQLite builds a temporary table, here several times at each write.
+    queue TEXT AS (iif(status IN ('done', 'stale') OR status IN ('unhandled', 'skipped'), NULL, lane)),
     UNIQUE (source, id)
 );
 
@@ -518,9 +532,6 @@ WHERE aggregate_id IS NOT NULL;
 
 CREATE INDEX sealpost_messages_due ON sealpost_messages (source, status, due_at)
 WHERE status = 'retrying' OR status = 'held';
-
-CREATE INDEX sealpost_messages_queued ON sealpost_messages (queue, status)
-WHERE queue IS NOT NULL;
 
 CREATE INDEX sealpost_messages_by_sequence ON sealpost_messages (lane, status, sequence)
 WHERE status = 'waiting' OR status = 'skipped';
@@ -590,7 +601,8 @@ WHERE status = 'retrying' AND due_at - round((julianday('now') - 2440587.5) * 86
 CREATE TRIGGER sealpost_inbox_update INSTEAD OF UPDATE ON sealpost_inbox
 BEGIN
     SELECT CASE
-        WHEN coalesce(CAST(NEW.status AS TEXT), '') NOT IN ('done', 'failed', 'quarantined', 'unhandled') THEN
+        WHEN (CAST(NEW.status AS TEXT) IN ('done', 'unhandled') OR CAST(NEW.status AS TEXT) IN ('failed', 'quarantined'))
+            IS NOT TRUE THEN
             RAISE(ROLLBACK, 'sealpost: set a message''s status to done, failed, quarantined or unhandled')
         WHEN OLD.status <> 'pending' THEN
             RAISE(ROLLBACK, 'sealpost: the message is not pending, so nothing was saved; take the next pending one')
@@ -625,18 +637,9 @@ BEGIN
             RAISE(ROLLBACK, 'sealpost: once needs a scope and an id, each of 1 to 255 bytes')
         WHEN is_inexact(NEW.scope) OR is_inexact(NEW.id) THEN
             RAISE(ROLLBACK, 'sealpost: a scope or id is a double too large to be exact; bind it as text or a BigInt')
-        WHEN EXISTS (
-            SELECT 1 FROM sealpost_keys
-            WHERE kind = 'once' AND scope = canonical_id(NEW.scope) AND key = canonical_id(NEW.id)
-        ) THEN
-            RAISE(ROLLBACK, 'sealpost: this scope and id were seen before, so nothing was saved')
     END;
 
-    INSERT INTO sealpost_keys (kind, scope, key, created_at, mark)
-    VALUES (
-        'once', canonical_id(NEW.scope), canonical_id(NEW.id), round((julianday('now') - 2440587.5) * 86400000),
-        (SELECT max(number) FROM sealpost_marks)
-    );
+    INSERT INTO sealpost_note_once VALUES (canonical_id(NEW.scope), canonical_id(NEW.id));
 END;
 
 -- Totals for the metrics. A source's first hundred types get a row each, and the rest share the type '(other)'.
@@ -682,6 +685,24 @@ CREATE TABLE sealpost_senders (
     rewound_at INTEGER,
     PRIMARY KEY (source, origin)
 ) WITHOUT ROWID;
+
+CREATE INDEX sealpost_messages_queued ON sealpost_messages (queue, status)
+WHERE queue IS NOT NULL;
+
+-- A procedure: inserting a row notes a scope and an id that are in their canonical forms.
+CREATE VIEW sealpost_note_once (scope, id) AS VALUES (0, 0);
+
+CREATE TRIGGER sealpost_note_once_insert INSTEAD OF INSERT ON sealpost_note_once
+BEGIN
+    SELECT RAISE(ROLLBACK, 'sealpost: this scope and id were seen before, so nothing was saved')
+    FROM sealpost_once WHERE scope = NEW.scope AND id = NEW.id;
+
+    INSERT INTO sealpost_keys (kind, scope, key, created_at, mark)
+    VALUES (
+        'once', NEW.scope, NEW.id, round((julianday('now') - 2440587.5) * 86400000),
+        (SELECT max(number) FROM sealpost_marks)
+    );
+END;
 
 -- ==== order ====
 
@@ -766,7 +787,7 @@ BEGIN
 END;
 
 CREATE TRIGGER sealpost_message_ended AFTER UPDATE OF status ON sealpost_messages
-WHEN NEW.lane IS NOT NULL AND NEW.status IN ('done', 'unhandled', 'skipped', 'quarantined')
+WHEN NEW.lane IS NOT NULL AND (NEW.status IN ('done', 'unhandled') OR NEW.status IN ('skipped', 'quarantined'))
 BEGIN
     -- Under 'latest' only an effect makes older messages stale. Elsewhere any ending in its turn counts.
     INSERT INTO sealpost_lanes (lane, handled)
@@ -972,7 +993,7 @@ CREATE INDEX sealpost_timers_cancelled ON sealpost_timers (key) WHERE cancelled_
 -- A procedure: inserting a row cancels the event that has the key, if it still waits.
 CREATE VIEW sealpost_cancel_at (key, at) AS SELECT NULL, NULL WHERE 0;
 
-CREATE TRIGGER sealpost_cancel_if_waiting INSTEAD OF INSERT ON sealpost_cancel_at
+CREATE TRIGGER sealpost_cancel_if_waiting INSTEAD OF INSERT ON sealpost_cancel_at WHEN NEW.key IS NOT NULL
 BEGIN
     -- The log has no index, so an event that is not routed yet is looked for from the end.
     INSERT INTO sealpost_timers (position, key, cancelled_at)
@@ -1014,7 +1035,7 @@ BEGIN
     WHERE is_inexact(NEW.key);
 
     INSERT INTO sealpost_cancel_at
-    VALUES (canonical_id(NEW.key), CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER));
+    VALUES (canonical_id(NEW.key), round((julianday('now') - 2440587.5) * 86400000));
 END;
 
 -- ==== outcomes ====
@@ -1030,7 +1051,8 @@ FROM sealpost_routed AS r
 JOIN sealpost_events AS e ON e.position = r.position
 LEFT JOIN sealpost_aggregates AS a ON a.type = e.aggregate_type AND a.id = e.aggregate_id AND a.number = r.aggregate
 LEFT JOIN sealpost_deliveries AS d ON d.event = r.position AND d.replay = 0
-LEFT JOIN sealpost_endpoints AS p ON p.number = d.endpoint
+LEFT JOIN json_each(d.endpoints) AS listed
+LEFT JOIN sealpost_endpoints AS p ON p.number = coalesce(listed.value, d.endpoint)
 UNION ALL
 SELECT
     e.id, e.type, e.aggregate_type, e.aggregate_id, e.target,
@@ -1248,4 +1270,4 @@ CREATE TABLE sealpost_lost_endings (
     cancelled_at INTEGER
 );
 
--- The digest of a new file's schema (src/store/drift.rs): d2ad5d5d4f8b1f7e6d6f107c282a14d49bbc1cc2ba918991692951b91e479da2
+-- The digest of a new file's schema (src/store/drift.rs): a6bec64375aa0f9af71bd6ae48c2574ab4d4ae08b318a5615d9d5becc901a342

@@ -36,91 +36,102 @@ SELECT
     NULL AS restart
 FROM sealpost_events AS e LEFT JOIN sealpost_routed AS r USING (position);
 
--- The rules are those of src/outbox/rules.rs. src/store/canonical.rs writes out the canonical forms.
+-- A procedure: inserting a row emits an event whose values are in their canonical forms.
+CREATE VIEW sealpost_emit (
+    id, aggregate_id, correlation_id, key, type, aggregate_type, version, only_to, is_inexact, longest, payload,
+    traceparent, delay, restart
+) AS VALUES (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+
+-- Each new connection parses every trigger, and a canonical form is long (src/store/canonical.rs). So the values go
+-- through a single copy of it as rows, and are then turned back into columns.
 CREATE TRIGGER sealpost_outbox_insert INSTEAD OF INSERT ON sealpost_outbox
 BEGIN
-    INSERT INTO sealpost_state (one) SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM sealpost_state);
+    INSERT INTO sealpost_state (one) VALUES (1) ON CONFLICT DO NOTHING;
 
+    INSERT INTO sealpost_emit
+    SELECT
+        max(iif(n = 1, text, NULL)), max(iif(n = 2, text, NULL)), max(iif(n = 3, text, NULL)),
+        max(iif(n = 4, text, NULL)), max(iif(n = 5, text, NULL)), max(iif(n = 6, text, NULL)),
+        max(iif(n = 7, text, NULL)), max(iif(n = 8, text, NULL)),
+        max(n <= 6 AND is_inexact(given)),
+        -- A key's limit is on its bytes as given, and not on their hex.
+        max(iif(n BETWEEN 2 AND 6, length(CAST(iif(n = 4, given, text) AS BLOB)), 0)),
+        canonical_text(NEW.payload), CAST(NEW.traceparent AS TEXT), NEW.delay_seconds, NEW.restart
+    FROM (
+        -- Only the first four are ids, whose bytes may become hex. The limits keep SQLite from working `text` out anew
+        -- for each of its uses.
+        SELECT n, given, iif(n > 4 AND typeof(given) = 'blob', CAST(given AS TEXT), canonical_id(given)) AS text
+        FROM (
+            SELECT 1 AS n, NEW.id AS given UNION ALL SELECT 2, NEW.aggregate_id UNION ALL SELECT 3, NEW.correlation_id
+            UNION ALL SELECT 4, NEW.key UNION ALL SELECT 5, NEW.type UNION ALL SELECT 6, NEW.aggregate_type
+            UNION ALL SELECT 7, NEW.version UNION ALL SELECT 8, NEW.only_to LIMIT 8
+        )
+        WHERE given IS NOT NULL LIMIT 8
+    );
+END;
+
+-- The rules are those of src/outbox/rules.rs. An INSERT with a SELECT, or an IN with over two values, would have SQLite
+-- build another temporary table at each emit.
+CREATE TRIGGER sealpost_emit_insert INSTEAD OF INSERT ON sealpost_emit
+BEGIN
     SELECT CASE
         WHEN coalesce(trim(NEW.type), '') = '' THEN
             RAISE(ROLLBACK, 'sealpost: the event type is empty; give one such as ''order.created''')
-        WHEN (NEW.aggregate_type IS NULL) <> (NEW.aggregate_id IS NULL)
-            OR length(CAST(NEW.aggregate_type AS BLOB)) = 0 OR length(CAST(NEW.aggregate_id AS BLOB)) = 0 THEN
+        WHEN (NEW.aggregate_type IS NULL) <> (NEW.aggregate_id IS NULL) OR '' IN (NEW.aggregate_type, NEW.aggregate_id) THEN
             RAISE(ROLLBACK, 'sealpost: an aggregate needs both aggregate_type and aggregate_id, neither empty')
-        WHEN is_inexact(NEW.aggregate_id) OR is_inexact(NEW.correlation_id) OR is_inexact(NEW.key)
-            OR is_inexact(NEW.id) OR is_inexact(NEW.type) OR is_inexact(NEW.aggregate_type) THEN
+        WHEN NEW.is_inexact THEN
             RAISE(ROLLBACK, 'sealpost: an id or key is a double too large to be exact; bind it as text or a BigInt')
-        WHEN length(CAST(NEW.key AS BLOB)) = 0 THEN
+        WHEN NEW.key = '' THEN
             RAISE(ROLLBACK, 'sealpost: the key is empty; give a value, or null for none')
-        WHEN length(CAST(NEW.type AS BLOB)) > 255 OR length(CAST(correlation AS BLOB)) > 255
-            OR length(CAST(NEW.aggregate_type AS BLOB)) > 255 OR length(CAST(aggregate AS BLOB)) > 255
-            OR length(CAST(NEW.key AS BLOB)) > 255 THEN
+        WHEN NEW.longest > 255 THEN
             RAISE(ROLLBACK, 'sealpost: a type, aggregate, correlation id or key is over 255 bytes; shorten it')
-        WHEN instr(CAST(names || coalesce(aggregate, '') || coalesce(correlation, '') AS BLOB), x'00')
-            OR names || coalesce(aggregate, '') || coalesce(correlation, '')
-                GLOB '*[' || char(1, 45, 31, 127, 45, 159) || ']*' THEN
+        WHEN instr(names, char(0)) OR names GLOB '*[' || char(1, 45, 31, 127, 45, 159) || ']*' THEN
             RAISE(ROLLBACK, 'sealpost: a type, aggregate or correlation id has a control character; remove it')
-        WHEN NEW.only_to IS NOT NULL AND (
-            length(CAST(NEW.only_to AS BLOB)) NOT BETWEEN 1 AND 64 OR instr(CAST(NEW.only_to AS BLOB), x'00')
-            OR CAST(NEW.only_to AS TEXT) GLOB '*[^A-Za-z0-9_.-]*'
-        ) THEN
+        WHEN length(NEW.only_to) NOT BETWEEN 1 AND 64 OR instr(NEW.only_to, char(0))
+            OR NEW.only_to GLOB '*[^A-Za-z0-9_.-]*' THEN
             RAISE(ROLLBACK, 'sealpost: only_to is not the name of an endpoint; give one name, or null for all')
-        WHEN CAST(NEW.restart AS TEXT) NOT IN ('', '0', '0.0', '1', '1.0')
-            OR CAST(NEW.restart AS INTEGER) AND NEW.key IS NULL THEN
+        WHEN NEW.restart IS NOT NULL AND (
+            CAST(NEW.restart AS TEXT) NOT IN ('', '0', '0.0', '1', '1.0') OR NEW.restart AND NEW.key IS NULL
+        ) THEN
             RAISE(ROLLBACK, 'sealpost: restart is not 0 or 1, or has no key; give 1, with the key of the timer')
-        WHEN NEW.version IS NOT NULL AND (
-            canonical_text(NEW.version) GLOB '*[^0-9]*'
-            OR CAST(NEW.version AS INTEGER) NOT BETWEEN 1 AND 4294967295
-        ) THEN
+        WHEN NEW.version GLOB '*[^0-9]*' OR NEW.version + 0 NOT BETWEEN 1 AND 4294967295 THEN
             RAISE(ROLLBACK, 'sealpost: version is not a whole number from 1; correct it or leave it out')
-        WHEN NEW.delay_seconds IS NOT NULL AND (
-            -- Text equals a double only if all of it is a number, as '-1.0E-5' is.
-            typeof(NEW.delay_seconds) IN ('text', 'blob') AND CAST(NEW.delay_seconds AS TEXT) GLOB '*[^0-9.]*'
-                AND CAST(NEW.delay_seconds AS REAL) <> CAST(NEW.delay_seconds AS TEXT)
-            OR CAST(NEW.delay_seconds AS REAL) > 315360000
-        ) THEN
+        -- Text equals a double only if all of it is a number, as '-1.0E-5' is.
+        WHEN typeof(NEW.delay) IN ('text', 'blob') AND CAST(NEW.delay AS TEXT) GLOB '*[^0-9.]*'
+                AND CAST(NEW.delay AS REAL) <> CAST(NEW.delay AS TEXT)
+            OR NEW.delay + 0 > 315360000 THEN
             RAISE(ROLLBACK, 'sealpost: delay_seconds is not a number, or is over ten years; give it in seconds')
-        WHEN NEW.id IS NOT NULL AND (
-            length(CAST(own_id AS BLOB)) NOT BETWEEN 1 AND 255 OR instr(CAST(own_id AS BLOB), x'00')
-            OR own_id GLOB '*[^A-Za-z0-9_:-]*'
-        ) THEN
+        WHEN length(NEW.id) NOT BETWEEN 1 AND 255 OR instr(NEW.id, char(0)) OR NEW.id GLOB '*[^A-Za-z0-9_:-]*' THEN
             RAISE(ROLLBACK, 'sealpost: id is not 1 to 255 letters, digits, _, - or :; use a UUID or leave it out')
-        WHEN length(CAST(NEW.payload AS BLOB)) > payload_limit THEN
+        WHEN bytes > payload_limit THEN
             RAISE(ROLLBACK, 'sealpost: the payload is over the size limit; send a reference to the data instead')
-        WHEN body IS NULL OR instr(CAST(body AS BLOB), x'00') OR NOT json_valid(body) OR (
+        WHEN NEW.payload IS NULL OR instr(CAST(NEW.payload AS BLOB), x'00') OR NOT json_valid(NEW.payload) OR (
             -- SQLite takes 1,000 levels since 3.42, and 2,000 before. There, 1,000 more are put around the payload.
-            length(NEW.payload) > 2000 AND json_valid(printf('%.1001c%.1001c', '[', ']'))
-            AND NOT json_valid(printf('%.1000c%s%.1000c', '[', body, ']'))
+            bytes > 2000 AND json_valid(printf('%.1001c%.1001c', '[', ']'))
+            AND NOT json_valid(printf('%.1000c%s%.1000c', '[', NEW.payload, ']'))
         ) THEN
             RAISE(ROLLBACK, 'sealpost: the payload is not JSON, or is nested deeper than 1000 levels; encode it, for example with json_object()')
         WHEN EXISTS (
-            SELECT 1 FROM json_tree(body) AS node
+            SELECT 1 FROM json_tree(NEW.payload) AS node
             WHERE typeof(node.key) = 'text' AND instr(
                 denied_fields, ',' || lower(replace(replace(replace(node.key, '_', ''), '-', ''), ' ', '')) || ','
             )
         ) THEN
             RAISE(ROLLBACK, 'sealpost: the payload has a field on the deny-list, such as password; leave it out. `sealpost emit --dry-run TYPE PAYLOAD` names the field')
-        WHEN NEW.key IS NOT NULL AND CAST(NEW.restart AS INTEGER) IS NOT 1 AND EXISTS (
-            SELECT 1 FROM sealpost_keys WHERE kind = 'emit' AND scope = '' AND key = canonical_id(NEW.key)
-        ) THEN
+        WHEN NEW.restart IS NOT TRUE AND EXISTS (SELECT 1 FROM sealpost_event_keys WHERE key = NEW.key) THEN
             RAISE(IGNORE)
-        WHEN NEW.id IS NOT NULL AND (
-            EXISTS (SELECT 1 FROM sealpost_keys WHERE kind = 'id' AND scope = '' AND key = own_id)
-            OR EXISTS (SELECT 1 FROM sealpost_routed WHERE id = own_id)
-        ) THEN
+        WHEN EXISTS (SELECT 1 FROM sealpost_keys WHERE kind = 'id' AND scope = '' AND key = NEW.id)
+            OR EXISTS (SELECT 1 FROM sealpost_routed WHERE id = NEW.id) THEN
             RAISE(ROLLBACK, 'sealpost: an event has this id already; to have a repeat ignored, give it a key')
     END
     FROM sealpost_state, (
         SELECT
-            CAST(NEW.payload AS TEXT) AS body,
-            NEW.type || coalesce(NEW.aggregate_type, '') AS names,
-            canonical_id(NEW.aggregate_id) AS aggregate,
-            canonical_id(NEW.correlation_id) AS correlation,
-            canonical_id(NEW.id) AS own_id
+            NEW.type || coalesce(NEW.aggregate_type || NEW.aggregate_id, '') || coalesce(NEW.correlation_id, '') AS names,
+            length(CAST(NEW.payload AS BLOB)) AS bytes
     );
 
-    -- With a SELECT and a WHERE, SQLite would build a temporary table at each emit.
-    INSERT INTO sealpost_cancel (key) VALUES (iif(CAST(NEW.restart AS INTEGER), NEW.key, NULL));
+    INSERT INTO sealpost_cancel_at
+    VALUES (iif(NEW.restart, NEW.key, NULL), round((julianday('now') - 2440587.5) * 86400000));
 
     INSERT INTO sealpost_events (
         position, id, type, version, aggregate_type, aggregate_id, correlation_id, traceparent, key,
@@ -129,40 +140,39 @@ BEGIN
     VALUES (
         (SELECT position FROM sealpost_next),
         -- A UUIDv7.
-        coalesce(canonical_id(NEW.id), (
+        coalesce(NEW.id, (
             SELECT printf('%08x-%04x-7%03x-%04x-%s',
                 now >> 16, now & 65535, random() & 4095, 32768 | (random() & 16383), lower(hex(randomblob(6))))
-            FROM (SELECT CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) AS now)
+            FROM (SELECT round((julianday('now') - 2440587.5) * 86400000) AS now)
         )),
-        canonical_text(NEW.type),
-        coalesce(CAST(NEW.version AS INTEGER), 1),
-        canonical_text(NEW.aggregate_type),
-        canonical_id(NEW.aggregate_id),
-        canonical_id(NEW.correlation_id),
+        NEW.type, coalesce(NEW.version, 1), NEW.aggregate_type, NEW.aggregate_id, NEW.correlation_id,
         -- It often comes from a browser, and a malformed one must not fail a checkout.
         (
-            SELECT trace FROM (SELECT CAST(NEW.traceparent AS TEXT) AS trace)
+            SELECT trace FROM (SELECT NEW.traceparent AS trace)
             WHERE length(CAST(trace AS BLOB)) = 55
                 AND trace LIKE '00-________________________________-________________-__'
                 AND length(replace(trace, '-', '')) = 52 AND trace NOT GLOB '*[^0-9a-f-]*'
-                AND trim(substr(trace, 4, 32), '0') <> '' AND trim(substr(trace, 37, 16), '0') <> ''
+                AND trace NOT LIKE '00-00000000000000000000000000000000-%' AND trace NOT LIKE '%-0000000000000000-__'
         ),
-        canonical_id(NEW.key),
-        CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER),
+        NEW.key,
+        round((julianday('now') - 2440587.5) * 86400000),
         -- A time that has passed gives the shortest delay, so that the event is a timer all the same.
-        max(CAST(round(nullif(CAST(NEW.delay_seconds AS REAL), 0) * 1000) AS INTEGER), 1),
-        canonical_text(NEW.only_to),
-        canonical_text(NEW.payload)
+        max(round(nullif(NEW.delay + 0, 0) * 1000), 1),
+        NEW.only_to, NEW.payload
     );
 
-    INSERT INTO sealpost_keys (kind, scope, key, event_id, created_at, mark)
-    SELECT 'emit', '', key, id, created_at, (SELECT max(number) FROM sealpost_marks) FROM sealpost_events
-    WHERE NEW.key IS NOT NULL AND position = last_insert_rowid()
-    -- Only a restart finds the key taken, by an event that was too far on to be cancelled.
-    ON CONFLICT (kind, scope, key) DO UPDATE
-    SET event_id = excluded.event_id, created_at = excluded.created_at, mark = excluded.mark;
+    INSERT INTO sealpost_take_key VALUES ('emit', NEW.key);
+    INSERT INTO sealpost_take_key VALUES ('id', NEW.id);
+END;
 
+-- A procedure: inserting a row gives a key to the event that was just added.
+CREATE VIEW sealpost_take_key (kind, key) AS VALUES (0, 0);
+
+CREATE TRIGGER sealpost_take_key_insert INSTEAD OF INSERT ON sealpost_take_key WHEN NEW.key IS NOT NULL
+BEGIN
     INSERT INTO sealpost_keys (kind, scope, key, event_id, created_at, mark)
-    SELECT 'id', '', id, id, created_at, (SELECT max(number) FROM sealpost_marks) FROM sealpost_events
-    WHERE NEW.id IS NOT NULL AND position = last_insert_rowid();
+    SELECT NEW.kind, '', NEW.key, id, created_at, (SELECT max(number) FROM sealpost_marks) FROM sealpost_events
+    WHERE position = last_insert_rowid()
+    -- Only a restart finds the key taken, by an event that was too far on to be cancelled.
+    ON CONFLICT DO UPDATE SET event_id = excluded.event_id, created_at = excluded.created_at, mark = excluded.mark;
 END;

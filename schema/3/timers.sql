@@ -3,7 +3,7 @@
 -- Another key of the same event. A cancel by either frees both.
 ALTER TABLE sealpost_keys ADD COLUMN twin TEXT;
 
-CREATE TRIGGER sealpost_cancel_if_waiting INSTEAD OF INSERT ON sealpost_cancel_at
+CREATE TRIGGER sealpost_cancel_if_waiting INSTEAD OF INSERT ON sealpost_cancel_at WHEN NEW.key IS NOT NULL
 BEGIN
     -- The log has no index, so an event that is not routed yet is looked for from the end.
     INSERT INTO sealpost_timers (position, key, cancelled_at)
@@ -40,5 +40,5 @@ BEGIN
     WHERE is_inexact(NEW.key);
 
     INSERT INTO sealpost_cancel_at
-    VALUES (canonical_id(NEW.key), CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER));
+    VALUES (canonical_id(NEW.key), round((julianday('now') - 2440587.5) * 86400000));
 END;

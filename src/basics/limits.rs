@@ -38,8 +38,11 @@ pub(crate) const CACHED_STATEMENTS: usize = 160;
 pub(crate) const READERS: u32 = 16;
 /// The size that the WAL is cut back to once a long reader has let it go.
 pub(crate) const WAL_BYTES: u64 = 16 << 20;
-/// The quickest and slowest look for other programs' commits.
+/// The time to the next look for other programs' commits: after a write to the WAL, in a rush, and at the longest.
+pub(crate) const POLL_FIRST: Duration = Duration::from_micros(100);
 pub(crate) const POLL_BUSY: Duration = Duration::from_millis(5);
+pub(crate) const POLL_NET: Duration = Duration::from_secs(1);
+/// The longest where writes are not reported. It is also how often a thread looks for work that has come due.
 pub(crate) const POLL_IDLE: Duration = Duration::from_millis(100);
 
 // Relay
@@ -47,6 +50,8 @@ pub(crate) const POLL_IDLE: Duration = Duration::from_millis(100);
 /// Events, and deliveries, that one transaction routes.
 pub(crate) const ROUTE_EVENTS: usize = 512;
 pub(crate) const ROUTE_DELIVERIES: usize = 1024;
+/// The endpoints that turn an event down share rows. A row of over 1,000 bytes would take a page to itself.
+pub(crate) const FILTERED_PER_ROW: usize = 128;
 /// Deliveries read ahead for an endpoint: for each slot of its concurrency, in all, and in bytes.
 pub(crate) const PREFETCH_PER_SLOT: usize = 16;
 pub(crate) const PREFETCH: usize = 512;
@@ -135,6 +140,8 @@ pub(crate) const WHEN_FUEL: u64 = 100_000;
 pub(crate) const ROUTE_FILTER_TIME: Duration = Duration::from_millis(20);
 /// The compiled templates, filters or contracts that a process keeps, and the judgements of each contract.
 pub(crate) const CACHE_ENTRIES: usize = 1024;
+/// Compiled ones stay beyond that number if they were used within this time.
+pub(crate) const CACHE_IN_USE: Duration = Duration::from_secs(5);
 
 // Transport
 

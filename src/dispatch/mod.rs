@@ -1,10 +1,11 @@
 //! All that happens to an event between the log and the wire, whether a relay or a link carries it.
 //!
-//! `route` gives it its deliveries, `prepare` says whether one may go and as what bytes, and `settle` writes down what
-//! came of it.
+//! `plan` and `route` give it its deliveries, `prepare` says whether one may go and as what bytes, and `settle` writes
+//! down what came of it.
 
 pub(crate) mod event;
 pub(crate) mod local;
+pub(crate) mod plan;
 pub(crate) mod prepare;
 pub(crate) mod release;
 pub(crate) mod render;

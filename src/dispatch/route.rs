@@ -1,15 +1,15 @@
-//! Routing: numbers each new event within its aggregate, indexes it, and makes its deliveries.
+//! Routing: writes down what a [`Plan`] says of each new event, indexes it, and makes its deliveries.
 //!
 //! The commit of this step syncs the WAL, so nothing is sent for a commit that a power cut could still undo.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
-use std::rc::Rc;
-use std::time::{Duration, Instant};
 
-use super::event::{Loader, OutgoingEvent};
-use super::prepare::{self, Occasion, Unsent, prepare};
+use super::plan::{self, Plan, Planned};
+use super::prepare::Unsent;
 use super::renew;
 use super::tally::Tally;
+use crate::Result;
 use crate::clock::Millis;
 use crate::outbox::endpoint::BodyFormat;
 use crate::outbox::endpoint::stored::{self, StoredEndpoints};
@@ -18,7 +18,6 @@ use crate::tables::deliveries::{self, DeliveryKey, DeliveryState, LanePosition, 
 use crate::tables::events::{self, Numbering, Unrouted};
 use crate::tables::flows::{self, NO_ENDPOINT};
 use crate::tables::{endpoints, state, timers};
-use crate::{Result, limits, pattern};
 
 /// What one batch did.
 #[derive(Default)]
@@ -28,57 +27,30 @@ pub(crate) struct RoutedBatch {
     pub(crate) endpoints: BTreeSet<i64>,
 }
 
-/// An endpoint's number, and that of the event's flow there.
-type Subscribers = Rc<[(i64, i64)]>;
-
 struct Router<'a> {
     tx: &'a Tx<'a>,
     endpoints: &'a StoredEndpoints,
-    origin: i64,
     now: Millis,
-    /// By event type and aggregate type.
-    subscribers: HashMap<(String, String), Subscribers>,
+    /// By endpoint, event type and aggregate type.
+    flows: HashMap<(i64, &'a str, &'a str), i64>,
     /// By endpoint.
     templates: HashMap<i64, Option<i64>>,
-    /// Spent on filters, and on the templates of shadows.
-    filter_time: Duration,
-    loader: Loader,
     tally: Tally,
-    deliveries: usize,
     routed: RoutedBatch,
 }
 
-/// Routes the next events of the log, as many as a short transaction holds.
-pub(crate) fn batch(tx: &Tx<'_>, endpoints: &StoredEndpoints) -> Result<RoutedBatch> {
-    let events = events::unrouted(tx, limits::ROUTE_EVENTS)?;
-    if events.is_empty() {
-        return Ok(RoutedBatch::default());
-    }
-    let mut router = Router {
-        tx,
-        endpoints,
-        origin: state::origin(tx)?.0,
-        now: tx.now(),
-        subscribers: HashMap::new(),
-        templates: HashMap::new(),
-        filter_time: Duration::ZERO,
-        loader: Loader::default(),
-        tally: Tally::default(),
-        deliveries: 0,
-        routed: RoutedBatch::default(),
-    };
-    let (mut position, mut latest_delayed) = (0, 0);
-    for event in &events {
-        router.route(event)?;
-        position = event.position;
-        latest_delayed = latest_delayed.max(event.delay.map_or(0, |_| event.created_at));
-        if router.deliveries >= limits::ROUTE_DELIVERIES || router.filter_time >= limits::ROUTE_FILTER_TIME {
-            break;
-        }
-    }
-    state::set_routed(tx, position)?;
-    if latest_delayed > 0 {
-        state::raise_clock_seen(tx, latest_delayed)?;
+/// Routes the next events of the log, by the plan that was made `ahead` if that still holds.
+pub(crate) fn batch(tx: &Tx<'_>, endpoints: &StoredEndpoints, ahead: Option<Plan>) -> Result<RoutedBatch> {
+    let plan = Plan::renew(ahead, tx, endpoints)?;
+    let Some(last) = plan.events.last() else { return Ok(RoutedBatch::default()) };
+    let routed = RoutedBatch { events: plan.events.len(), endpoints: BTreeSet::new() };
+    let (flows, templates, tally) = Default::default();
+    let mut router = Router { tx, endpoints, now: tx.now(), flows, templates, tally, routed };
+    plan.aggregates.iter().try_for_each(|(name, (number, last))| events::save_aggregate(tx, name, *number, *last))?;
+    plan.events.iter().try_for_each(|planned| router.route(planned))?;
+    state::set_routed(tx, last.event.position)?;
+    if let Some(latest) = plan.events.iter().filter_map(|it| it.event.delay.map(|_| it.event.created_at)).max() {
+        state::raise_clock_seen(tx, latest)?;
     }
     if router.routed.endpoints.iter().any(|number| endpoints.get(number).is_some_and(|it| it.is_peer())) {
         tx.wake(Topic::Link);
@@ -95,7 +67,7 @@ pub(crate) fn to_end(tx: &Tx<'_>) -> Result<()> {
         return Ok(());
     }
     let endpoints = stored::load(tx)?;
-    while batch(tx, &endpoints)?.events > 0 {}
+    while batch(tx, &endpoints, None)?.events > 0 {}
     Ok(())
 }
 
@@ -103,134 +75,84 @@ pub(crate) fn to_end(tx: &Tx<'_>) -> Result<()> {
 pub(crate) fn catch_up(store: &Store) -> Result<()> {
     let end = store.read(state::log_ends)?.1;
     while store.read(state::log_ends)?.0 < end {
-        store.write_in_background(|tx| batch(tx, &stored::load(tx)?))?;
+        let plan = store.read(|connection| Plan::ahead(connection, &stored::load(connection)?))?;
+        store.write_in_background(|tx| batch(tx, &stored::load(tx)?, plan))?;
     }
     Ok(())
 }
 
-impl Router<'_> {
-    fn route(&mut self, event: &Unrouted) -> Result<()> {
-        let numbering @ Numbering { aggregate, sequence, .. } = self.number(event)?;
-        events::mark_routed(self.tx, event, numbering, self.now)?;
+impl<'a> Router<'a> {
+    fn route(&mut self, Planned { event, numbering, recipients }: &'a Planned) -> Result<()> {
+        let Numbering { aggregate, sequence, .. } = *numbering;
+        events::mark_routed(self.tx, event, *numbering, self.now)?;
         let lane = aggregate.filter(|_| sequence.is_some() || event.in_order);
         let place = lane.map(|aggregate| LanePosition { aggregate, rank: event.position });
-        // It is read only if an endpoint has a filter or is a shadow, and then once for all.
-        let mut loaded = None;
-        for &(endpoint, flow) in self.subscribers(event)?.iter() {
-            self.tally.flow(flow).routed += 1;
-            if endpoint != NO_ENDPOINT {
-                self.deliver(
-                    event,
-                    DeliveryKey { event: event.position, endpoint, replay: 0 },
-                    flow,
-                    place,
-                    &mut loaded,
-                )?;
+        let mut turned_down = Vec::new();
+        for (endpoint, unsent) in recipients {
+            if *unsent == Some(Unsent::Filtered) {
+                let flow = self.count(event, *endpoint)?;
+                self.tally.flow(flow).filtered += 1;
+                turned_down.push((*endpoint, flow));
+            } else {
+                self.deliver(event, *endpoint, place, unsent.clone())?;
             }
         }
-        self.routed.events += 1;
-        Ok(())
-    }
-
-    fn number(&self, event: &Unrouted) -> Result<Numbering> {
-        if let Some(corrected) = event.corrects {
-            return events::numbering_of_correction(self.tx, corrected);
+        match &event.target {
+            _ if !recipients.is_empty() => {
+                deliveries::add_filtered(self.tx, event.position, event.created_at, &turned_down)
+            }
+            None => self.count(event, NO_ENDPOINT).map(drop),
+            Some(name) => {
+                let endpoint = endpoints::number_or_add(self.tx, name)?;
+                let unknown = "its only target is not an endpoint; add it, then retry".to_owned();
+                self.deliver(event, endpoint, place, plan::flaw(self.tx, event, endpoint)?.or(Some(unknown.into())))
+            }
         }
-        let unordered = Numbering { origin: self.origin, aggregate: None, sequence: None, original: None };
-        let Some(aggregate) = &event.aggregate else { return Ok(unordered) };
-        let (number, last) = events::aggregate(self.tx, aggregate)?.unwrap_or((event.position, 0));
-        // Delayed and single-target events get no sequence: a receiver would see it as a gap.
-        let sequence = (event.delay.is_none() && event.target.is_none()).then_some(last + 1);
-        events::save_aggregate(self.tx, aggregate, number, sequence.unwrap_or(last))?;
-        Ok(Numbering { aggregate: Some(number), sequence, ..unordered })
     }
 
-    fn subscribers(&mut self, event: &Unrouted) -> Result<Subscribers> {
+    /// Counts the event as routed to the endpoint, and returns its flow there.
+    fn count(&mut self, event: &'a Unrouted, endpoint: i64) -> Result<i64> {
         let aggregate_type = event.aggregate.as_ref().map_or("", |(kind, _)| kind);
-        let with_flow = |endpoint| Ok((endpoint, flows::number(self.tx, endpoint, &event.event_type, aggregate_type)?));
-        if let Some(name) = &event.target {
-            return Ok(Rc::new([with_flow(endpoints::number_or_add(self.tx, name)?)?]));
-        }
-        let kind = (event.event_type.clone(), aggregate_type.to_owned());
-        if let Some(known) = self.subscribers.get(&kind) {
-            return Ok(Rc::clone(known));
-        }
-        let mut endpoints: Vec<_> = (self.endpoints.iter())
-            .filter(|(_, endpoint)| pattern::matches_any(&endpoint.settings.types, &event.event_type))
-            .map(|(number, _)| *number)
-            .collect();
-        if endpoints.is_empty() {
-            endpoints.push(NO_ENDPOINT);
-        }
-        let subscribers: Subscribers = endpoints.into_iter().map(with_flow).collect::<Result<_>>()?;
-        self.subscribers.insert(kind, Rc::clone(&subscribers));
-        Ok(subscribers)
+        let flow = match self.flows.entry((endpoint, &event.event_type, aggregate_type)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(flows::number(self.tx, endpoint, &event.event_type, aggregate_type)?),
+        };
+        self.tally.flow(flow).routed += 1;
+        Ok(flow)
     }
 
     fn deliver(
         &mut self,
-        event: &Unrouted,
-        key: DeliveryKey,
-        flow: i64,
+        event: &'a Unrouted,
+        endpoint: i64,
         place: Option<LanePosition>,
-        loaded: &mut Option<OutgoingEvent>,
+        unsent: Option<Unsent>,
     ) -> Result<()> {
-        let endpoint = self.endpoints.get(&key.endpoint);
-        let settings = endpoint.map(|endpoint| &endpoint.settings);
-        let shadowed = endpoint.filter(|endpoint| endpoint.settings.shadow && event.corrects.is_none());
+        let (key, flow) = (DeliveryKey { event: event.position, endpoint, replay: 0 }, self.count(event, endpoint)?);
+        let settings = self.endpoints.get(&endpoint).map(|endpoint| &endpoint.settings);
+        let is_shadowed = settings.is_some_and(|it| it.shadow) && event.corrects.is_none();
         let place = match event.corrects {
             Some(original) => deliveries::place_of(self.tx, DeliveryKey { event: original, ..key })?,
             // A shadow endpoint's deliveries join no lane: one that is quarantined would hold events once it goes live.
-            None => place.filter(|_| shadowed.is_none()),
+            None => place.filter(|_| !is_shadowed),
         };
         let format = settings.map_or(BodyFormat::Envelope, |settings| settings.body);
-        let template = self.template(key.endpoint)?;
+        let template = self.template(endpoint)?;
         let new = NewDelivery { key, flow, format, template, place, created_at: event.created_at, delay: event.delay };
-        // Only an event with a target can be a forwarded one.
-        let hold = if event.target.is_some() { endpoints::envelope_hold(self.tx, key)? } else { None };
-        let flaw = event.flaw.as_deref().or(hold.as_deref());
-        let unsent = match endpoint.filter(|it| it.settings.when.is_some() || shadowed.is_some()) {
-            Some(endpoint) if flaw.is_none() => {
-                let started = Instant::now();
-                let outgoing = match loaded {
-                    Some(known) => known,
-                    None => loaded.insert(self.loader.event(self.tx, key.event)?),
-                };
-                let unsent = match shadowed {
-                    Some(_) => prepare(outgoing, endpoint, Occasion::Shadow).err(),
-                    None => prepare::filter(outgoing, &endpoint.settings).err(),
-                };
-                if endpoint.settings.when.is_some() || template.is_some() {
-                    self.filter_time += started.elapsed();
-                }
-                unsent
-            }
-            _ => None,
-        };
-        self.deliveries += 1;
-        if unsent == Some(Unsent::Filtered) {
-            self.tally.flow(flow).filtered += 1;
-            return deliveries::add_filtered(self.tx, &new);
-        }
         deliveries::add(self.tx, &new)?;
-        self.routed.endpoints.insert(key.endpoint);
+        self.routed.endpoints.insert(endpoint);
         if event.delay.is_some() && timers::end_if_cancelled(self.tx, key)? {
             return Ok(());
         }
-        let flaw = flaw.or(match settings {
-            None => Some("its only target is not an endpoint; add it, then retry"),
-            Some(it) if it.unreadable.as_ref().is_some_and(|it| it.affects_routing) => {
-                Some("the build that routed it could not read which events the endpoint gets, or in what shape")
-            }
-            Some(_) => None,
-        });
-        match flaw.map(|flaw| Unsent::from(flaw.to_owned())).or(unsent) {
+        let is_unreadable = settings.and_then(|it| it.unreadable.as_ref()).is_some_and(|it| it.affects_routing);
+        let unreadable = "the build that routed it could not read which events the endpoint gets, or in what shape";
+        match unsent.or_else(|| is_unreadable.then(|| unreadable.to_owned().into())) {
             Some(Unsent::Quarantined(reason)) => {
                 tracing::warn!(event = event.id, reason = reason.text, "quarantined");
                 self.tally.flow(flow).quarantines += 1;
                 deliveries::quarantine(self.tx, key, &reason, settings.is_none_or(|it| it.holds_lanes())).map(drop)
             }
-            _ if shadowed.is_some() => deliveries::end(self.tx, key, DeliveryState::Shadowed, None).map(drop),
+            _ if is_shadowed => deliveries::end(self.tx, key, DeliveryState::Shadowed, None).map(drop),
             _ => Ok(()),
         }
     }

@@ -72,7 +72,7 @@ impl Inbox {
     }
 
     pub(super) fn spawn(store: &Store, receiver: Receiver, worker: Worker, streams: Streams) -> Result<Self> {
-        let (store, watcher) = (store.clone(), store.watch(Topic::Inbox));
+        let (store, watcher) = (store.clone(), store.watch(Topic::Inbox)?);
         let (waker, to_close) = (watcher.waker(), streams.clone());
         let threads = store.threads("inbox").on_stop(move || {
             waker.wake();
@@ -97,8 +97,8 @@ fn run(store: Store, mut worker: Worker, watcher: Watcher, running: &Running) ->
         };
         match stepped {
             Ok(true) => {}
-            Ok(false) if worker.has_no_job() => watcher.wait_without_polling(limits::HANDLER_REST),
-            Ok(false) => watcher.wait(Duration::MAX),
+            Ok(false) if worker.has_no_job() => watcher.wait(limits::HANDLER_REST),
+            Ok(false) => watcher.wait(limits::POLL_IDLE),
             Err(error @ Error::File { .. }) => return Err(error),
             Err(error) => {
                 if let Some(repeats) = throttle.admit((), store.clock()) {

@@ -61,7 +61,7 @@ impl Link {
     /// [`Error::Io`](crate::Error::Io) if its thread cannot be started.
     pub fn start(store: &Store) -> Result<Self> {
         store.note_place();
-        let watcher = store.watch(Topic::Link);
+        let watcher = store.watch(Topic::Link)?;
         let hub = Hub::new(store, watcher.waker());
         let supervisor = Supervisor { store: store.clone(), hub: hub.clone(), dialers: HashMap::new(), loaded: None };
         let to_stop = hub.clone();
@@ -102,7 +102,7 @@ impl Supervisor {
         while running.sleep(std::mem::replace(&mut gap, LOOK_GAP)) {
             match self.look(running) {
                 Ok(0) => gap = LOOK_GAP_WITHOUT_PEERS,
-                Ok(_) => watcher.wait(Duration::MAX),
+                Ok(_) => watcher.wait(limits::POLL_IDLE),
                 Err(error) => {
                     dialer::survive(error, &errors, &self.store)?;
                     running.sleep(limits::STEP_RETRY);

@@ -38,6 +38,9 @@ impl Store {
             let taker = endpoints::settings(tx, new)?.map(|settings| Endpoint::from_stored(new, &settings));
             let has_source = check(tx, &endpoint, new, taker.as_ref())?;
             let other = endpoints::number_or_add(tx, new)?;
+            if taker.is_some() || renames::has_flows(tx, other)? {
+                renames::unshare_filtered(tx, number, other)?;
+            }
             // The row that stays keeps its lease, so that a request in flight is not sent again.
             let (from, into, first_as_new) = match taker {
                 Some(_) => (number, other, renames::first_event(tx, other)?),

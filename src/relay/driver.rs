@@ -84,7 +84,7 @@ impl Driver {
 
     /// Returns whether a writer has called. A relay that cannot write stays out of checkouts, which it could fail.
     fn wait(&self, can_write: bool) -> bool {
-        let wait = || self.watcher.wait(self.engine.longest_wait());
+        let wait = || self.watcher.wait(if can_write { self.engine.longest_wait() } else { limits::POLL_IDLE });
         if can_write && self.engine.can_stand_by() {
             return self.store.on_standby(&self.watcher.waker(), wait);
         }
@@ -101,7 +101,7 @@ impl Driver {
     fn finish_requests(&mut self, deadline: Instant) {
         // A failure here is tried again by the last step.
         while self.engine.step(LeasePolicy::WhileBusy).is_ok() && self.engine.is_busy() && Instant::now() < deadline {
-            self.watcher.wait(deadline.saturating_duration_since(Instant::now()));
+            self.watcher.wait(deadline.saturating_duration_since(Instant::now()).min(limits::POLL_IDLE));
         }
     }
 

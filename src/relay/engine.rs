@@ -12,7 +12,8 @@ use super::endpoint_worker::{EndpointWorker, LeaseChange, LeasePolicy};
 use super::read_ahead::ReadAhead;
 use super::schedule::ClockReading;
 use super::sender::Senders;
-use crate::clock::Millis;
+use crate::clock::{self, Clock, Millis};
+use crate::dispatch::plan::Plan;
 use crate::dispatch::route;
 use crate::outbox::endpoint::Endpoint;
 use crate::outbox::endpoint::stored::{self, StoredEndpoints};
@@ -139,7 +140,15 @@ impl Engine {
 
     /// How long the next step may be put off if nothing happens.
     pub(super) fn longest_wait(&self) -> Duration {
-        self.settle_by.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()))
+        let now = self.store.now();
+        let until_look = |worker: &EndpointWorker| match worker.look_at.saturating_sub(now) {
+            wait if wait > 0 && !worker.is_held() => clock::duration(wait),
+            _ => limits::POLL_IDLE,
+        };
+        // A test's clock can jump at any moment.
+        let longest = if matches!(self.store.clock(), Clock::Manual(_)) { limits::POLL_IDLE } else { limits::POLL_NET };
+        let until_settling = self.settle_by.map(|at| at.saturating_duration_since(Instant::now()));
+        self.workers.values().map(until_look).chain(until_settling).fold(longest, Duration::min)
     }
 
     /// The senders of the endpoints that have deliveries queued or in flight.
@@ -170,8 +179,15 @@ impl Engine {
         let store = self.store.clone();
         let settle_by = self.settle_by.take();
         // The writer that called has checked the file, and `write` reads its state.
+        let mut plan = None;
         if timing != Timing::WriterWaits {
-            self.seen = store.read_checked(|connection| self.follow_file(connection))?;
+            self.seen = store.read_checked(|connection| {
+                let file = self.follow_file(connection)?;
+                if !self.is_stopping && file.logged > file.routed {
+                    plan = Plan::ahead(connection, &self.endpoints)?;
+                }
+                Ok(file)
+            })?;
         }
         let time = ClockReading::of(store.clock());
         if time.now < std::mem::replace(&mut self.last_step_at, time.now) {
@@ -190,7 +206,7 @@ impl Engine {
             self.settle_by = (!must_write).then_some(settle_by);
         }
         if must_write {
-            let (file, time, changes) = store.write_in_background(|tx| self.write(tx, policy))?;
+            let (file, time, changes) = store.write_in_background(|tx| self.write(tx, policy, plan))?;
             self.seen = file;
             for (number, change) in changes {
                 self.workers.entry(number).and_modify(|worker| worker.committed(change, time));
@@ -217,12 +233,17 @@ impl Engine {
         })
     }
 
-    fn write(&mut self, tx: &Tx<'_>, policy: LeasePolicy) -> Result<(FileState, ClockReading, LeaseChanges)> {
+    fn write(
+        &mut self,
+        tx: &Tx<'_>,
+        policy: LeasePolicy,
+        plan: Option<Plan>,
+    ) -> Result<(FileState, ClockReading, LeaseChanges)> {
         let mut file = self.follow_file(tx)?;
         clock_step::follow(tx, file.clock_seen)?;
         let mut routed_events = 0;
         if !self.is_stopping && file.logged > file.routed {
-            let routed = route::batch(tx, &self.endpoints)?;
+            let routed = route::batch(tx, &self.endpoints, plan)?;
             routed_events = routed.events;
             file.routed = state::log_ends(tx)?.0;
             for number in routed.endpoints {

@@ -159,7 +159,7 @@ impl RelayBuilder {
         self.store.note_place();
         let (commands, received) = crossbeam_channel::unbounded();
         let (result, ending) = crossbeam_channel::bounded(1);
-        let (watcher, threads) = (self.store.watch(Topic::Relay), self.store.threads("relay"));
+        let (watcher, threads) = (self.store.watch(Topic::Relay)?, self.store.threads("relay"));
         let relay = Relay { store: self.store, commands, waker: watcher.waker(), ending, threads };
         let (engine, pool) = (Engine::new(&relay.store, self.transports), Pool::new(&relay.store, watcher.waker()));
         let driver = Driver { store: relay.store.clone(), engine, pool, watcher, commands: received };

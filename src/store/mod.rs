@@ -7,6 +7,7 @@ pub(crate) mod drift;
 pub(crate) mod ffi;
 mod file;
 mod guard;
+mod lookout;
 pub(crate) mod migrate;
 mod pace;
 mod place;
@@ -154,6 +155,13 @@ impl Store {
         self.0.writer.checkpoint_early(is_idle, self.0.pace.is_file_shared())
     }
 
+    /// Returns whether the WAL is empty now.
+    pub(crate) fn cut_back_wal(&self) -> Result<bool> {
+        // This does the copying while writers go on.
+        self.connect()?.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
+        self.0.writer.truncate_wal()
+    }
+
     /// A read-write connection of its own, for what cannot run inside a transaction.
     pub(crate) fn connect(&self) -> Result<Connection> {
         self.0.options.connect(self.path())
@@ -184,7 +192,7 @@ impl Store {
         self.0.threads.check()
     }
 
-    pub(crate) fn watch(&self, topic: Topic) -> Watcher {
+    pub(crate) fn watch(&self, topic: Topic) -> Result<Watcher> {
         self.0.watchers.add(self, topic)
     }
 

@@ -34,12 +34,6 @@ impl Pace {
         self.0.lock().is_file_shared()
     }
 
-    /// How soon to look for other programs' commits: the longer since their last, the later.
-    pub(super) fn poll_interval(&self) -> Duration {
-        let quiet_for = self.0.lock().other_writer_at.map(|seen| seen.elapsed());
-        quiet_for.map_or(limits::POLL_IDLE, |quiet| (quiet / 16).clamp(limits::POLL_BUSY, limits::POLL_IDLE))
-    }
-
     pub(super) fn give_way(&self) {
         let pause = self.0.lock().pause_until.map_or(Duration::ZERO, |at| at.saturating_duration_since(Instant::now()));
         if pause >= SHORTEST_PAUSE {

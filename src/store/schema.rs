@@ -40,6 +40,7 @@ const FORMATS: &[&[&str]] = &[
         include_str!("../../schema/3/adyen.sql"),
         include_str!("../../schema/3/forwarding.sql"),
         include_str!("../../schema/3/timers.sql"),
+        include_str!("../../schema/3/outcomes.sql"),
         include_str!("../../schema/3/inbox.sql"),
         include_str!("../../schema/3/place.sql"),
         include_str!("../../schema/3/spellings.sql"),

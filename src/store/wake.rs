@@ -1,11 +1,14 @@
 //! Wakes background threads after a commit that concerns them.
 
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, TrySendError};
 use parking_lot::Mutex;
 
 use super::Store;
+use super::lookout::Lookout;
+use crate::Result;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Topic {
@@ -18,6 +21,8 @@ pub(crate) enum Topic {
 pub(super) struct Topics(u8);
 
 impl Topics {
+    pub(super) const ALL: Self = Self(u8::MAX);
+
     pub(super) fn with(self, topic: Topic) -> Self {
         Self(self.0 | topic as u8)
     }
@@ -28,18 +33,24 @@ impl Topics {
 }
 
 #[derive(Default)]
-pub(super) struct Watchers(Mutex<Vec<(Topic, Sender<()>)>>);
+pub(super) struct Watchers {
+    senders: Mutex<Vec<(Topic, Sender<()>)>>,
+    lookout: Mutex<Weak<Lookout>>,
+}
 
 impl Watchers {
-    pub(super) fn add(&self, store: &Store, topic: Topic) -> Watcher {
+    pub(super) fn add(&self, store: &Store, topic: Topic) -> Result<Watcher> {
+        let mut shared = self.lookout.lock();
+        let lookout = shared.upgrade().map_or_else(|| Lookout::start(store).map(Arc::new), Ok)?;
+        *shared = Arc::downgrade(&lookout);
         // One slot: any number of wake-ups that come during a turn of work ask for one more turn.
         let (sender, receiver) = crossbeam_channel::bounded(1);
-        self.0.lock().push((topic, sender.clone()));
-        Watcher { store: store.clone(), waker: Waker(sender), receiver }
+        self.senders.lock().push((topic, sender.clone()));
+        Ok(Watcher { waker: Waker(sender), receiver, _lookout: lookout })
     }
 
     pub(super) fn wake(&self, topics: Topics) {
-        self.0.lock().retain(|(topic, sender)| {
+        self.senders.lock().retain(|(topic, sender)| {
             !topics.has(*topic) || !matches!(sender.try_send(()), Err(TrySendError::Disconnected(())))
         });
     }
@@ -47,19 +58,14 @@ impl Watchers {
 
 /// What a background thread sleeps on.
 pub(crate) struct Watcher {
-    store: Store,
     waker: Waker,
     receiver: Receiver<()>,
+    _lookout: Arc<Lookout>,
 }
 
 impl Watcher {
-    /// Returns after a wake-up, after `longest`, or when it is time to look for other programs' commits.
+    /// Returns after a wake-up, which any commit of another program is, or after `longest`.
     pub(crate) fn wait(&self, longest: Duration) {
-        self.wait_without_polling(longest.min(self.store.0.pace.poll_interval()));
-    }
-
-    /// Returns after a wake-up, or after `longest`.
-    pub(crate) fn wait_without_polling(&self, longest: Duration) {
         // Woken or not, the caller looks at the file next.
         let _ = self.receiver.recv_timeout(longest);
     }

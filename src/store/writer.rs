@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rusqlite::ErrorCode;
 
 use super::file::FileId;
 use super::guard::{self, Guarded};
 use super::tx::{Isolated, Loss, Tx};
+use super::wake::Topics;
 use super::{Store, Topic, migrate};
 use crate::probe::{kill_point, planted_bug};
 use crate::{Error, Result, limits};
@@ -57,12 +58,32 @@ impl Writer {
 
     /// Runs `work` while this store's writers wait their turn, so that none of them times out on its lock.
     pub(super) fn while_idle<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _session = self.between_transactions();
+        work()
+    }
+
+    fn between_transactions(&self) -> MutexGuard<'_, Session> {
         let mut session = self.session.lock();
         if let Some(batch) = session.batch.take() {
             let outcome = session.end(None);
             batch.result.get_or_init(|| outcome);
         }
-        work()
+        session
+    }
+
+    /// Whether this store is not writing, and no other program has since the last look. It wakes all if one has.
+    pub(super) fn is_quiet(&self, store: &Store) -> bool {
+        // A file that cannot be read is left to the threads that work on it, which look now and then by themselves.
+        self.session.try_lock().is_some_and(|mut it| it.batch.is_none() && !it.follow_others(store).unwrap_or(false))
+    }
+
+    /// Through any other connection this would look like another program's commit, and slow all background work.
+    pub(super) fn truncate_wal(&self) -> Result<bool> {
+        let connection = &self.between_transactions().guarded.connection;
+        connection.busy_timeout(limits::WAL_CUT_WAIT)?;
+        let is_busy = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+        connection.busy_timeout(limits::BUSY_SLICE)?;
+        Ok(!is_busy?)
     }
 
     pub(super) fn checkpoint_early(&self, is_idle: bool, is_shared: bool) -> Result<()> {
@@ -152,16 +173,24 @@ impl Session {
                 return Err(error.into());
             }
         }
-        let version = data_version(&self.guarded).inspect_err(|_| self.guarded.roll_back())?;
-        if std::mem::replace(&mut self.data_version, version) != version {
-            store.0.pace.saw_other_writer();
-            self.is_format_checked = false;
-        }
+        self.follow_others(store).inspect_err(|_| self.guarded.roll_back())?;
         if !self.is_format_checked {
             migrate::check_current(&self.guarded.connection, store.path()).inspect_err(|_| self.guarded.roll_back())?;
             self.is_format_checked = true;
         }
         Ok(Batch { result: Arc::default(), opened: Instant::now(), callers: 0 })
+    }
+
+    /// Returns whether another connection has committed since the last call.
+    fn follow_others(&mut self, store: &Store) -> rusqlite::Result<bool> {
+        let version = data_version(&self.guarded)?;
+        let has_changed = std::mem::replace(&mut self.data_version, version) != version;
+        if has_changed {
+            self.is_format_checked = false;
+            store.0.pace.saw_other_writer();
+            store.0.watchers.wake(Topics::ALL);
+        }
+        Ok(has_changed)
     }
 
     fn end(&self, loss: Option<Loss>) -> Result<(), Loss> {

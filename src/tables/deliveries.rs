@@ -57,6 +57,10 @@ macro_rules! is_open {
 }
 pub(super) use is_open;
 
+/// SQL: every delivery with its endpoint, also those that share a row.
+pub(super) const WITH_ENDPOINTS: &str = "sealpost_deliveries LEFT JOIN json_each(endpoints) AS listed
+    CROSS JOIN sealpost_endpoints ON number = coalesce(listed.value, endpoint)";
+
 /// What the body of a request holds.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -151,13 +155,16 @@ pub(crate) fn add(connection: &Connection, new: &NewDelivery) -> Result<()> {
     execute(connection, sql, values)
 }
 
-/// Adds a delivery that is finished from the start, since the endpoint's `when` turned its event down.
-pub(crate) fn add_filtered(tx: &Tx<'_>, new: &NewDelivery) -> Result<()> {
-    let sql = "INSERT INTO sealpost_deliveries (event, endpoint, replay, state, flow, format, since, finished_at)
-               VALUES (?1, ?2, ?3, 'filtered', ?4, ?5, ?6, ?7)";
-    let values =
-        (new.key.event, new.key.endpoint, new.key.replay, new.flow, new.format.as_sql(), new.created_at, tx.now());
-    execute(tx, sql, values)
+/// Records the endpoints whose `when` turned an event down, each given with its flow. Several share a row, which is
+/// under no endpoint's number.
+pub(crate) fn add_filtered(tx: &Tx<'_>, event: i64, created_at: Millis, endpoints: &[(i64, i64)]) -> Result<()> {
+    let sql =
+        "INSERT INTO sealpost_deliveries (event, endpoint, replay, state, flow, format, since, finished_at, endpoints)
+               VALUES (?1, iif(?6 IS NULL, ?2, -?2), 0, 'filtered', ?3, 'envelope', ?4, ?5, ?6)";
+    endpoints.chunks(limits::FILTERED_PER_ROW).try_for_each(|some| {
+        let list = (some.len() > 1).then(|| serde_json::Value::from_iter(some.iter().map(|it| it.0)).to_string());
+        execute(tx, sql, (event, some[0].0, some[0].1, created_at, tx.now(), list))
+    })
 }
 
 /// Replaces a pending delivery's template. One that had none keeps its format, and any other takes `format`.

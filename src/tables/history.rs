@@ -92,8 +92,8 @@ fn sum_by_key<K: FromSql + Ord>(
 pub(crate) fn end_of_old_batch(connection: &Connection, minute: i64) -> Result<Option<RowKey>> {
     let sql = "SELECT * FROM (
                    SELECT minute, flow, bucket FROM sealpost_history
-                   WHERE minute < ((SELECT max(minute) FROM sealpost_history WHERE minute <= ?1) - ?2) / ?3 * ?3
-                   ORDER BY 1, 2, 3 LIMIT ?4
+                   WHERE minute < ((SELECT max(minute) FROM sealpost_history WHERE minute <= +?1) - +?2) / +?3 * +?3
+                   ORDER BY 1, 2, 3 LIMIT +?4
                ) ORDER BY 1 DESC, 2 DESC, 3 DESC LIMIT 1";
     select::first(connection, sql, (minute, FINE_MINUTES, QUARTER, limits::ROLL_UP_ROWS), |row| row.try_into())
 }

@@ -119,7 +119,7 @@ pub(crate) fn end(connection: &Connection, endpoint: i64) -> Result<LogOffset> {
 pub(crate) fn advance(tx: &Tx<'_>, endpoint: i64, side: Side, to: LogOffset) -> Result<()> {
     tx.prepare_cached(
         "INSERT INTO sealpost_peer_runs
-         VALUES (?1, ?2, ?3, ?4, 1 + coalesce((SELECT max(recency) FROM sealpost_peer_runs WHERE endpoint = ?1 AND side = ?2), 0))
+         VALUES (?1, ?2, ?3, ?4, 1 + coalesce((SELECT max(recency) FROM sealpost_peer_runs WHERE endpoint = +?1 AND side = +?2), 0))
          ON CONFLICT (endpoint, side, run) DO UPDATE SET number = max(number, excluded.number), recency = excluded.recency",
     )?
     .execute((endpoint, side.as_str(), to.run, to.number))?;
@@ -129,8 +129,8 @@ pub(crate) fn advance(tx: &Tx<'_>, endpoint: i64, side: Side, to: LogOffset) -> 
 /// Replaces all but the latest runs by one row for each branch, with the highest number among them and no recency.
 fn fold_old_runs(tx: &Tx<'_>, endpoint: i64, side: Side) -> Result<()> {
     let sql = format!(
-        "DELETE FROM sealpost_peer_runs WHERE endpoint = ?1 AND side = ?2 AND run & ?3 > 0 AND recency BETWEEN 1 AND (
-             SELECT recency FROM sealpost_peer_runs WHERE endpoint = ?1 AND side = ?2
+        "DELETE FROM sealpost_peer_runs WHERE endpoint = +?1 AND side = +?2 AND run & +?3 > 0 AND recency BETWEEN 1 AND (
+             SELECT recency FROM sealpost_peer_runs WHERE endpoint = +?1 AND side = +?2
              ORDER BY recency DESC LIMIT 1 OFFSET {RUNS_KEPT}
          ) RETURNING run & ?3, number"
     );

@@ -145,15 +145,15 @@ pub(crate) fn exist(connection: &Connection) -> Result<bool> {
 }
 
 pub(crate) fn named(connection: &Connection, name: &str) -> Result<Option<Peer>> {
-    first(connection, &format!("{SELECT} WHERE name = ?1"), [name], peer)
+    first(connection, &format!("{SELECT} WHERE name = +?1"), [name], peer)
 }
 
 pub(crate) fn numbered(connection: &Connection, endpoint: i64) -> Result<Option<Peer>> {
-    first(connection, &format!("{SELECT} WHERE endpoint = ?1"), [endpoint], peer)
+    first(connection, &format!("{SELECT} WHERE endpoint = +?1"), [endpoint], peer)
 }
 
 pub(crate) fn with_key(connection: &Connection, key_id: [u8; 8]) -> Result<Option<Peer>> {
-    first(connection, &format!("{SELECT} WHERE key_id = ?1"), [key_id], peer)
+    first(connection, &format!("{SELECT} WHERE key_id = +?1"), [key_id], peer)
 }
 
 /// The name of each peer whose messages are passed on, and of the endpoint that gets them.

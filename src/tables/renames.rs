@@ -20,6 +20,26 @@ pub(crate) fn set_former_names(tx: &Tx<'_>, endpoint: i64, names: &FormerNames) 
     execute(tx, sql, (endpoint, json!(names).to_string()))
 }
 
+/// Whether any event was ever routed to it.
+pub(crate) fn has_flows(tx: &Tx<'_>, endpoint: i64) -> Result<bool> {
+    select::exists(tx, "SELECT 1 FROM sealpost_flows WHERE endpoint = ?1", [endpoint])
+}
+
+/// Gives the filtered deliveries of two endpoints rows of their own, so that they can be moved like any other.
+pub(crate) fn unshare_filtered(tx: &Tx<'_>, one: i64, other: i64) -> Result<()> {
+    let changes = [
+        "INSERT INTO sealpost_deliveries (event, endpoint, replay, state, flow, format, since, finished_at)
+         SELECT event, value, 0, state, flow, format, since, finished_at
+         FROM sealpost_deliveries, json_each(endpoints) WHERE endpoint < 0 AND value IN (?1, ?2)",
+        "DELETE FROM sealpost_deliveries
+         WHERE endpoint < 0 AND NOT EXISTS (SELECT 1 FROM json_each(endpoints) WHERE value NOT IN (?1, ?2))",
+        "UPDATE sealpost_deliveries
+         SET endpoints = (SELECT json_group_array(value) FROM json_each(endpoints) WHERE value NOT IN (?1, ?2))
+         WHERE endpoint < 0 AND EXISTS (SELECT 1 FROM json_each(endpoints) WHERE value IN (?1, ?2))",
+    ];
+    changes.into_iter().try_for_each(|sql| execute(tx, sql, (one, other)))
+}
+
 /// The position of the first event that was routed to it and not just shadowed.
 pub(crate) fn first_event(tx: &Tx<'_>, endpoint: i64) -> Result<Option<i64>> {
     let sql = "SELECT min(event) FROM sealpost_deliveries WHERE endpoint = +?1 AND replay = 0 AND state <> 'shadowed'";

@@ -105,6 +105,10 @@ pub(crate) fn origin(connection: &Connection) -> Result<(i64, String)> {
     select::one(connection, sql, [], |row| row.try_into())
 }
 
+pub(crate) fn origin_id(connection: &Connection, number: i64) -> Result<String> {
+    select::one(connection, "SELECT id FROM sealpost_origin_ids WHERE number = ?1", [number], select::value)
+}
+
 pub(crate) fn add_origin(tx: &Tx<'_>, id: &str) -> Result<()> {
     Ok(tx.execute("INSERT INTO sealpost_origin_ids (id, created_at) VALUES (?1, ?2)", (id, tx.now())).map(drop)?)
 }

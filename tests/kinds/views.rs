@@ -38,7 +38,10 @@ fn a_page_can_ask_without_reading_the_whole_log() {
             Ok(plan.query_map([], |row| row.get(3))?.collect::<Result<Vec<String>, _>>()?)
         };
         let steps = shop.store.read(steps).unwrap();
-        let is_scan = |step: &String| step.starts_with("SCAN") && !step.starts_with("SCAN sealpost_");
+        // `listed` is the endpoints of one row.
+        let is_scan = |step: &String| {
+            step.starts_with("SCAN") && !["sealpost_", "listed"].iter().any(|it| step[5..].starts_with(it))
+        };
         assert!(!steps.iter().any(is_scan), "{query}: {steps:#?}");
     }
 }

@@ -21,6 +21,7 @@ mod shared_commits;
 mod strain;
 mod threads;
 mod unknown;
+mod waking;
 mod window;
 
 use sealpost::{Event, Store};

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use sealpost::ops::{EventSearch, Repair};
 use sealpost::rusqlite::StatementStatus::{AutoIndex, FullscanStep, RePrepare};
 use sealpost::rusqlite::trace::{TraceEvent, TraceEventCodes};
 use sealpost::testing::Harness;
@@ -11,7 +12,7 @@ use serde_json::json;
 
 use crate::about;
 use crate::helpers::{RelayShop, erp, order_of, status};
-use crate::support::{HOUR, Shop};
+use crate::support::{HOUR, Shop, operator, selecting};
 
 /// A connection's set-up, and a table's first row, each cause a new plan.
 const FIRST_PLANS: i32 = 4;
@@ -72,6 +73,23 @@ fn emitting_routing_and_settling_scan_no_table() {
     // These two counts do scan, so they are also the control.
     assert_eq!((shop.count("delivered"), shop.count("quarantined")), (59, 1));
     assert_eq!(scans.scanning().len(), 2);
+}
+
+#[test]
+fn a_repair_or_a_page_plans_no_statement_anew_for_each_delivery() {
+    let scans = Scans::default();
+    let shop = Shop::on(scans.harness());
+    shop.store.add_endpoint(erp()).unwrap();
+    let selection = selecting(shop.emit((0..40).map(about)));
+    for repair in [Repair::skip(), Repair::retry()] {
+        assert_eq!(shop.store.repair(&selection, &repair, &operator()).unwrap().count, 40);
+    }
+    assert_eq!(shop.store.events(&EventSearch::default()).unwrap().items.len(), 40);
+
+    let is_for_each =
+        |sql: &String| !sql.contains(":flows") && (sql.contains("event = ") || sql.contains("position = "));
+    assert!(scans.have_run("d.event = +?1"));
+    assert_eq!(Vec::from_iter(scans.scanning().into_iter().filter(is_for_each)), [""; 0]);
 }
 
 #[test]

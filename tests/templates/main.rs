@@ -10,5 +10,6 @@ mod support;
 mod commands;
 mod deliveries;
 mod language;
+mod many_filters;
 mod numbers;
 mod text;

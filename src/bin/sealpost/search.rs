@@ -91,7 +91,8 @@ impl Listed for EventReport {
     const HEADING: [&str; 7] = ["TIME", "ID", "TYPE", "AGGREGATE", "STATE", "TO", ""];
 
     fn row(&self) -> [String; 7] {
-        let mut endpoints: Vec<_> = self.deliveries.iter().map(|delivery| delivery.endpoint.as_str()).collect();
+        let mut endpoints: Vec<_> =
+            self.deliveries_in_brief().0.into_iter().map(|delivery| delivery.endpoint.as_str()).collect();
         endpoints.dedup();
         [
             self.created_at.to_string(),

@@ -12,7 +12,7 @@ pub(super) fn new() -> impl FnMut(&Store) -> Result<Duration> {
     let mut was_refused = false;
     move |store| {
         let bytes = store.wal_bytes();
-        let is_refused = bytes > store.read(AlertRules::load)?.wal_bytes && !cut_back(store)?;
+        let is_refused = bytes > store.read(AlertRules::load)?.wal_bytes && !store.cut_back_wal()?;
         match (std::mem::replace(&mut was_refused, is_refused), is_refused) {
             (_, false) => alerts::resolve(store, AlertKind::Wal, SUBJECT)?,
             (false, true) => {}
@@ -26,13 +26,4 @@ pub(super) fn new() -> impl FnMut(&Store) -> Result<Duration> {
         }
         Ok(limits::WAL_POLL)
     }
-}
-
-/// Returns whether the WAL is empty now.
-fn cut_back(store: &Store) -> Result<bool> {
-    let connection = store.connect()?;
-    connection.busy_timeout(limits::WAL_CUT_WAIT)?;
-    // The first does the copying while writers go on. The second stops them, so it waits only briefly.
-    connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
-    Ok(!connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))?)
 }

@@ -23,12 +23,13 @@ pub(super) fn is_repeat(connection: &Connection, repair: &Repair) -> Result<bool
 }
 
 /// Returns how many items were changed. `apply` names each for the audit log, or says that it was left alone.
-pub(super) fn run<T>(
+/// `begin` runs first in each transaction, and reads what its items share.
+pub(super) fn run<T, Shared>(
     store: &Store,
     (repair, actor, action): (&Repair, &Actor, &str),
     items: &[T],
-    mut apply: impl FnMut(&Tx<'_>, &T) -> Result<Option<String>>,
-    announce: impl Fn(&Tx<'_>) -> Result<()>,
+    begin: impl Fn(&Tx<'_>) -> Result<Shared>,
+    mut apply: impl FnMut(&Tx<'_>, &Shared, &T) -> Result<Option<String>>,
 ) -> Result<u64> {
     let (mut entry, mut done) = (RunningEntry::default(), 0);
     while done < items.len() {
@@ -40,15 +41,14 @@ pub(super) fn run<T>(
                 done = items.len();
                 return Ok(());
             }
-            let started = Instant::now();
+            let (shared, started) = (begin(tx)?, Instant::now());
             for item in &items[done..] {
-                entry.add(apply(tx, item)?);
+                entry.add(apply(tx, &shared, item)?);
                 done += 1;
                 if started.elapsed() > limits::REPAIR_SLICE {
                     break;
                 }
             }
-            announce(tx)?;
             entry.save(tx, actor, action)
         })?;
     }

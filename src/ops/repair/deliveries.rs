@@ -11,7 +11,7 @@ use super::{Action, Amendment, Repair, Repaired, amend, group, obstacles};
 use crate::dispatch::{renew, route};
 use crate::error::Remedy;
 use crate::ops::{Fingerprint, words};
-use crate::outbox::endpoint::stored;
+use crate::outbox::endpoint::stored::{self, StoredEndpoints};
 use crate::tables::cause::Cause;
 use crate::tables::deliveries::DeliveryState::{Amended, Pending, Quarantined, Skipped};
 use crate::tables::deliveries::{self, DeliveryState};
@@ -43,8 +43,9 @@ impl Store {
     pub fn repair(&self, selection: &Selection, repair: &Repair, actor: &Actor) -> Result<Repaired> {
         let (chosen, mut report) = self.choose_deliveries(selection, repair)?;
         report.fingerprint.check(repair.planned)?;
-        let apply = |tx: &Tx<'_>, chosen: &Selected| apply(tx, *chosen, repair, actor, &mut report);
-        let count = batches::run(self, (repair, actor, repair.verb()), &chosen, apply, state::announce_change)?;
+        let begin = |tx: &Tx<'_>| state::announce_change(tx).and_then(|()| stored::load(tx));
+        let apply = |tx: &Tx<'_>, endpoints: &_, it: &Selected| apply(tx, *it, endpoints, (repair, actor), &mut report);
+        let count = batches::run(self, (repair, actor, repair.verb()), &chosen, begin, apply)?;
         Ok(Repaired { count, ..report })
     }
 
@@ -175,15 +176,14 @@ impl Action {
 fn apply(
     tx: &Tx<'_>,
     chosen: Selected,
-    repair: &Repair,
-    actor: &Actor,
+    endpoints: &StoredEndpoints,
+    (repair, actor): (&Repair, &Actor),
     report: &mut Repaired,
 ) -> Result<Option<String>> {
     // The relay may have quarantined a pending one meanwhile, and the repair still applies to it.
     let is_as_seen = |state| state == chosen.state || (chosen.state, state) == (Pending, Quarantined);
     let Some(delivery) = details(tx, chosen.key)?.filter(|now| is_as_seen(now.state)) else { return Ok(None) };
-    let endpoints = stored::load(tx)?;
-    if let Some(obstacle) = obstacles::find(tx, &delivery, &endpoints, repair, tx.now())? {
+    if let Some(obstacle) = obstacles::find(tx, &delivery, endpoints, repair, tx.now())? {
         report.leave_out(&delivery.id, obstacle);
         return Ok(None);
     }

@@ -62,8 +62,8 @@ impl Store {
             Ok(())
         };
         let action = format!("inbox {}", repair.verb());
-        let apply = |tx: &Tx<'_>, position: &i64| apply(tx, *position, repair, actor);
-        Ok(Repaired { count: batches::run(self, (repair, actor, &action), &positions, apply, wake)?, ..report })
+        let apply = |tx: &Tx<'_>, (): &(), position: &i64| apply(tx, *position, repair, actor);
+        Ok(Repaired { count: batches::run(self, (repair, actor, &action), &positions, wake, apply)?, ..report })
     }
 }
 

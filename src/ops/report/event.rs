@@ -8,6 +8,21 @@ use crate::tables::reports::event::{self, EventReport};
 use crate::tables::reports::state::EventState;
 use crate::tables::{contracts, timers};
 
+impl EventReport {
+    /// The deliveries that are worth a line each, and one line for the rest if many filters have turned it down.
+    pub fn deliveries_in_brief(&self) -> (Vec<&DeliveryReport>, Option<String>) {
+        const NAMED: usize = 3;
+        let is_filtered = |it: &&DeliveryReport| it.state == EventState::Filtered && it.replay.is_none();
+        let (filtered, others): (Vec<_>, Vec<_>) = self.deliveries.iter().partition(is_filtered);
+        if filtered.len() <= NAMED {
+            return (self.deliveries.iter().collect(), None);
+        }
+        let names = filtered[..NAMED].iter().map(|it| it.endpoint.as_str()).collect::<Vec<_>>().join(", ");
+        let more = filtered.len() - NAMED;
+        (others, Some(format!("filtered at {names} and {more} more: each one's `when` turned it down")))
+    }
+}
+
 impl Reporter<'_> {
     pub(crate) fn events(&self, positions: impl IntoIterator<Item = i64>) -> Result<Vec<EventReport>> {
         positions.into_iter().map(|position| self.event(position)).collect()

@@ -37,7 +37,7 @@ impl StoredContract {
             #[cfg(feature = "contracts")]
             compiled: Cache::new(),
             #[cfg(feature = "contracts")]
-            judgements: Cache::new(),
+            judgements: Cache::of_fixed_size(),
         };
         Ok(contracts::find(connection, event_type)?.map(|row| BY_TEXT.get_or_add(text, || Arc::new(new(row)))))
     }

@@ -8,7 +8,7 @@ use super::state::EventState;
 use crate::Result;
 use crate::tables::attempts::StatusKind;
 use crate::tables::cause::Cause;
-use crate::tables::deliveries::{AT_ONCE, DeliveryKey, is_open};
+use crate::tables::deliveries::{AT_ONCE, DeliveryKey, WITH_ENDPOINTS, is_open};
 use crate::tables::select::{self, Read, fields};
 use crate::time::Time;
 
@@ -106,22 +106,26 @@ impl FailedAttempts {
 }
 
 pub(crate) fn keys(connection: &Connection, event: i64) -> Result<Vec<DeliveryKey>> {
-    let sql = "SELECT event, endpoint, replay FROM sealpost_deliveries WHERE event = ?1";
-    select::all(connection, sql, [event], fields!(DeliveryKey: event, endpoint, replay))
+    let sql = format!("SELECT event, number, replay FROM {WITH_ENDPOINTS} WHERE event = +?1 ORDER BY number, replay");
+    select::all(connection, &sql, [event], fields!(DeliveryKey: event, endpoint, replay))
 }
 
 pub(crate) fn read(connection: &Connection, key: DeliveryKey, reveal: Reveal) -> Result<DeliveryReport> {
     // With no status the excerpt is our own words for the error, which anyone may see.
     let sql = "SELECT count, first_at, last_at, outcome, status, status_kind,
                       iif(?4 OR status IS NULL, nullif(excerpt, ''), NULL)
-               FROM sealpost_attempts WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 ORDER BY attempt";
+               FROM sealpost_attempts WHERE event = +?1 AND endpoint = +?2 AND replay = +?3 ORDER BY attempt";
     let read: Read<_> = fields!(FailedAttempts: count, first_at, last_at, fault, http_status, status_kind, excerpt);
     let failures =
         select::all(connection, sql, (key.event, key.endpoint, key.replay, reveal >= Reveal::Answers), read)?;
+    // One that has no row of its own was filtered. The event's first row is then a shared one, and they all say the same.
     let sql = "SELECT name, nullif(replay, 0), state, since, iif(due_at > ?4, due_at, NULL), finished_at, attempts,
                       status, max(took, 0), reason, cause
-               FROM sealpost_deliveries JOIN sealpost_endpoints ON number = endpoint
-               WHERE event = ?1 AND endpoint = ?2 AND replay = ?3";
+               FROM sealpost_deliveries JOIN sealpost_endpoints ON number = +?2
+               WHERE event = +?1 AND replay = +?3 AND endpoint = coalesce(
+                   (SELECT endpoint FROM sealpost_deliveries WHERE event = +?1 AND endpoint = +?2 AND replay = +?3),
+                   (SELECT min(endpoint) FROM sealpost_deliveries WHERE event = +?1)
+               )";
     let read: Read<_> = fields!(DeliveryReport: endpoint, replay, state, since, due_at, finished_at, attempts, http_status,
         took_ms, reason, cause; summary, next, advice, held_by, failures, quotes_failure);
     Ok(DeliveryReport {

@@ -63,7 +63,7 @@ pub(crate) fn read(connection: &Connection, position: i64, reveal: Reveal) -> Re
     let sql = "SELECT e.id, e.version, r.sequence, e.created_at, e.created_at + e.delay, r.routed_at, e.target,
                       (SELECT id FROM sealpost_events WHERE position = e.corrects), 'pending', typeof(e.payload) = 'null',
                       CASE WHEN ?2 THEN e.payload END, e.type, e.correlation_id, e.aggregate_type, e.aggregate_id
-               FROM sealpost_events AS e LEFT JOIN sealpost_routed AS r USING (position) WHERE e.position = ?1";
+               FROM sealpost_events AS e LEFT JOIN sealpost_routed AS r USING (position) WHERE e.position = +?1";
     const READ: Read<EventReport> = fields!(EventReport: id, version, sequence, created_at, delayed_until, routed_at,
         only_to, corrects, state, erased, payload; event_type, correlation_id, aggregate, summary, next, deliveries,
         breach);

@@ -64,7 +64,7 @@ pub(crate) fn read(connection: &Connection, position: i64, reveal: Reveal) -> Re
     let sql = "SELECT source, id, type, sequence, status, status, attempts, duplicates, received_at,
                       iif(status IN ('retrying', 'held'), due_at, NULL), handled_at, b.position IS NULL,
                       CASE WHEN ?3 THEN body END, iif(?2 OR attempts = 0, reason, NULL), aggregate_type, aggregate_id
-               FROM sealpost_messages AS m LEFT JOIN sealpost_bodies AS b USING (position) WHERE m.position = ?1";
+               FROM sealpost_messages AS m LEFT JOIN sealpost_bodies AS b USING (position) WHERE m.position = +?1";
     const READ: Read<MessageReport> = fields!(MessageReport: source, id, event_type, sequence, status, state, attempts,
         duplicates, received_at, due_at, handled_at, body_is_gone, body; reason, aggregate, summary, next, held_by);
     select::one(connection, sql, (position, reveal >= Reveal::Answers, reveal == Reveal::Payloads), |row| {
@@ -77,7 +77,7 @@ pub(crate) fn holder(connection: &Connection, position: i64) -> Result<Option<i6
     let sql = "SELECT other.position
                FROM sealpost_messages AS me JOIN sealpost_messages AS other INDEXED BY sealpost_messages_queued
                    ON other.queue = me.queue AND other.status IN ('pending', 'retrying', 'held', 'quarantined')
-               WHERE me.position = ?1 AND me.status = 'waiting' ORDER BY other.status = 'quarantined' LIMIT 1";
+               WHERE me.position = +?1 AND me.status = 'waiting' ORDER BY other.status = 'quarantined' LIMIT 1";
     select::first(connection, sql, [position], select::value)
 }
 

@@ -63,10 +63,11 @@ pub(crate) fn routed(
     };
     let unwanted = "type IN (SELECT type FROM sealpost_flows WHERE endpoint = 0)
                     AND NOT EXISTS (SELECT 1 FROM sealpost_deliveries AS any WHERE any.event = position)";
+    let is_at_endpoint = "(+endpoint = ? OR +endpoint < 0 AND ? IN (SELECT value FROM json_each(endpoints)))";
     let conditions = [
         // The plus keeps SQLite from an index that would need a sort of all its rows.
         when("+state = ?", state.map(|state| state.as_str().to_owned())),
-        when("+endpoint = ?", endpoint),
+        endpoint.map(|number| (is_at_endpoint, vec![number.into(); 2])),
         about("sealpost_routed.aggregate = (SELECT number FROM sealpost_aggregates WHERE type = ? AND id = ?)", search),
         is_unwanted.then_some((unwanted, Vec::new())),
         breach.then_some(("position IN (SELECT event FROM sealpost_breaches)", Vec::new())),

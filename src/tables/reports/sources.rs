@@ -87,7 +87,7 @@ pub(crate) fn open(connection: &Connection, now: Millis) -> Result<Vec<SourceSta
 }
 
 pub(crate) fn count_finished(connection: &Connection, source: &mut SourceStatus) -> Result<()> {
-    let sql = "SELECT count(*) FROM sealpost_messages WHERE status = ?1 AND source = ?2";
+    let sql = "SELECT count(*) FROM sealpost_messages WHERE status = +?1 AND source = +?2";
     let InboxFigures { done, unhandled, stale, skipped, .. } = &mut source.figures;
     for (state, count) in [(Done, done), (Unhandled, unhandled), (Stale, stale), (Skipped, skipped)] {
         *count = select::one(connection, sql, (state.as_str(), &source.name), select::value)?;

@@ -12,7 +12,7 @@ use crate::{Result, limits};
 
 /// The open deliveries of the flow `?1`.
 const OPEN: &str =
-    concat!("FROM sealpost_deliveries INDEXED BY sealpost_deliveries_open WHERE flow = ?1 AND state ", is_open!());
+    concat!("FROM sealpost_deliveries INDEXED BY sealpost_deliveries_open WHERE flow = +?1 AND state ", is_open!());
 
 pub(crate) struct EndpointRow {
     pub(crate) number: i64,
@@ -153,13 +153,13 @@ pub(crate) fn open_flows(connection: &Connection, endpoint: Option<&str>, now: M
     // A bare count of a range is several times quicker than one that looks at each row, so replays are counted apart.
     // A `since` in the future is no delay by itself: the clock may be behind.
     let counts = format!(
-        "SELECT (SELECT count(*) {OPEN} AND state = 'pending' AND since <= ?2) + ahead, delayed,
-                CASE WHEN ?3 THEN (SELECT count(*) {OPEN} AND state = 'pending' AND replay > 0) ELSE 0 END,
+        "SELECT (SELECT count(*) {OPEN} AND state = 'pending' AND since <= +?2) + ahead, delayed,
+                CASE WHEN +?3 THEN (SELECT count(*) {OPEN} AND state = 'pending' AND replay > 0) ELSE 0 END,
                 (SELECT count(*) {OPEN} AND state = 'quarantined'),
                 (SELECT min(since) {OPEN} AND state = 'pending' AND replay = 0),
-                CASE WHEN delayed > 0 THEN (SELECT min(since) {OPEN} AND state = 'pending' AND since > ?2 AND is_delayed) END
+                CASE WHEN delayed > 0 THEN (SELECT min(since) {OPEN} AND state = 'pending' AND since > +?2 AND is_delayed) END
          FROM (SELECT count(*) AS ahead, coalesce(sum(is_delayed AND replay = 0), 0) AS delayed
-               {OPEN} AND state = 'pending' AND since > ?2)"
+               {OPEN} AND state = 'pending' AND since > +?2)"
     );
     let (mut counts, mut flows) = (connection.prepare_cached(&counts)?, Vec::new());
     let mut last = Some(0);

@@ -6,14 +6,15 @@ use rusqlite::{Connection, Row};
 use serde_json::{Map, Value};
 
 use super::retention::among;
+use crate::tables::deliveries::WITH_ENDPOINTS;
 use crate::{Result, clock};
 
 pub(crate) fn events(connection: &Connection, positions: &[i64]) -> Result<Vec<u8>> {
     let positions = among(positions);
-    let mut deliveries = connection.prepare_cached(
+    let mut deliveries = connection.prepare_cached(&format!(
         "SELECT name AS endpoint, nullif(replay, 0) AS replay, state, attempts, status, reason, finished_at
-         FROM sealpost_deliveries JOIN sealpost_endpoints ON number = endpoint WHERE event = ?1",
-    )?;
+         FROM {WITH_ENDPOINTS} WHERE event = ?1 ORDER BY number, replay"
+    ))?;
     let sql = format!(
         "SELECT 'event' AS kind, position, e.id, e.type, version, o.id AS origin, aggregate_type, aggregate_id, sequence,
                 e.correlation_id, traceparent, key, target, content_type, headers, e.created_at, payload,

@@ -136,7 +136,7 @@ pub(crate) fn details(connection: &Connection, key: DeliveryKey) -> Result<Optio
                FROM sealpost_deliveries AS d
                JOIN sealpost_events AS e ON e.position = d.event
                JOIN sealpost_endpoints AS p ON p.number = d.endpoint
-               WHERE d.event = ?1 AND d.endpoint = ?2 AND d.replay = ?3";
+               WHERE d.event = +?1 AND d.endpoint = +?2 AND d.replay = +?3";
     select::first(connection, sql, (key.event, key.endpoint, key.replay), |row| {
         Ok(DeliveryDetails {
             key: key_of(row)?,
@@ -163,11 +163,11 @@ pub(crate) fn response_and_holds(connection: &Connection, key: DeliveryKey) -> R
     let open = is_open!();
     let sql = format!(
         "SELECT (SELECT iif(status IS NULL, NULL, nullif(excerpt, '')) FROM sealpost_attempts
-                 WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 ORDER BY attempt DESC LIMIT 1),
+                 WHERE event = +?1 AND endpoint = +?2 AND replay = +?3 ORDER BY attempt DESC LIMIT 1),
                 (SELECT count(*) FROM sealpost_deliveries INDEXED BY sealpost_deliveries_lane
-                 WHERE d.state = 'quarantined' AND endpoint = ?2 AND replay = ?3 AND aggregate = d.aggregate
+                 WHERE d.state = 'quarantined' AND endpoint = +?2 AND replay = +?3 AND aggregate = d.aggregate
                    AND sequence > d.sequence AND state {open})
-         FROM sealpost_deliveries AS d WHERE d.event = ?1 AND d.endpoint = ?2 AND d.replay = ?3"
+         FROM sealpost_deliveries AS d WHERE d.event = +?1 AND d.endpoint = +?2 AND d.replay = +?3"
     );
     select::one(connection, &sql, (key.event, key.endpoint, key.replay), |row| row.try_into())
 }

@@ -84,7 +84,8 @@ impl Shop {
                  )
                  FROM sealpost_deliveries AS d
                  LEFT JOIN sealpost_events AS e ON e.position = d.event
-                 LEFT JOIN sealpost_endpoints AS p ON p.number = d.endpoint"
+                 LEFT JOIN json_each(d.endpoints) AS listed
+                 LEFT JOIN sealpost_endpoints AS p ON p.number = coalesce(listed.value, d.endpoint)"
             ),
             |row| {
                 let (id, state, reason, replay) = (row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?);

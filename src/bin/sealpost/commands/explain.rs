@@ -48,9 +48,10 @@ fn sent(event: &EventReport, now: Time) {
         say!("  {}", event.summary);
         print_next_step("", event.next.as_deref());
     }
-    let width = event.deliveries.iter().map(|delivery| name(delivery).len()).max().unwrap_or(0);
+    let (deliveries, filtered) = event.deliveries_in_brief();
+    let width = deliveries.iter().map(|delivery| name(delivery).len()).max().unwrap_or(0);
     let indent = " ".repeat(width + 2);
-    for delivery in &event.deliveries {
+    for delivery in deliveries {
         say!("  {:width$}  {}", name(delivery), delivery.summary);
         for failure @ FailedAttempts { count, first_at, last_at, .. } in &delivery.failures {
             let when =
@@ -59,6 +60,7 @@ fn sent(event: &EventReport, now: Time) {
         }
         print_advice(&indent, delivery.advice.as_ref());
     }
+    filtered.iter().for_each(|line| say!("  {line}"));
     content(event.payload.as_ref(), event.erased.then_some("its payload was erased"));
 }
 
