@@ -1,7 +1,7 @@
 // The consumer's loop.
 
-import { setTimeout } from "node:timers/promises";
 import { types } from "node:util";
+import { Commits } from "./commits.js";
 import { inTransaction, statement, textOf, transaction } from "./database.js";
 import { parse } from "./json.js";
 
@@ -37,13 +37,16 @@ import { parse } from "./json.js";
  * @typedef {object} ConsumeOptions
  * @property {AbortSignal} [signal] Ends the loop, between two messages.
  * @property {boolean} [untilIdle] Also end it when nothing is pending.
- * @property {number} [pollSeconds] The wait when nothing is pending. The default is 0.1.
+ * @property {number} [pollSeconds] The longest wait when nothing is pending. The default is 0.1.
  * @property {(text: string) => void} [warn] Is told of failures. The default is `console.warn`.
  */
 
 // SQLite's write lock is not fair, so a consumer with a backlog rests to let checkouts in. So does the event loop.
-const WORK_MS = 20;
-const REST_MS = 10;
+// A checkout that waits tries again after 1, 3, 8 and 18 ms, so with these times one of those tries falls in a rest.
+const WORK_MS = 14;
+const REST_MS = 11;
+// Queries compare with `+?`, since with a bare parameter some builds of SQLite plan a statement anew at each run.
+const PENDING = "AND status = 'pending' LIMIT 1";
 
 /** Throw it from a handler to quarantine the message at once, when trying again cannot help. */
 export class Permanent extends Error {
@@ -61,7 +64,7 @@ class AsyncHandler extends TypeError {
  * Handles the messages of `source` until `signal` aborts, and resolves to how many attempts it made.
  *
  * `handlers` is one function, or one for each type; `*` in a type or in `source` matches any text. A handler writes
- * through `db`, and neither commits nor rolls back. Its writes and the message's "done" are one transaction. If it
+ * through `db`, and neither commits nor rolls back. Its writes commit with the message's "done". If it
  * throws, its writes are undone, and the message is tried again later.
  * @param {Database} db
  * @param {string} source
@@ -72,32 +75,38 @@ class AsyncHandler extends TypeError {
 export async function consume(db, source, handlers, options = {}) {
   const { signal, untilIdle = false, pollSeconds = 0.1, warn = console.warn } = options;
   const find = finder(typeof handlers === "function" ? { "*": handlers } : handlers);
-  const operator = source.includes("*") ? "GLOB" : "=";
-  const pending = `FROM sealpost_inbox WHERE source ${operator} ? AND status = 'pending' LIMIT 1`;
+  const matches = source.includes("*") ? "GLOB ?" : "= +?";
+  const pending = `SELECT source FROM sealpost_inbox WHERE source ${matches} ${PENDING}`;
   if (inTransaction(db)) throw new TypeError("consume() makes transactions of its own; commit the open one first");
-  let attempts = 0;
-  let restedAt = performance.now();
-  while (!signal?.aborted) {
-    let wait = Math.max(pollSeconds * 1000, 1);
-    try {
-      if (inTransaction(db)) {
-        // Other code of the application is using the connection across an await. Its turn comes first.
-      } else if (statement(db, `SELECT 1 ${pending}`).get(source)) {
-        if (handleNext(db, pending, source, find, warn)) attempts += 1;
-        wait = performance.now() - restedAt > WORK_MS ? REST_MS : 0;
-      } else if (untilIdle) {
-        break;
+  const slowest = Math.max(pollSeconds * 1000, 1);
+  const commits = new Commits(db.prepare("PRAGMA database_list").get().file, slowest, signal);
+  // `alone` is how many messages get a commit each. The first does, so that one that ends the process holds no other back.
+  let [attempts, alone, restedAt] = [0, 1, performance.now()];
+  try {
+    while (!signal?.aborted) {
+      try {
+        // Other code of the application may be using the connection across an await. Its turn comes first.
+        const isBusy = inTransaction(db);
+        const found = !isBusy && statement(db, pending).get(source);
+        if (found) {
+          const { tried, undone } = handleSome(db, found.source, find, alone > 0 ? 0 : WORK_MS, { signal, warn });
+          [attempts, alone] = [attempts + tried, Math.max(alone - 1, undone)];
+          if (performance.now() - restedAt < WORK_MS) continue;
+          await commits.sleep(REST_MS);
+        } else if (untilIdle && !isBusy) {
+          break;
+        } else {
+          await commits.wait();
+        }
+      } catch (error) {
+        if (!["database is locked", "database or disk is full"].includes(textOf(error))) throw error;
+        warn(`sealpost: the consumer cannot write for now, and keeps trying: ${textOf(error)}`);
+        await commits.sleep(Math.max(slowest, 1000));
       }
-    } catch (error) {
-      if (!["database is locked", "database or disk is full"].includes(textOf(error))) throw error;
-      warn(`sealpost: the consumer cannot write for now, and keeps trying: ${textOf(error)}`);
-      wait = Math.max(wait, 1000);
-    }
-    if (wait > 0) {
-      // It rejects only when the signal aborts, which the loop's condition sees.
-      await setTimeout(wait, undefined, { signal }).catch(() => {});
       restedAt = performance.now();
     }
+  } finally {
+    commits.close();
   }
   return attempts;
 }
@@ -120,47 +129,71 @@ function finder(handlers) {
 }
 
 /**
- * False if another consumer took the last message first.
+ * Handles messages in one transaction, until `ms` are up or one fails. If that is lost with several in it, it is not
+ * known which is to blame, and they count as `undone`.
  * @param {Database} db
- * @param {string} pending
  * @param {string} source
  * @param {(type: string) => Handler | undefined} find
- * @param {(text: string) => void} warn
+ * @param {number} ms
+ * @param {{ signal: AbortSignal | undefined, warn: (text: string) => void }} options
  */
-function handleNext(db, pending, source, find, warn) {
+function handleSome(db, source, find, ms, { signal, warn }) {
+  let tried = 0;
   let message = /** @type {Message | undefined} */ (undefined);
+  /** @type {unknown[]} A handler may throw anything, even `undefined`. */
+  const failures = [];
   try {
     transaction(db, () => {
-      message = read(db, pending, source);
-      if (!message) return;
-      const handler = find(message.type);
-      if (handler) run(db, handler, message);
-      else mark(db, message, "unhandled", "no handler takes this type");
+      const until = performance.now() + ms;
+      for (let next = read(db, source); next; next = read(db, source)) {
+        [message, tried] = [next, tried + 1];
+        statement(db, "SAVEPOINT sealpost_message").run();
+        try {
+          run(db, find(message.type), message);
+        } catch (error) {
+          if (tried === 1) throw error;
+          // This fails if the earlier messages were undone too.
+          db.exec("ROLLBACK TO sealpost_message");
+          failures.push(error);
+        }
+        if (failures.length > 0 || signal?.aborted || performance.now() >= until) break;
+      }
     });
   } catch (error) {
-    const failed = message;
-    if (!failed || error instanceof AsyncHandler) throw error;
-    // Only the error's type, since its text may quote the payload. The text is stored with the message.
-    const kind = error instanceof Error ? error.name : typeof error;
-    warn(`sealpost: message ${JSON.stringify(failed.id)} of ${JSON.stringify(failed.source)} failed with ${kind}`);
-    transaction(db, () => mark(db, failed, error instanceof Permanent ? "quarantined" : "failed", textOf(error)));
+    if (tried === 0) throw error;
+    if (tried > 1) return { tried: 0, undone: tried };
+    failures.push(error);
   }
-  return message !== undefined;
+  if (message && failures.length > 0) fail(db, message, failures[0], warn);
+  return { tried, undone: 0 };
 }
 
 /**
  * @param {Database} db
- * @param {string} pending
+ * @param {Message} message
+ * @param {unknown} error
+ * @param {(text: string) => void} warn
+ */
+function fail(db, message, error, warn) {
+  if (error instanceof AsyncHandler) throw error;
+  // Only the error's type, since its text may quote the payload. The text is stored with the message.
+  const kind = error instanceof Error ? error.name : typeof error;
+  warn(`sealpost: message ${JSON.stringify(message.id)} of ${JSON.stringify(message.source)} failed with ${kind}`);
+  transaction(db, () => mark(db, message, error instanceof Permanent ? "quarantined" : "failed", textOf(error)));
+}
+
+/**
+ * @param {Database} db
  * @param {string} source
  * @returns {Message | undefined}
  */
-function read(db, pending, source) {
+function read(db, source) {
   // The sequence comes as text, since a sender's may be too large for a number.
   const row = statement(
     db,
     `SELECT source, id, type, version, origin, aggregate_type AS aggregateType, aggregate_id AS aggregateId,
        CAST(sequence AS TEXT) AS sequence, attempts, received_at AS receivedAt, content_type AS contentType,
-       http_status AS httpStatus, headers, CAST(body AS BLOB) AS body ${pending}`,
+       http_status AS httpStatus, headers, CAST(body AS BLOB) AS body FROM sealpost_inbox WHERE source = +? ${PENDING}`,
   ).get(source);
   if (!row) return undefined;
   const body = row.body ?? new Uint8Array();
@@ -179,19 +212,20 @@ function read(db, pending, source) {
 }
 
 /**
+ * Inside the savepoint `sealpost_message`, which it releases.
  * @param {Database} db
- * @param {Handler} handler
+ * @param {Handler | undefined} handler
  * @param {Message} message
  */
 function run(db, handler, message) {
   // Marked first, so that even a handler that wrongly commits cannot take effect twice.
-  mark(db, message, "done", null);
-  db.exec("SAVEPOINT sealpost_handler");
+  if (handler) mark(db, message, "done", null);
+  else mark(db, message, "unhandled", "no handler takes this type");
   /** @type {any} */
-  const result = handler(message);
+  const result = handler?.(message);
   if (typeof result?.then === "function" || types.isGeneratorObject(result)) throw new AsyncHandler();
   try {
-    db.exec("RELEASE sealpost_handler");
+    statement(db, "RELEASE sealpost_message").run();
   } catch {
     throw new Error("the transaction ended inside the handler, as it does when an emit is refused");
   }
@@ -208,6 +242,6 @@ function mark(db, message, status, reason) {
   statement(
     db,
     `UPDATE sealpost_inbox SET status = ?, reason = ?
-     WHERE source = ? AND id = ? AND status = 'pending' AND attempts = ?`,
+     WHERE source = +? AND id = +? AND status = 'pending' AND attempts = +?`,
   ).run(status, reason, message.source, message.id, message.attempts);
 }

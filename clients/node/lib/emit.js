@@ -81,7 +81,7 @@ export function once(db, scope, id, options = {}) {
     const pair = [keyText("scope", scope), keyText("id", id)];
     // A write that changes nothing takes the lock, so that nobody can come between the look and the insert.
     db.exec("INSERT INTO sealpost_once (scope, id) SELECT '', '' WHERE 0");
-    if (statement(db, "SELECT 1 FROM sealpost_once WHERE scope = ? AND id = ?").get(...pair)) return false;
+    if (statement(db, "SELECT 1 FROM sealpost_once WHERE scope = +? AND id = +?").get(...pair)) return false;
     statement(db, "INSERT INTO sealpost_once (scope, id) VALUES (?, ?)").run(pair[0], bindable(id));
     return true;
   });

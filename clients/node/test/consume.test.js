@@ -4,6 +4,7 @@ import { once as event } from "node:events";
 import { test } from "node:test";
 import { cancel, consume, emit, Permanent } from "sealpost";
 import { emitted } from "sealpost/testing";
+import { Commits } from "../lib/commits.js";
 import { open, startShop } from "./support.js";
 
 const quietly = { untilIdle: true, warn() {} };
@@ -30,6 +31,40 @@ test("each failure undoes its writes, and the next message is handled", async (t
   assert.match(shop.inbox("reason")[2], /deny-list/);
   assert.deepEqual(shop.payments(), ["good"]);
   assert.equal(emitted(shop.db).length, 1);
+});
+
+test("messages share a commit, and a failure among them costs the others nothing", async (t) => {
+  const shop = await startShop(t);
+  for (const id of ["a", "b", "c", "throws", "d", "swallows", "e"]) await shop.receive(id);
+  const [other, calls] = [open(shop.path, 0).prepare("SELECT count(*) AS seen FROM payments"), []];
+  function handle(message) {
+    calls.push(`${message.id} ${other.get().seen}`);
+    shop.pay(message.id);
+    if (message.id === "throws") throw undefined;
+    if (message.id === "swallows") {
+      assert.throws(() => emit(shop.db, "a", { password: "x" }));
+      shop.pay("after the refusal");
+    }
+  }
+  t.mock.method(performance, "now", () => 0);
+  assert.equal(await consume(shop.db, "b*", handle, quietly), 7);
+  // With the payments that another connection saw. Only a lost transaction has a handler run again.
+  assert.deepEqual(calls, ["a 0", "b 1", "c 1", "throws 1", "d 3", "swallows 3", "d 3", "swallows 4", "e 4"]);
+  assert.deepEqual([shop.payments(), new Set(shop.inbox("attempts"))], [[..."abcde"], new Set([1])]);
+});
+
+test("a write ends a wait, and with no watch the time does", async (t) => {
+  const shop = await startShop(t);
+  await new Commits(`${shop.path}.missing`, 100).wait();
+  const [commits, timers] = [new Commits(shop.path, 3_600_000), []];
+  t.after(() => commits.close());
+  const { setTimeout } = globalThis;
+  // The first timer never fires.
+  t.mock.method(globalThis, "setTimeout", (end, ms) => setTimeout(end, timers.push(ms) === 1 ? 3_600_000 : ms));
+  const waiting = commits.wait();
+  shop.pay("a");
+  await waiting;
+  assert.equal(timers.length, 2);
 });
 
 test("a handler that returns a promise is refused, and the message stays pending", async (t) => {

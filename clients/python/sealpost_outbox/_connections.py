@@ -46,6 +46,22 @@ class Connection:
             if self._always_in_transaction():
                 driver.run("BEGIN")
 
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Inside a transaction. An error undoes only what was done in the block."""
+        driver = self.driver()
+        driver.run("SAVEPOINT sealpost_message")
+        try:
+            yield
+        except Exception:
+            driver.run("ROLLBACK TO sealpost_message")
+            raise
+        driver.run("RELEASE sealpost_message")
+
+    def has_commit_hooks(self) -> bool:
+        """Whether the application's code runs at this commit, and so takes it to be one message's."""
+        return False
+
     def read(self, sql: str, parameters: Sequence[object]) -> list[Any]:
         """Runs a query that takes no write lock, and leaves no snapshot open."""
         with self.transaction():
@@ -75,6 +91,11 @@ class Django(Connection):
             if self.db.get_rollback():
                 # atomic() would roll back and raise nothing, which would look like a commit.
                 raise RuntimeError("a database error was caught inside the transaction, so Django rolled it back")
+
+    savepoint = transaction
+
+    def has_commit_hooks(self) -> bool:
+        return bool(self.db.run_on_commit)
 
     def read(self, sql: str, parameters: Sequence[object]) -> list[Any]:
         return self.driver().run(sql, parameters)
@@ -106,6 +127,17 @@ class SQLAlchemy(Connection):
     def transaction(self) -> Iterator[None]:
         with self.db.begin():
             yield
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        with self.db.begin_nested():
+            if self._is_session():
+                # As a commit does, so that a handler sees no object as an earlier one loaded it.
+                self.db.expire_all()
+            yield
+
+    def has_commit_hooks(self) -> bool:
+        return self._is_session() and bool(self.db.dispatch.before_commit or self.db.dispatch.after_commit)
 
     def read(self, sql: str, parameters: Sequence[object]) -> list[Any]:
         # Not through the session, whose every query starts a transaction, and perhaps an immediate one.

@@ -11,19 +11,24 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
+from ._commits import Commits
 from ._connections import Connection, adapt
 from ._driver import Driver
 from ._json import loads
 
 log = logging.getLogger("sealpost")
 
-# SQLite's write lock is not fair, so a consumer with a backlog rests to let checkouts in.
-WORK_SECONDS = 0.02
-REST_SECONDS = 0.01
+# SQLite's write lock is not fair, so a consumer with a backlog rests to let checkouts in. One that waits tries again
+# after 1, 3, 8 and 18 ms, so with these times one of those tries falls in a rest.
+WORK_SECONDS = 0.014
+REST_SECONDS = 0.011
+# Queries compare with `+?`, since with a bare parameter some builds of SQLite plan a statement anew at each run.
+PENDING = "AND status = 'pending' LIMIT 1"
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,12 @@ class _Misuse(TypeError):
     """A fault of the program, for which no message is to blame."""
 
 
+class _Undone(Exception):
+    """A transaction with this many messages was lost, and it is not known which of them is to blame."""
+
+
 Handler = Callable[[Message], object]
+Patterns = list[tuple[re.Pattern[str], Handler]]
 
 
 def consume(
@@ -73,7 +83,7 @@ def consume(
     """Handles the messages of `source` until `stop` is set, and returns how many attempts it made.
 
     `handlers` is one function, or one for each type; `*` in a type or in `source` matches any text. A handler writes
-    through `db`, and neither commits nor rolls back. Its writes and the message's "done" are one transaction. If it
+    through `db`, and neither commits nor rolls back. Its writes commit with the message's "done". If it
     raises, its writes are undone, and the message is tried again later. With `until_idle`, the loop also ends when
     nothing is pending.
     """
@@ -84,61 +94,98 @@ def consume(
     if not by_type or not all(map(callable, by_type.values())):
         raise TypeError("handlers must be a function, or a mapping with one for each type")
     patterns = [(re.compile(".*".join(map(re.escape, key.split("*")))), value) for key, value in by_type.items()]
-    pending = f"FROM sealpost_inbox WHERE source {'GLOB' if '*' in source else '='} ? AND status = 'pending' LIMIT 1"
+    pending = f"SELECT source FROM sealpost_inbox WHERE source {'GLOB ?' if '*' in source else '= +?'} {PENDING}"
     stop = stop or threading.Event()
-    attempts, rested_at = 0, time.monotonic()
-    while not stop.is_set():
-        wait = poll_seconds
-        try:
-            if connection.read(f"SELECT 1 {pending}", [source]):
-                attempts += _handle_next(connection, pending, source, patterns)
-                wait = REST_SECONDS if time.monotonic() - rested_at > WORK_SECONDS else 0
-            elif until_idle:
-                break
-        except Exception as error:
-            if not _will_pass(error):
-                raise
-            log.warning("the consumer cannot write for now, and keeps trying: %s", error)
-            wait = max(poll_seconds, 1)
-        if wait:
-            stop.wait(wait)
+    # How many messages get a commit each. The first does, so that one that ends the process holds no other back.
+    attempts, alone, rested_at, commits = 0, 1, time.monotonic(), None
+    with ExitStack() as resources:
+        while not stop.is_set():
+            try:
+                if found := connection.read(pending, [source]):
+                    seconds, alone = 0 if alone else WORK_SECONDS, max(alone - 1, 0)
+                    attempts += _handle_some(connection, found[0][0], patterns, seconds, stop)
+                    if time.monotonic() - rested_at < WORK_SECONDS:
+                        continue
+                    stop.wait(REST_SECONDS)
+                elif until_idle:
+                    break
+                elif commits:
+                    commits.wait()
+                else:
+                    [(path,)] = connection.read("SELECT CAST(file AS BLOB) FROM pragma_database_list LIMIT 1", [])
+                    commits = resources.enter_context(closing(Commits(path or b"", poll_seconds, stop)))
+            except _Undone as undone:
+                alone = undone.args[0]
+                continue
+            except Exception as error:
+                if not _will_pass(error):
+                    raise
+                log.warning("the consumer cannot write for now, and keeps trying: %s", error)
+                stop.wait(max(poll_seconds, 1))
             rested_at = time.monotonic()
     return attempts
 
 
-def _handle_next(
-    connection: Connection, pending: str, source: str, patterns: list[tuple[re.Pattern[str], Handler]]
-) -> bool:
-    """False if another consumer took the last message first."""
-    message = None
+def _handle_some(connection: Connection, source: str, patterns: Patterns, seconds: float, stop: threading.Event) -> int:
+    """Handles messages in one transaction, until the time is up or one fails. Returns how many it tried."""
+    count, failure = 0, None
     try:
         with connection.transaction():
-            driver = _lock(connection)
-            rows = driver.run(
-                "SELECT source, id, type, version, origin, aggregate_type, aggregate_id, sequence, attempts, "
-                f"received_at, content_type, http_status, headers, CAST(body AS BLOB) {pending}",
-                [source],
-            )
-            if not rows:
-                return False
-            *columns, headers, body = rows[0]
-            columns += [json.loads(headers or "{}"), body or b""]
-            message = Message(*columns)
-            handler = next((handler for pattern, handler in patterns if pattern.fullmatch(message.type)), None)
-            if handler is None:
-                _mark(driver, message, "unhandled", "no handler takes this type")
-            else:
-                _run(driver, handler, message)
+            driver, until = _lock(connection), time.monotonic() + seconds
+            driver.run("SAVEPOINT sealpost_batch")
+            while next_message := _read(driver, source):
+                message, count = next_message, count + 1
+                if count == 1:
+                    _handle(driver, message, patterns)
+                else:
+                    try:
+                        with connection.savepoint():
+                            _handle(driver, message, patterns)
+                    except Exception as error:
+                        # This fails if the earlier messages were undone too.
+                        driver.run("RELEASE sealpost_batch")
+                        failure = error
+                if failure is not None or stop.is_set() or time.monotonic() >= until or connection.has_commit_hooks():
+                    break
     except Exception as error:
-        if message is None or isinstance(error, _Misuse):
+        if count == 0:
             raise
-        # Only the error's type, since its text may quote the payload. The text is stored with the message.
-        log.warning("message %r of %r failed with %s", message.id, message.source, type(error).__name__)
-        status = "quarantined" if isinstance(error, Permanent) else "failed"
-        with connection.transaction():
-            reason = (str(error) or type(error).__name__).encode(errors="replace").decode()
-            _mark(_lock(connection), message, status, reason)
-    return True
+        if count > 1:
+            raise _Undone(count) from None
+        failure = error
+    if failure is not None:
+        _fail(connection, message, failure)
+    return count
+
+
+def _read(driver: Driver, source: str) -> Message | None:
+    for *columns, headers, body in driver.run(
+        "SELECT source, id, type, version, origin, aggregate_type, aggregate_id, sequence, attempts, received_at, "
+        f"content_type, http_status, headers, CAST(body AS BLOB) FROM sealpost_inbox WHERE source = +? {PENDING}",
+        [source],
+    ):
+        columns += [json.loads(headers or "{}"), body or b""]
+        return Message(*columns)
+    return None
+
+
+def _handle(driver: Driver, message: Message, patterns: Patterns) -> None:
+    handler = next((handler for pattern, handler in patterns if pattern.fullmatch(message.type)), None)
+    if handler is None:
+        _mark(driver, message, "unhandled", "no handler takes this type")
+    else:
+        _run(driver, handler, message)
+
+
+def _fail(connection: Connection, message: Message, error: Exception) -> None:
+    if isinstance(error, _Misuse):
+        raise error
+    # Only the error's type, since its text may quote the payload. The text is stored with the message.
+    log.warning("message %r of %r failed with %s", message.id, message.source, type(error).__name__)
+    status = "quarantined" if isinstance(error, Permanent) else "failed"
+    with connection.transaction():
+        reason = (str(error) or type(error).__name__).encode(errors="replace").decode()
+        _mark(_lock(connection), message, status, reason)
 
 
 def _run(driver: Driver, handler: Handler, message: Message) -> None:
@@ -169,7 +216,7 @@ def _mark(driver: Driver, message: Message, status: str, reason: str | None) -> 
     """Changes nothing if another consumer has made an attempt since the message was read."""
     driver.run(
         "UPDATE sealpost_inbox SET status = ?, reason = ? "
-        "WHERE source = ? AND id = ? AND status = 'pending' AND attempts = ?",
+        "WHERE source = +? AND id = +? AND status = 'pending' AND attempts = +?",
         [status, reason, message.source, message.id, message.attempts],
     )
 

@@ -92,7 +92,7 @@ def once(db: Any, scope: str, id: str | int | UUID, *, standalone: bool = False)
         # One statement, so that the look happens under the write lock.
         return driver.changes(
             "INSERT INTO sealpost_once (scope, id) SELECT ?, ? "
-            "WHERE NOT EXISTS (SELECT 1 FROM sealpost_once WHERE scope = ? AND id = ?)",
+            "WHERE NOT EXISTS (SELECT 1 FROM sealpost_once WHERE scope = +? AND id = +?)",
             [_text("scope", scope), _text("id", id)] * 2,
         )
 

@@ -6,6 +6,7 @@ import unittest
 from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
+from unittest.mock import patch
 from uuid import UUID
 
 from sealpost_outbox import NoTransaction, Permanent, Refused, cancel, consume, emit, once
@@ -120,6 +121,28 @@ class Behaviour:
         self.assertIn("deny-list", inbox[2][2])
         self.assertEqual(self.shop.payments(), ["good"])
         self.assertEqual([event.payload for event in emitted(self.db)], ["good"])
+
+    def test_messages_share_a_commit_and_a_failure_among_them_costs_the_others_nothing(self):
+        def handle(message):
+            calls.append((message.id, len(self.shop.payments())))
+            self.pay(message.id)
+            if message.id == "raises":
+                raise LookupError
+            if message.id == "swallows":
+                with suppress(Refused):
+                    emit(self.db, "a", {"password": "x"})
+                self.pay("after the refusal")
+
+        calls = []
+        for id in ("a", "b", "c", "raises", "d", "swallows", "e"):
+            self.shop.receive(id)
+        with patch("sealpost_outbox._consume.WORK_SECONDS", 3600), self.assertLogs("sealpost") as logs:
+            self.assertEqual(consume(self.db, "b*", handle, until_idle=True), 7)
+        # With the payments that another connection saw. Only a lost transaction has a handler run again.
+        shared, lost = [("b", 1), ("c", 1), ("raises", 1)], [("d", 3), ("swallows", 3)]
+        self.assertEqual(calls, [("a", 0), *shared, *lost, ("d", 3), ("swallows", 4), ("e", 4)])
+        self.assertEqual((self.shop.payments(), len(logs.output)), (list("abcde"), 2))
+        self.assertEqual(self.shop.rows("SELECT DISTINCT attempts FROM sealpost_inbox"), [(1,)])
 
     def test_async_handler_and_interrupt_leave_the_message_pending(self):
         async def later(message):

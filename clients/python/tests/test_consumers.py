@@ -6,8 +6,10 @@ import sys
 import threading
 import unittest
 from contextlib import closing
+from unittest.mock import patch
 
 from sealpost_outbox import consume, emit
+from sealpost_outbox._commits import Commits
 from sealpost_outbox.testing import create_tables, emitted
 from support import Shop
 
@@ -45,19 +47,41 @@ class Consumers(unittest.TestCase):
         self.assertEqual(sorted(shop.payments()), ids)
         self.assertEqual({status for _, status, _ in shop.inbox()}, {"done"})
 
-    def test_idle_consumer_waits_between_looks_and_takes_no_lock(self):
-        class Stop(threading.Event):
-            def wait(self, seconds):
-                waits.append(seconds)
-                if len(waits) == 3:
-                    self.set()
+    def test_idle_consumer_takes_no_lock(self):
+        def looked(statement):
+            looks.extend([statement] * ("sealpost_inbox" in statement))
+            if len(looks) == 3:
+                stop.set()
 
-        shop, waits = Shop(self), []
+        shop, looks, stop = Shop(self), [], threading.Event()
         holder = self.enterContext(closing(sqlite3.connect(shop.path, timeout=30)))
         holder.execute("BEGIN IMMEDIATE")
         db = self.enterContext(closing(sqlite3.connect(shop.path, timeout=0)))
-        self.assertEqual(consume(db, "bank", print, stop=Stop()), 0)
-        self.assertEqual(waits, [0.1] * 3)
+        db.set_trace_callback(looked)
+        with self.assertNoLogs("sealpost"):
+            self.assertEqual(consume(db, "bank", print, stop=stop), 0)
+
+    def test_a_write_ends_a_wait_of_an_hour_and_so_does_a_stop(self):
+        shop, stop = Shop(self), threading.Event()
+        commits = self.enterContext(closing(Commits(shop.path.encode(), 3600, stop)))
+        commits.wait()
+        shop.receive("a")
+        commits._pause = 3600
+        commits.wait()
+        commits._pause = 3600
+        threading.Timer(0, stop.set).start()
+        commits.wait()
+
+    def test_message_arrives_though_no_write_is_reported(self):
+        def receive_once(commits, seconds):
+            if not shop.inbox():
+                shop.receive("a")
+            return False
+
+        shop, stop = Shop(self), threading.Event()
+        db = self.enterContext(closing(sqlite3.connect(shop.path, timeout=30)))
+        with patch.object(Commits, "_is_written_within", receive_once):
+            self.assertEqual(consume(db, "bank", lambda _: stop.set(), stop=stop), 1)
 
     def test_locked_database_costs_the_message_no_attempt(self):
         class Stop(threading.Event):

@@ -5,11 +5,12 @@ import sqlite3
 import unittest
 from contextlib import closing, suppress
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import aiosqlite
 import sqlalchemy
 from django.db import IntegrityError, transaction
-from sealpost_outbox import NoTransaction, Refused, emit, once
+from sealpost_outbox import NoTransaction, Refused, consume, emit, once
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 from support import Django, Shop, SQLAlchemyConnection
@@ -22,6 +23,10 @@ class Base(DeclarativeBase):
 class Payment(Base):
     __tablename__ = "payments"
     id: Mapped[str] = mapped_column(primary_key=True)
+
+
+def one_long_batch():
+    return patch("sealpost_outbox._consume.WORK_SECONDS", 3600)
 
 
 def refused(db):
@@ -39,6 +44,19 @@ class InDjango(Django, unittest.TestCase):
                 refused(self.db)
         self.assertEqual((shop.payments(), committed), ([], []))
 
+    def test_hook_runs_once_its_own_message_is_committed(self):
+        def handle(message):
+            self.pay(message.id)
+            transaction.on_commit(lambda: seen.append(shop.payments()))
+
+        shop, seen = Shop(self), []
+        self.open(shop.path)
+        for id in "abc":
+            shop.receive(id)
+        with one_long_batch():
+            consume(self.db, "bank", handle, until_idle=True)
+        self.assertEqual(seen, [["a"], ["a", "b"], ["a", "b", "c"]])
+
 
 class InSQLAlchemy(SQLAlchemyConnection, unittest.TestCase):
     def setUp(self):
@@ -54,6 +72,28 @@ class InSQLAlchemy(SQLAlchemyConnection, unittest.TestCase):
         with Session(engine) as session, session.begin():
             session.add(Payment(id="b"))
         self.assertEqual(self.shop.payments(), ["b"])
+
+    def test_objects_of_messages_that_share_a_commit_are_saved_or_dropped_with_their_own(self):
+        def handle(message):
+            session.add(Payment(id=message.id))
+            if message.id == "c":
+                raise LookupError
+
+        session = self.enterContext(Session(self.engine(self.shop.path)))
+        for id in "abcde":
+            self.shop.receive(id)
+        with one_long_batch(), self.assertLogs("sealpost"):
+            consume(session, "bank", handle, until_idle=True)
+        self.assertEqual(self.shop.payments(), list("abde"))
+
+    def test_hook_runs_once_its_own_message_is_committed(self):
+        session, seen = self.enterContext(Session(self.engine(self.shop.path))), []
+        sqlalchemy.event.listen(session, "after_commit", lambda _: seen.append(self.shop.payments()))
+        for id in "abc":
+            self.shop.receive(id)
+        with one_long_batch():
+            consume(session, "bank", lambda message: session.add(Payment(id=message.id)), until_idle=True)
+        self.assertEqual(seen, [["a"], ["a", "b"], ["a", "b", "c"]])
 
     def test_pool_gets_a_working_connection_back_after_the_failed_commit(self):
         engine = self.engine(self.shop.path)
