@@ -81,12 +81,29 @@ pub enum Command {
     },
 }
 
+/// What a program in any language does through one of sealpost's interfaces. `benches/programs` has those not in Rust.
+#[derive(Debug, Deserialize, Serialize)]
+#[serde(tag = "job", rename_all = "lowercase")]
+pub enum Job {
+    /// Commit orders, `per_commit` in each transaction, with a pause before each.
+    Emit { count: u64, bytes: usize, per_commit: u64, pause_ms: u64 },
+    /// Handle messages, with a business row for each. Their times are from the start of the request that brought them.
+    Consume { source: String, count: u64 },
+    /// Open a new connection each time, and read a business row or commit an order.
+    Connect { count: u64, emits: bool },
+    /// Send the orders to this URL, until killed. It is for a peer that has no `serve`.
+    Deliver { url: String },
+}
+
 /// The answer to each command.
 #[derive(Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
 pub struct Done {
     pub commits: u64,
     pub seconds: f64,
     pub p99_ms: f64,
+    /// Of each step of a [`Job`].
+    pub times_ms: Vec<f64>,
 }
 
 pub trait Contestant: Sized + Sync {
@@ -147,7 +164,8 @@ pub fn repeat<W: FnMut(u64) -> Result<()>>(
         }
         anyhow::Ok(times)
     })?;
-    Ok(Done { commits: times.len() as u64, seconds: started.elapsed().as_secs_f64(), p99_ms: quantile(times, 0.99)? })
+    let (commits, seconds) = (times.len() as u64, started.elapsed().as_secs_f64());
+    Ok(Done { commits, seconds, p99_ms: quantile(times, 0.99)?, times_ms: Vec::new() })
 }
 
 pub fn quantile(mut values: Vec<f64>, share: f64) -> Result<f64> {

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use kit::{Backlog, Command};
 use tempfile::TempDir;
 
-use crate::process::{Process, Who};
+use crate::process::{Process, Who, write_config};
 use crate::receiver::Receiver;
 
 pub struct Bench {
@@ -49,6 +49,12 @@ impl Bench {
         Process::contestant(who, &scratch.file, &self.receiver.url)
     }
 
+    /// The section of a config that sends orders to the receiver.
+    pub fn erp(&self) -> String {
+        let (url, secret, in_flight) = (&self.receiver.url, kit::SECRET, kit::IN_FLIGHT);
+        format!("[endpoints.erp]\nurl = {url:?}\nsecret = {secret:?}\ntypes = ['order.*']\nconcurrency = {in_flight}\n")
+    }
+
     /// Commits a backlog, and times it from the start of delivery to its last receipt. Returns deliveries a second, and
     /// the process that delivered them.
     pub fn drain(&self, who: Who, scratch: &Scratch, backlog: &Backlog) -> Result<(f64, Process)> {
@@ -57,16 +63,14 @@ impl Bench {
         let mut process = self.start(who, scratch)?;
         process.ask(&Command::Fill(backlog.clone()))?;
         // A new process, so that its memory and its writes are the drain's alone.
-        if matches!(who, Who::Sealpost | Who::Serve | Who::Templated | Who::TenFields | Who::Contracted) {
+        if !matches!(who, Who::Limit | Who::Honker | Who::HonkerBatched | Who::Webhooksmith) {
             process.finish()?;
             process = self.start(who, scratch)?;
         }
         let started = Instant::now();
-        if who == Who::Serve {
-            let (url, secret, in_flight) = (&self.receiver.url, kit::SECRET, kit::IN_FLIGHT);
-            let settings =
-                format!("url = {url:?}\nsecret = {secret:?}\ntypes = ['order.*']\nconcurrency = {in_flight}");
-            process = Process::serve(&scratch.file, &format!("[endpoints.erp]\n{settings}"))?;
+        if matches!(who, Who::Serve | Who::ReleaseServe) {
+            write_config(&scratch.file, &self.erp())?;
+            process = Process::serve_as(who, &scratch.file)?;
         } else {
             process.ask(&Command::Deliver)?;
         }

@@ -9,7 +9,8 @@ const LONGEST_BAR: f64 = 230.0;
 
 pub fn svg(results: &[(&Load, Figures<(usize, Who)>)]) -> String {
     // Bars say "longer is better", so only rates are drawn.
-    let rates = results.iter().filter(|(load, _)| load.rows[0].contains("/s") && load.contestants.len() > 1);
+    let rates =
+        results.iter().filter(|(load, _)| load.rows[0].contains("/s") && load.contestants.contains(&Who::Limit));
     let panels: Vec<_> = rates.enumerate().map(|(place, (load, figures))| panel(place, load, figures)).collect();
     let (width, height) = (2 * PANEL.0, panels.len().div_ceil(2) * PANEL.1 + 10);
     format!(
@@ -20,7 +21,8 @@ pub fn svg(results: &[(&Load, Figures<(usize, Who)>)]) -> String {
 }
 
 fn panel(place: usize, load: &Load, figures: &Figures<(usize, Who)>) -> String {
-    let bars: Vec<_> = load.contestants.iter().filter_map(|&who| Some((who, figures.median(&(0, who))?))).collect();
+    let drawn = load.contestants.iter().filter(|who| !who.is_release());
+    let bars: Vec<_> = drawn.filter_map(|&who| Some((who, figures.median(&(0, who))?))).collect();
     let most = bars.iter().map(|(_, rate)| *rate).fold(0.0, f64::max);
     let rows = bars.iter().enumerate().map(|(row, &(who, rate))| {
         let (y, length) = (36 + 18 * row, (LONGEST_BAR * rate / most).max(1.0));

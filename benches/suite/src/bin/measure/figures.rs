@@ -50,6 +50,8 @@ pub enum Goal {
     /// A ratio to the best of some others.
     AtLeast(f64, &'static [Who]),
     AtMost(f64, &'static [Who]),
+    /// No more than some others' figures together.
+    WithinSum(&'static [Who]),
     /// A bound on the library's own figure.
     Under(f64),
 }
@@ -59,6 +61,11 @@ impl Goal {
     pub fn verdict(&self, median: impl Fn(Who) -> Option<f64>) -> Option<String> {
         let (target, others) = match self {
             Self::AtLeast(target, others) | Self::AtMost(target, others) => (target, others),
+            Self::WithinSum(others) => {
+                let ratio = median(Who::Sealpost)? / others.iter().map(|who| median(*who)).sum::<Option<f64>>()?;
+                let names: Vec<_> = others.iter().map(|who| name(*who)).collect();
+                return Some(format!("{ratio:.2}× {} (≤ 1{})", names.join(" + "), missed(ratio <= 1.0)));
+            }
             Self::Under(bound) => return Some(format!("(< {bound}{})", missed(median(Who::Sealpost)? < *bound))),
         };
         let sign = if matches!(self, Self::AtLeast(..)) { 1.0 } else { -1.0 };
@@ -81,6 +88,8 @@ pub fn name(who: Who) -> &'static str {
         Who::Templated => "sealpost with a template",
         Who::TenFields => "sealpost with ten fields",
         Who::Contracted => "sealpost with a contract",
+        Who::Release => "release",
+        Who::ReleaseServe => "release serve",
         Who::Limit => "limit",
         Who::Honker => "honker",
         Who::HonkerBatched => "honker batched",

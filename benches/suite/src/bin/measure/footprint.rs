@@ -125,10 +125,9 @@ fn idle(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
     let serve = Process::serve(&scratch.file, &sections)?;
     wait_for_port(&admin)?;
     thread::sleep(Duration::from_secs(2));
-    let (cpu, written) = (serve.cpu_seconds()?, serve.written_bytes()?);
-    thread::sleep(WATCH);
+    let written = serve.written_bytes()?;
+    sheet.at_most("an idle `serve`, % of a core", 0.2, serve.load_over(WATCH)?);
     sheet.at_most("an idle `serve`, MiB", 20.0, serve.peak_mib()?);
-    sheet.at_most("an idle `serve`, % of a core", 0.5, 100.0 * (serve.cpu_seconds()? - cpu) / WATCH.as_secs_f64());
     sheet.at_most("an idle `serve`, bytes written in 10 s", 0.0, serve.written_bytes()? - written);
     Ok(())
 }

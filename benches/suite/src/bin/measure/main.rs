@@ -15,6 +15,7 @@ mod race;
 mod receiver;
 mod sheet;
 mod strain;
+mod ways;
 
 use std::fs;
 use std::path::PathBuf;
@@ -24,7 +25,7 @@ use clap::{Parser, ValueEnum};
 
 use crate::bench::Bench;
 use crate::figures::{Figures, name};
-use crate::process::Who::{self, Honker, HonkerBatched, Limit, Sealpost, Serve, Webhooksmith};
+use crate::process::Who::{self, Honker, HonkerBatched, Limit, Release, ReleaseServe, Sealpost, Serve, Webhooksmith};
 use crate::race::{LOADS, Load};
 use crate::sheet::Sheet;
 
@@ -33,12 +34,12 @@ use crate::sheet::Sheet;
 #[command(name = "benches/run")]
 struct Arguments {
     /// Which parts to run.
-    #[arg(value_enum, default_values_t = [Part::Race, Part::Footprint, Part::Strain, Part::Templates, Part::Link, Part::Contracts, Part::Growth, Part::Backfill])]
+    #[arg(value_enum, default_values_t = [Part::Race, Part::Ways, Part::Footprint, Part::Strain, Part::Templates, Part::Link, Part::Contracts, Part::Growth, Part::Backfill])]
     parts: Vec<Part>,
-    /// Only the loads of the race whose name has this text.
+    /// Only the loads of the race and the ways whose name has this text.
     #[arg(long, default_value = "")]
     only: String,
-    /// Only these contestants of the race. The others are not built.
+    /// Only these contestants of the race and the ways. The others are not built.
     #[arg(long, value_enum, value_delimiter = ',')]
     who: Vec<Who>,
     /// Loads of half the size in the race, for a quick look.
@@ -58,6 +59,7 @@ struct Arguments {
 #[derive(Clone, Copy, ValueEnum)]
 enum Part {
     Race,
+    Ways,
     Footprint,
     Strain,
     Templates,
@@ -80,10 +82,13 @@ fn main() -> Result<()> {
         let mut sheet = Sheet::default();
         match part {
             Part::Race => {
-                let loads = LOADS.iter().filter(|load| load.rows[0].contains(&arguments.only));
-                let results = loads.map(|load| Ok((load, load.run(&bench)?))).collect::<Result<Vec<_>>>()?;
-                print_race(&results);
+                let columns = [Sealpost, Serve, Release, ReleaseServe, Limit, Honker, HonkerBatched, Webhooksmith];
+                let results = compare(&bench, LOADS, &arguments.only, &columns)?;
                 arguments.chart.iter().try_for_each(|path| fs::write(path, chart::svg(&results)))?;
+                continue;
+            }
+            Part::Ways => {
+                compare(&bench, ways::LOADS, &arguments.only, &[Sealpost, Release, Limit, Honker])?;
                 continue;
             }
             Part::Footprint => footprint::measure(&bench, &mut sheet)?,
@@ -99,21 +104,26 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn print_race(results: &[(&Load, Figures<(usize, Who)>)]) {
-    let columns = [Sealpost, Serve, Limit, Honker, HonkerBatched, Webhooksmith];
-    println!(
-        "| load | {} | ratio (target) |\n|---|{}---|",
-        columns.map(name).join(" | "),
-        "--:|".repeat(columns.len())
-    );
-    for (load, figures) in results {
+type Results = Vec<(&'static Load, Figures<(usize, Who)>)>;
+
+/// Prints each load's rows as soon as it has run, so that a later failure loses none of them.
+fn compare(bench: &Bench, loads: &'static [Load], only: &str, columns: &[Who]) -> Result<Results> {
+    let columns: Vec<_> = columns.iter().copied().filter(|who| bench.includes(*who)).collect();
+    let names: Vec<_> = columns.iter().copied().map(name).collect();
+    println!("| load | {} | ratio (target) |\n|---|{}---|", names.join(" | "), "--:|".repeat(columns.len()));
+    let mut results = Results::new();
+    for load in loads.iter().filter(|load| load.rows[0].contains(only)) {
+        let figures = load.run(bench)?;
         for (row, title) in load.rows.iter().enumerate() {
-            let cells = columns.map(|who| figures.cell(&(row, who))).join(" | ");
+            let cells: Vec<_> = columns.iter().map(|who| figures.cell(&(row, *who))).collect();
             let goals = load.goals.iter().filter(|(of_row, _)| *of_row == row);
-            let verdicts = goals.filter_map(|(_, goal)| goal.verdict(|who| figures.median(&(row, who))));
+            let verdicts: Vec<_> =
+                goals.filter_map(|(_, goal)| goal.verdict(|who| figures.median(&(row, who)))).collect();
             let bold = if row == 0 { "**" } else { "" };
-            println!("| {bold}{title}{bold} | {cells} | {} |", verdicts.collect::<Vec<_>>().join("; "));
+            println!("| {bold}{title}{bold} | {} | {} |", cells.join(" | "), verdicts.join("; "));
         }
+        results.push((load, figures));
     }
     println!();
+    Ok(results)
 }

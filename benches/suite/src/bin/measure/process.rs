@@ -3,11 +3,13 @@
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{self, Child, ChildStdout, Stdio};
-use std::{env, fs};
+use std::time::Duration;
+use std::{env, fs, thread};
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use kit::{Command, Done};
+use kit::Done;
+use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, ValueEnum)]
 pub enum Who {
@@ -23,6 +25,9 @@ pub enum Who {
     /// The same, under a contract.
     #[value(skip)]
     Contracted,
+    /// The last release's library, or its clients.
+    Release,
+    ReleaseServe,
     Limit,
     Honker,
     HonkerBatched,
@@ -40,6 +45,28 @@ pub fn program(name: &str) -> Result<PathBuf> {
     Ok(env::current_exe()?.with_file_name(name))
 }
 
+impl Who {
+    pub fn is_release(self) -> bool {
+        matches!(self, Self::Release | Self::ReleaseServe)
+    }
+
+    /// A program that was built beside this one, from this contestant's source.
+    pub fn program(self, name: &str) -> Result<PathBuf> {
+        program(&if self.is_release() { format!("released-{name}") } else { name.to_owned() })
+    }
+
+    /// Its `sealpost`, with the config that lies beside `file`.
+    pub fn command(self, file: &Path, words: &str) -> Result<process::Command> {
+        let mut command = process::Command::new(self.program("sealpost")?);
+        command.args(words.split(' ')).arg("--config").arg(file.with_extension("toml"));
+        Ok(command)
+    }
+}
+
+pub fn write_config(file: &Path, sections: &str) -> Result<()> {
+    Ok(fs::write(file.with_extension("toml"), format!("database = {file:?}\n{sections}"))?)
+}
+
 impl Process {
     pub fn start(command: &mut process::Command) -> Result<Self> {
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
@@ -49,7 +76,7 @@ impl Process {
 
     pub fn contestant(who: Who, file: &Path, url: &str) -> Result<Self> {
         let (name, variant) = match who {
-            Who::Sealpost | Who::Serve => ("contestant", "library"),
+            Who::Sealpost | Who::Serve | Who::Release | Who::ReleaseServe => ("contestant", "library"),
             Who::Templated => ("contestant", "templated"),
             Who::TenFields => ("contestant", "ten-fields"),
             Who::Contracted => ("contestant", "contracted"),
@@ -58,22 +85,22 @@ impl Process {
             Who::HonkerBatched => ("contestant-honker", "batched"),
             Who::Webhooksmith => ("contestant-webhooksmith", "plain"),
         };
-        let mut contestant = Self::start(process::Command::new(program(name)?).arg(variant).arg(file).arg(url))?;
+        let mut contestant = Self::start(process::Command::new(who.program(name)?).arg(variant).arg(file).arg(url))?;
         contestant.answer()?;
         Ok(contestant)
     }
 
     /// `sealpost serve` on `file`, with these sections in its config.
     pub fn serve(file: &Path, sections: &str) -> Result<Self> {
-        let config = file.with_extension("toml");
-        fs::write(&config, format!("database = {file:?}\n{sections}"))?;
-        let mut serve = process::Command::new(program("sealpost")?);
-        Self::start(
-            serve.arg("serve").arg("--config").arg(config).stderr(fs::File::create(file.with_extension("log"))?),
-        )
+        write_config(file, sections)?;
+        Self::serve_as(Who::Serve, file)
     }
 
-    pub fn tell(&mut self, command: &Command) -> Result<()> {
+    pub fn serve_as(who: Who, file: &Path) -> Result<Self> {
+        Self::start(who.command(file, "serve")?.stderr(fs::File::create(file.with_extension("log"))?))
+    }
+
+    pub fn tell(&mut self, command: &impl Serialize) -> Result<()> {
         Ok(writeln!(self.child.stdin.as_ref().context("no input")?, "{}", serde_json::to_string(command)?)?)
     }
 
@@ -83,7 +110,7 @@ impl Process {
         serde_json::from_str(&line).context("a contestant failed")
     }
 
-    pub fn ask(&mut self, command: &Command) -> Result<Done> {
+    pub fn ask(&mut self, command: &impl Serialize) -> Result<Done> {
         self.tell(command)?;
         self.answer()
     }
@@ -114,6 +141,13 @@ impl Process {
             Ok(times.split(' ').next().context("no time")?.parse()?)
         });
         Ok(nanos.sum::<Result<f64>>()? / 1e9)
+    }
+
+    /// What it uses over this long, in percent of a core.
+    pub fn load_over(&self, time: Duration) -> Result<f64> {
+        let before = self.cpu_seconds()?;
+        thread::sleep(time);
+        Ok(100.0 * (self.cpu_seconds()? - before) / time.as_secs_f64())
     }
 
     fn figure(&self, file: &str, name: &str) -> Result<f64> {

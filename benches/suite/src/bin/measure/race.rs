@@ -4,14 +4,14 @@ use std::process::Command as Program;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use kit::{Backlog, Command, Order, Poster};
 use sealpost::rusqlite::Connection;
 
 use crate::bench::{Bench, free_address, wait_for_port};
 use crate::figures::{Figures, Goal};
-use crate::process::Who::{self, Honker, HonkerBatched, Limit, Sealpost, Serve, Webhooksmith};
-use crate::process::{Process, program};
+use crate::process::Who::{self, Honker, HonkerBatched, Limit, Release, ReleaseServe, Sealpost, Serve, Webhooksmith};
+use crate::process::{Process, program, write_config};
 
 /// One row of the table, and the rows that are measured with it.
 pub struct Load {
@@ -19,12 +19,12 @@ pub struct Load {
     pub contestants: &'static [Who],
     /// Each with the index of its row.
     pub goals: &'static [(usize, Goal)],
-    measure: fn(&Bench, Who) -> Result<Vec<f64>>,
+    pub measure: fn(&Bench, Who) -> Result<Vec<f64>>,
 }
 
-const COMMITTERS: &[Who] = &[Sealpost, Limit, Honker, Webhooksmith];
-const ALL: &[Who] = &[Sealpost, Serve, Limit, Honker, HonkerBatched, Webhooksmith];
-const LIBRARIES: &[Who] = &[Sealpost, Limit, Honker, HonkerBatched, Webhooksmith];
+const COMMITTERS: &[Who] = &[Sealpost, Release, Limit, Honker, Webhooksmith];
+const ALL: &[Who] = &[Sealpost, Serve, Release, ReleaseServe, Limit, Honker, HonkerBatched, Webhooksmith];
+const LIBRARIES: &[Who] = &[Sealpost, Release, Limit, Honker, HonkerBatched, Webhooksmith];
 
 pub const LOADS: &[Load] = &[
     Load {
@@ -42,18 +42,18 @@ pub const LOADS: &[Load] = &[
     Load {
         rows: &["commits/s, 32 writers while delivering", "p99, ms", "backlog after 2 s", "backlog after 6 s"],
         contestants: LIBRARIES,
-        goals: &[(0, Goal::AtLeast(5.0, &[Honker, HonkerBatched, Webhooksmith]))],
+        goals: &[(0, Goal::AtLeast(5.5, &[Honker, HonkerBatched, Webhooksmith]))],
         measure: commits_while_delivering,
     },
     Load {
         rows: &["drain/s, instant receiver"],
         contestants: ALL,
-        goals: &[(0, Goal::AtLeast(0.65, &[Limit])), (0, Goal::AtLeast(1.6, &[HonkerBatched]))],
+        goals: &[(0, Goal::AtLeast(0.85, &[Limit])), (0, Goal::AtLeast(1.6, &[HonkerBatched]))],
         measure: |bench, who| drain(bench, who, if matches!(who, Honker | Webhooksmith) { 2000 } else { 50_000 }, 0),
     },
     Load {
         rows: &["drain/s, 100,000 aggregates"],
-        contestants: &[Sealpost, Serve, Limit],
+        contestants: &[Sealpost, Serve, Release, ReleaseServe, Limit],
         goals: &[(0, Goal::AtLeast(0.6, &[Limit]))],
         measure: many_aggregates,
     },
@@ -65,11 +65,11 @@ pub const LOADS: &[Load] = &[
     },
     Load {
         rows: &["requests/s, 200 endpoints, 20 ms receiver", "peak memory, MiB"],
-        contestants: &[Sealpost, Limit],
+        contestants: &[Sealpost, Release, Limit],
         goals: &[(0, Goal::AtLeast(0.8, &[Limit])), (1, Goal::Under(64.0))],
         measure: many_endpoints,
     },
-    Load { rows: &["drain/s, one aggregate"], contestants: &[Sealpost], goals: &[], measure: hot_aggregate },
+    Load { rows: &["drain/s, one aggregate"], contestants: &[Sealpost, Release], goals: &[], measure: hot_aggregate },
     Load {
         rows: &["begin to receipt, median ms", "p99, ms", "the commit's part, median ms"],
         contestants: LIBRARIES,
@@ -82,9 +82,15 @@ pub const LOADS: &[Load] = &[
     },
     Load {
         rows: &["inbox requests/s, 32 connections", "p99, ms"],
-        contestants: &[Serve, Limit],
+        contestants: &[Serve, ReleaseServe, Limit],
         goals: &[(0, Goal::AtLeast(2.0, &[Limit]))],
-        measure: inbox,
+        measure: |bench, who| inbox(bench, who, kit::PAYLOAD_BYTES),
+    },
+    Load {
+        rows: &["inbox requests/s, bodies of 100 KB", "p99, ms"],
+        contestants: &[Serve, ReleaseServe, Limit],
+        goals: &[],
+        measure: |bench, who| inbox(bench, who, 100_000),
     },
 ];
 
@@ -95,7 +101,8 @@ impl Load {
         for round in 1..=bench.rounds {
             eprintln!("{}: round {round} of {}", self.rows[0], bench.rounds);
             for &who in self.contestants.iter().filter(|who| bench.includes(**who)) {
-                (self.measure)(bench, who)?
+                (self.measure)(bench, who)
+                    .with_context(|| format!("{who:?} failed in \"{}\"", self.rows[0]))?
                     .into_iter()
                     .enumerate()
                     .for_each(|(row, value)| figures.add((row, who), value));
@@ -174,11 +181,11 @@ fn one_at_a_time(bench: &Bench, who: Who) -> Result<Vec<f64>> {
 }
 
 /// Here the limit's place is taken by a receiver that syncs each request.
-fn inbox(bench: &Bench, who: Who) -> Result<Vec<f64>> {
+fn inbox(bench: &Bench, who: Who, bytes: usize) -> Result<Vec<f64>> {
     let (scratch, address) = (bench.fresh()?, free_address()?);
-    let (_process, table) = if who == Serve {
-        let source = format!("[sources.shop]\nprovider = 'standard'\nsecret = {:?}", kit::SECRET);
-        (Process::serve(&scratch.file, &format!("[server]\nlisten = {address:?}\n{source}"))?, "sealpost_inbox")
+    let (_process, table) = if who != Limit {
+        write_config(&scratch.file, &shop_source(&address))?;
+        (Process::serve_as(who, &scratch.file)?, "sealpost_inbox")
     } else {
         (
             Process::start(Program::new(program("contestant")?).arg("plain-inbox").arg(&scratch.file).arg(&address))?,
@@ -188,17 +195,24 @@ fn inbox(bench: &Bench, who: Who) -> Result<Vec<f64>> {
     wait_for_port(&address)?;
     let done = kit::repeat(32, run_time(bench), || {
         let poster = Poster::new(&format!("http://{address}/hooks/shop"))?;
-        Ok(move |n| {
-            let (id, data) = (format!("{n:036}"), Order::new(n, kit::PAYLOAD_BYTES));
-            let envelope = serde_json::json!({
-                "id": id, "type": "order.created", "version": 1, "origin": "shop", "sequence": 1,
-                "aggregate": { "type": "order", "id": n.to_string() }, "data": data,
-            });
-            poster.post(id, &serde_json::to_vec(&envelope)?)
-        })
+        Ok(move |n| post_order(&poster, n, bytes))
     })?;
     let stored: u64 =
         Connection::open(&scratch.file)?.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0))?;
     ensure!(stored == done.commits, "{stored} of {} requests were stored", done.commits);
     Ok(vec![done.commits as f64 / done.seconds, done.p99_ms])
+}
+
+/// The sections of a config that receive webhooks at `/hooks/shop`.
+pub fn shop_source(address: &str) -> String {
+    format!("[server]\nlisten = {address:?}\n[sources.shop]\nprovider = 'standard'\nsecret = {:?}\n", kit::SECRET)
+}
+
+pub fn post_order(poster: &Poster, n: u64, bytes: usize) -> Result<()> {
+    let id = format!("{n:036}");
+    let envelope = serde_json::json!({
+        "id": id, "type": "order.created", "version": 1, "origin": "shop", "sequence": 1,
+        "aggregate": { "type": "order", "id": n.to_string() }, "data": Order::new(n, bytes),
+    });
+    poster.post(id, &serde_json::to_vec(&envelope)?)
 }
