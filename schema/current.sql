@@ -1270,4 +1270,4 @@ CREATE TABLE sealpost_lost_endings (
     cancelled_at INTEGER
 );
 
--- The digest of a new file's schema (src/store/drift.rs): a6bec64375aa0f9af71bd6ae48c2574ab4d4ae08b318a5615d9d5becc901a342
+-- The digest of a new file's schema (src/store/drift.rs): 0f381df5eb88305f54071dc7ed4fb303ca649c42d77de3bb8769513dc38b3d53

@@ -24,6 +24,7 @@ impl<K: Ord, T: Clone> Cache<K, T> {
     }
 
     /// For what events give, of which there is no end. It forgets everything.
+    #[cfg(any(test, feature = "contracts"))]
     pub(crate) const fn of_fixed_size() -> Self {
         Self { entries: Mutex::new(BTreeMap::new()), keeps: Duration::ZERO }
     }

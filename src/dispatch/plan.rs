@@ -39,12 +39,18 @@ impl Plan {
         endpoints.values().any(|it| reads_events(it)).then(|| Self::make(connection, endpoints)).transpose()
     }
 
-    /// The plan that was made ahead, if the file is still as it was. A costly one is not made anew under the lock.
+    /// The plan that was made ahead, if the file is still as it was.
     pub(super) fn renew(ahead: Option<Self>, connection: &Connection, endpoints: &StoredEndpoints) -> Result<Self> {
-        match ahead {
-            Some(plan) if plan.made_at == cursor_and_revision(connection)? => Ok(plan),
-            Some(plan) if plan.filter_time > 2 * limits::ROUTE_FILTER_TIME => Ok(Self::default()),
-            _ => Self::make(connection, endpoints),
+        let Some(plan) = ahead else { return Self::make(connection, endpoints) };
+        let (cursor, revision) = cursor_and_revision(connection)?;
+        if plan.made_at == (cursor, revision) {
+            Ok(plan)
+        } else if plan.made_at.0 != cursor && plan.filter_time > 2 * limits::ROUTE_FILTER_TIME {
+            // Someone else is routing, so costly work can wait for the next plan. A long repair moves only the
+            // revision, at each of its commits, and to wait for that would stop all new events.
+            Ok(Self::default())
+        } else {
+            Self::make(connection, endpoints)
         }
     }
 

@@ -88,3 +88,14 @@ impl Waker {
         self.0.same_channel(&other.0)
     }
 }
+
+#[test]
+fn an_event_that_plain_sql_adds_in_this_store_wakes_the_relay() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path().join("shop.db")).unwrap();
+    let run = |sql| store.write(|tx| Ok::<_, crate::Error>(tx.execute_batch(sql)?)).unwrap();
+    run("CREATE TABLE orders (id)");
+    let watcher = store.watch(Topic::Relay).unwrap();
+    run("INSERT INTO sealpost_outbox (type, payload) VALUES ('a', 1)");
+    watcher.receiver.recv_timeout(Duration::from_secs(60)).unwrap();
+}

@@ -73,8 +73,13 @@ impl Writer {
 
     /// Whether this store is not writing, and no other program has since the last look. It wakes all if one has.
     pub(super) fn is_quiet(&self, store: &Store) -> bool {
+        let Some(mut session) = self.session.try_lock().filter(|session| session.batch.is_none()) else { return false };
+        // A capture or a plain INSERT in this store's own write adds an event, and tells no relay.
+        if has_unrouted(&session.guarded).unwrap_or(false) {
+            store.0.watchers.wake(Topics::default().with(Topic::Relay));
+        }
         // A file that cannot be read is left to the threads that work on it, which look now and then by themselves.
-        self.session.try_lock().is_some_and(|mut it| it.batch.is_none() && !it.follow_others(store).unwrap_or(false))
+        !session.follow_others(store).unwrap_or(false)
     }
 
     /// Through any other connection this would look like another program's commit, and slow all background work.
@@ -204,6 +209,11 @@ impl Session {
 
 fn data_version(guarded: &Guarded) -> rusqlite::Result<i64> {
     guarded.connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))
+}
+
+fn has_unrouted(guarded: &Guarded) -> rusqlite::Result<bool> {
+    let sql = "SELECT 1 FROM sealpost_state, sealpost_events WHERE position > routed";
+    guarded.connection.prepare_cached(sql)?.exists([])
 }
 
 thread_local! {

@@ -27,6 +27,7 @@ fn a_capture_an_emit_and_a_check_spell_a_key_alike() {
     for (key, spelt) in [
         (Value::Real(42.0), "42"),
         (Value::Real(-9_007_199_254_740_991.0), "-9007199254740991"),
+        (Value::Integer(i64::MIN), "-9223372036854775808"),
         (Value::Real(19.99), "19.99"),
         (Value::Text("7.0".into()), "7.0"),
         (Value::Blob(vec![0x41, 0, 0x42]), "410042"),

@@ -47,6 +47,7 @@ const WORK_MS = 14;
 const REST_MS = 11;
 // Queries compare with `+?`, since with a bare parameter some builds of SQLite plan a statement anew at each run.
 const PENDING = "AND status = 'pending' LIMIT 1";
+const IS_PENDING = `SELECT 1 FROM sealpost_inbox WHERE source = +? AND id = +? ${PENDING}`;
 
 /** Throw it from a handler to quarantine the message at once, when trying again cannot help. */
 export class Permanent extends Error {
@@ -138,7 +139,7 @@ function finder(handlers) {
  * @param {{ signal: AbortSignal | undefined, warn: (text: string) => void }} options
  */
 function handleSome(db, source, find, ms, { signal, warn }) {
-  let tried = 0;
+  let [tried, firstId] = [0, ""];
   let message = /** @type {Message | undefined} */ (undefined);
   /** @type {unknown[]} A handler may throw anything, even `undefined`. */
   const failures = [];
@@ -147,6 +148,7 @@ function handleSome(db, source, find, ms, { signal, warn }) {
       const until = performance.now() + ms;
       for (let next = read(db, source); next; next = read(db, source)) {
         [message, tried] = [next, tried + 1];
+        if (tried === 1) firstId = message.id;
         statement(db, "SAVEPOINT sealpost_message").run();
         try {
           run(db, find(message.type), message);
@@ -161,7 +163,8 @@ function handleSome(db, source, find, ms, { signal, warn }) {
     });
   } catch (error) {
     if (tried === 0) throw error;
-    if (tried > 1) return { tried: 0, undone: tried };
+    // An error can also come after the commit, from a handler that wrongly commits.
+    if (tried > 1 && statement(db, IS_PENDING).get(source, firstId)) return { tried: 0, undone: tried };
     failures.push(error);
   }
   if (message && failures.length > 0) fail(db, message, failures[0], warn);

@@ -53,6 +53,18 @@ test("messages share a commit, and a failure among them costs the others nothing
   assert.deepEqual([shop.payments(), new Set(shop.inbox("attempts"))], [[..."abcde"], new Set([1])]);
 });
 
+test("a handler that commits the shared transaction is reported, and nothing runs again", async (t) => {
+  const [shop, warnings] = [await startShop(t), []];
+  for (const id of "abc") await shop.receive(id);
+  function handle(message) {
+    shop.pay(message.id);
+    if (message.id === "c") shop.db.exec("COMMIT");
+  }
+  t.mock.method(performance, "now", () => 0);
+  assert.equal(await consume(shop.db, "bank", handle, { untilIdle: true, warn: (text) => warnings.push(text) }), 3);
+  assert.deepEqual([shop.payments(), warnings.length], [[..."abc"], 1]);
+});
+
 test("a write ends a wait, and with no watch the time does", async (t) => {
   const shop = await startShop(t);
   await new Commits(`${shop.path}.missing`, 100).wait();

@@ -58,8 +58,8 @@ class Connection:
             raise
         driver.run("RELEASE sealpost_message")
 
-    def has_commit_hooks(self) -> bool:
-        """Whether the application's code runs at this commit, and so takes it to be one message's."""
+    def must_commit(self) -> bool:
+        """Whether no other message may join this transaction."""
         return False
 
     def read(self, sql: str, parameters: Sequence[object]) -> list[Any]:
@@ -94,7 +94,8 @@ class Django(Connection):
 
     savepoint = transaction
 
-    def has_commit_hooks(self) -> bool:
+    def must_commit(self) -> bool:
+        # A hook expects to see the database as its own message left it.
         return bool(self.db.run_on_commit)
 
     def read(self, sql: str, parameters: Sequence[object]) -> list[Any]:
@@ -125,19 +126,18 @@ class SQLAlchemy(Connection):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self.db.begin():
-            yield
+        try:
+            with self.db.begin():
+                yield
+        except BaseException:
+            # SQLAlchemy takes a failed COMMIT to have ended the transaction, which SQLite leaves open.
+            if not self._is_session() and not self.db.invalidated:
+                self.db.connection.rollback()
+            raise
 
-    @contextmanager
-    def savepoint(self) -> Iterator[None]:
-        with self.db.begin_nested():
-            if self._is_session():
-                # As a commit does, so that a handler sees no object as an earlier one loaded it.
-                self.db.expire_all()
-            yield
-
-    def has_commit_hooks(self) -> bool:
-        return self._is_session() and bool(self.db.dispatch.before_commit or self.db.dispatch.after_commit)
+    def must_commit(self) -> bool:
+        # A session's objects follow only its own savepoints, and those call its commit listeners before any commit.
+        return self._is_session()
 
     def read(self, sql: str, parameters: Sequence[object]) -> list[Any]:
         # Not through the session, whose every query starts a transaction, and perhaps an immediate one.

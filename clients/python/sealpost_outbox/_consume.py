@@ -29,6 +29,7 @@ WORK_SECONDS = 0.014
 REST_SECONDS = 0.011
 # Queries compare with `+?`, since with a bare parameter some builds of SQLite plan a statement anew at each run.
 PENDING = "AND status = 'pending' LIMIT 1"
+IS_PENDING = f"SELECT 1 FROM sealpost_inbox WHERE source = +? AND id = +? {PENDING}"
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,7 @@ def _handle_some(connection: Connection, source: str, patterns: Patterns, second
             while next_message := _read(driver, source):
                 message, count = next_message, count + 1
                 if count == 1:
+                    first = message
                     _handle(driver, message, patterns)
                 else:
                     try:
@@ -145,12 +147,13 @@ def _handle_some(connection: Connection, source: str, patterns: Patterns, second
                         # This fails if the earlier messages were undone too.
                         driver.run("RELEASE sealpost_batch")
                         failure = error
-                if failure is not None or stop.is_set() or time.monotonic() >= until or connection.has_commit_hooks():
+                if failure is not None or stop.is_set() or time.monotonic() >= until or connection.must_commit():
                     break
     except Exception as error:
         if count == 0:
             raise
-        if count > 1:
+        # An error can also come after the commit, from a hook or from a handler that wrongly commits.
+        if count > 1 and connection.read(IS_PENDING, [first.source, first.id]):
             raise _Undone(count) from None
         failure = error
     if failure is not None:

@@ -79,6 +79,7 @@ class Sqlite3:
     """Each kind has `db`, `transaction()`, and `pay(id)`, which writes a row in the framework's own way."""
 
     options = {}
+    shares_commits = True
 
     def open(self, path):
         self.db = self.enterContext(closing(sqlite3.connect(path, timeout=30, **self.options)))
@@ -106,6 +107,8 @@ class Sqlite3WithForeignKeys(Sqlite3):
 
 
 class Django:
+    shares_commits = True
+
     def open(self, path):
         connection.settings_dict["NAME"] = path
         self.db = connection
@@ -120,6 +123,8 @@ class Django:
 
 
 class SQLAlchemyConnection:
+    shares_commits = True
+
     def engine(self, path):
         engine = sqlalchemy.create_engine(f"sqlite:///{path}", connect_args={"timeout": 30})
         self.addCleanup(engine.dispose)
@@ -136,12 +141,16 @@ class SQLAlchemyConnection:
 
 
 class SQLAlchemyScopedSession(SQLAlchemyConnection):
+    shares_commits = False
+
     def open(self, path):
         self.db = scoped_session(sessionmaker(self.engine(path)))
         self.addCleanup(self.db.remove)
 
 
 class SQLAlchemySessionThatBeginsImmediate(SQLAlchemyConnection):
+    shares_commits = False
+
     def open(self, path):
         engine = self.engine(path)
         sqlalchemy.event.listen(engine, "connect", lambda driver, _: setattr(driver, "isolation_level", None))
@@ -151,6 +160,8 @@ class SQLAlchemySessionThatBeginsImmediate(SQLAlchemyConnection):
 
 class SQLAlchemyOverAiosqlite(SQLAlchemyConnection):
     """Each test runs inside `run_sync`."""
+
+    shares_commits = False
 
     def run(self, result=None):
         async def in_session():

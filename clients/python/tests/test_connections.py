@@ -140,7 +140,10 @@ class Behaviour:
             self.assertEqual(consume(self.db, "b*", handle, until_idle=True), 7)
         # With the payments that another connection saw. Only a lost transaction has a handler run again.
         shared, lost = [("b", 1), ("c", 1), ("raises", 1)], [("d", 3), ("swallows", 3)]
+        if not self.shares_commits:
+            shared, lost = [("b", 1), ("c", 2), ("raises", 3)], []
         self.assertEqual(calls, [("a", 0), *shared, *lost, ("d", 3), ("swallows", 4), ("e", 4)])
+        self.assertEqual([id for id, status, _ in self.shop.inbox() if status == "failed"], ["raises", "swallows"])
         self.assertEqual((self.shop.payments(), len(logs.output)), (list("abcde"), 2))
         self.assertEqual(self.shop.rows("SELECT DISTINCT attempts FROM sealpost_inbox"), [(1,)])
 

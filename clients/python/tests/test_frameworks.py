@@ -57,6 +57,21 @@ class InDjango(Django, unittest.TestCase):
             consume(self.db, "bank", handle, until_idle=True)
         self.assertEqual(seen, [["a"], ["a", "b"], ["a", "b", "c"]])
 
+    def test_hook_that_raises_after_a_shared_commit_is_logged_and_counted(self):
+        def handle(message):
+            self.pay(message.id)
+            if message.id == "c":
+                transaction.on_commit(lambda: {}["missing"])
+
+        shop = Shop(self)
+        self.open(shop.path)
+        for id in "abc":
+            shop.receive(id)
+        with one_long_batch(), self.assertLogs("sealpost") as logs:
+            self.assertEqual(consume(self.db, "bank", handle, until_idle=True), 3)
+        self.assertIn("'c' of 'bank' failed with KeyError", logs.output[0])
+        self.assertEqual((shop.payments(), {status for _, status, _ in shop.inbox()}), (list("abc"), {"done"}))
+
 
 class InSQLAlchemy(SQLAlchemyConnection, unittest.TestCase):
     def setUp(self):
@@ -73,27 +88,33 @@ class InSQLAlchemy(SQLAlchemyConnection, unittest.TestCase):
             session.add(Payment(id="b"))
         self.assertEqual(self.shop.payments(), ["b"])
 
-    def test_objects_of_messages_that_share_a_commit_are_saved_or_dropped_with_their_own(self):
+    def test_session_commits_each_message_with_its_own_objects_and_listeners(self):
         def handle(message):
             session.add(Payment(id=message.id))
             if message.id == "c":
                 raise LookupError
+            sqlalchemy.event.listen(session, "after_commit", lambda _: seen.append(self.shop.payments()), once=True)
 
-        session = self.enterContext(Session(self.engine(self.shop.path)))
-        for id in "abcde":
+        session, seen = self.enterContext(Session(self.engine(self.shop.path))), []
+        for id in "abcd":
             self.shop.receive(id)
         with one_long_batch(), self.assertLogs("sealpost"):
             consume(session, "bank", handle, until_idle=True)
-        self.assertEqual(self.shop.payments(), list("abde"))
+        self.assertEqual(seen, [["a"], ["a", "b"], ["a", "b", "d"]])
+        self.assertEqual([status for _, status, _ in self.shop.inbox()], ["done", "done", "failed", "done"])
 
-    def test_hook_runs_once_its_own_message_is_committed(self):
-        session, seen = self.enterContext(Session(self.engine(self.shop.path))), []
-        sqlalchemy.event.listen(session, "after_commit", lambda _: seen.append(self.shop.payments()))
-        for id in "abc":
-            self.shop.receive(id)
-        with one_long_batch():
-            consume(session, "bank", lambda message: session.add(Payment(id=message.id)), until_idle=True)
-        self.assertEqual(seen, [["a"], ["a", "b"], ["a", "b", "c"]])
+    def test_commit_that_fails_is_charged_to_its_own_message(self):
+        self.shop.rows("CREATE TABLE refunds (id PRIMARY KEY, of REFERENCES refunds DEFERRABLE INITIALLY DEFERRED)")
+        engine = self.engine(self.shop.path)
+        sqlalchemy.event.listen(engine, "connect", lambda driver, _: driver.execute("PRAGMA foreign_keys = ON"))
+        refund = sqlalchemy.text("INSERT INTO refunds VALUES (:id, replace(:id, 'orphan', 'nobody'))")
+        for name, db in (("connection", engine.connect()), ("session", Session(engine))):
+            for id in ("a", "b", "orphan", "c"):
+                self.shop.receive(f"{name} {id}")
+            with db, one_long_batch(), self.assertLogs("sealpost"):
+                consume(db, "bank", lambda message, db=db: db.execute(refund, {"id": message.id}), until_idle=True)
+        self.assertEqual([status for _, status, _ in self.shop.inbox()], ["done", "done", "failed", "done"] * 2)
+        self.assertEqual(self.shop.rows("SELECT count(*) FROM refunds"), [(6,)])
 
     def test_pool_gets_a_working_connection_back_after_the_failed_commit(self):
         engine = self.engine(self.shop.path)
