@@ -33,6 +33,8 @@ struct Session {
     data_version: i64,
     /// False from another connection's commit, which may have been a migration, until the format has been read again.
     is_format_checked: bool,
+    /// The next event's position at the last look.
+    log_end: Option<i64>,
 }
 
 struct Batch {
@@ -47,7 +49,13 @@ impl Writer {
         guarded.connection.busy_timeout(limits::BUSY_SLICE)?;
         let data_version = data_version(&guarded)?;
         Ok(Self {
-            session: Mutex::new(Session { guarded, batch: None, data_version, is_format_checked: false }),
+            session: Mutex::new(Session {
+                guarded,
+                batch: None,
+                data_version,
+                is_format_checked: false,
+                log_end: None,
+            }),
             waiting: AtomicUsize::new(0),
         })
     }
@@ -75,7 +83,8 @@ impl Writer {
     pub(super) fn is_quiet(&self, store: &Store) -> bool {
         let Some(mut session) = self.session.try_lock().filter(|session| session.batch.is_none()) else { return false };
         // A capture or a plain INSERT in this store's own write adds an event, and tells no relay.
-        if has_unrouted(&session.guarded).unwrap_or(false) {
+        let log_end = log_end(&session.guarded).ok();
+        if std::mem::replace(&mut session.log_end, log_end) != log_end {
             store.0.watchers.wake(Topics::default().with(Topic::Relay));
         }
         // A file that cannot be read is left to the threads that work on it, which look now and then by themselves.
@@ -211,9 +220,8 @@ fn data_version(guarded: &Guarded) -> rusqlite::Result<i64> {
     guarded.connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))
 }
 
-fn has_unrouted(guarded: &Guarded) -> rusqlite::Result<bool> {
-    let sql = "SELECT 1 FROM sealpost_state, sealpost_events WHERE position > routed";
-    guarded.connection.prepare_cached(sql)?.exists([])
+fn log_end(guarded: &Guarded) -> rusqlite::Result<i64> {
+    guarded.connection.prepare_cached("SELECT position FROM sealpost_next")?.query_row([], |row| row.get(0))
 }
 
 thread_local! {

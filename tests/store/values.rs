@@ -48,7 +48,7 @@ fn a_capture_an_emit_and_a_check_spell_a_key_alike() {
     }
     let check = Check::missing_event("things", "SELECT id, NULL FROM things", "thing", "thing.created");
     let report = store.run_check(&check).unwrap();
-    assert_eq!((report.examined, report.found), (13, 0));
+    assert_eq!((report.examined, report.found), (14, 0));
 }
 
 #[test]
