@@ -9,7 +9,7 @@ use crossbeam_channel::{Receiver, Sender};
 use super::driver::{Command, Driver};
 use super::engine::{Engine, Transports};
 use super::pool::Pool;
-use crate::store::{Store, Topic, Waker};
+use crate::store::{Store, Waker};
 use crate::tables::{due, pause, state};
 use crate::threads::Threads;
 use crate::transport::{self, Transport};
@@ -159,7 +159,8 @@ impl RelayBuilder {
         self.store.note_place();
         let (commands, received) = crossbeam_channel::unbounded();
         let (result, ending) = crossbeam_channel::bounded(1);
-        let (watcher, threads) = (self.store.watch(Topic::Relay)?, self.store.threads("relay"));
+        let watcher = self.store.watch_log(|file| Ok(state::log_ends(file)?.1))?;
+        let threads = self.store.threads("relay");
         let relay = Relay { store: self.store, commands, waker: watcher.waker(), ending, threads };
         let (engine, pool) = (Engine::new(&relay.store, self.transports), Pool::new(&relay.store, watcher.waker()));
         let driver = Driver { store: relay.store.clone(), engine, pool, watcher, commands: received };

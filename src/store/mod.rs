@@ -196,6 +196,12 @@ impl Store {
         self.0.watchers.add(self, topic)
     }
 
+    /// Watches [`Topic::Relay`], and the end of the log too.
+    pub(crate) fn watch_log(&self, end: wake::LogEnd) -> Result<Watcher> {
+        *self.0.watchers.log.lock() = Some((end, None));
+        self.watch(Topic::Relay)
+    }
+
     pub(crate) fn place(&self) -> &Place {
         &self.0.file.place
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, TrySendError};
 use parking_lot::Mutex;
+use rusqlite::Connection;
 
 use super::Store;
 use super::lookout::Lookout;
@@ -36,7 +37,11 @@ impl Topics {
 pub(super) struct Watchers {
     senders: Mutex<Vec<(Topic, Sender<()>)>>,
     lookout: Mutex<Weak<Lookout>>,
+    /// How to read where the log ends, and what that gave at the last look.
+    pub(super) log: Mutex<Option<(LogEnd, Option<i64>)>>,
 }
+
+pub(super) type LogEnd = fn(&Connection) -> Result<i64>;
 
 impl Watchers {
     pub(super) fn add(&self, store: &Store, topic: Topic) -> Result<Watcher> {
@@ -47,6 +52,15 @@ impl Watchers {
         let (sender, receiver) = crossbeam_channel::bounded(1);
         self.senders.lock().push((topic, sender.clone()));
         Ok(Watcher { waker: Waker(sender), receiver, _lookout: lookout })
+    }
+
+    /// A capture or a plain INSERT in this store's own write adds an event, and tells no relay.
+    pub(super) fn follow_log(&self, connection: &Connection) {
+        if let Some((read, seen)) = &mut *self.log.lock()
+            && std::mem::replace(seen, read(connection).ok()) != *seen
+        {
+            self.wake(Topics::default().with(Topic::Relay));
+        }
     }
 
     pub(super) fn wake(&self, topics: Topics) {
@@ -95,7 +109,8 @@ fn an_event_that_plain_sql_adds_in_this_store_wakes_the_relay() {
     let store = Store::open(folder.path().join("shop.db")).unwrap();
     let run = |sql| store.write(|tx| Ok::<_, crate::Error>(tx.execute_batch(sql)?)).unwrap();
     run("CREATE TABLE orders (id)");
-    let watcher = store.watch(Topic::Relay).unwrap();
+    let watcher =
+        store.watch_log(|file| Ok(file.query_row("SELECT 1 FROM sealpost_outbox", [], |row| row.get(0))?)).unwrap();
     run("INSERT INTO sealpost_outbox (type, payload) VALUES ('a', 1)");
     watcher.receiver.recv_timeout(Duration::from_secs(60)).unwrap();
 }

@@ -33,8 +33,6 @@ struct Session {
     data_version: i64,
     /// False from another connection's commit, which may have been a migration, until the format has been read again.
     is_format_checked: bool,
-    /// The next event's position at the last look.
-    log_end: Option<i64>,
 }
 
 struct Batch {
@@ -49,13 +47,7 @@ impl Writer {
         guarded.connection.busy_timeout(limits::BUSY_SLICE)?;
         let data_version = data_version(&guarded)?;
         Ok(Self {
-            session: Mutex::new(Session {
-                guarded,
-                batch: None,
-                data_version,
-                is_format_checked: false,
-                log_end: None,
-            }),
+            session: Mutex::new(Session { guarded, batch: None, data_version, is_format_checked: false }),
             waiting: AtomicUsize::new(0),
         })
     }
@@ -82,11 +74,7 @@ impl Writer {
     /// Whether this store is not writing, and no other program has since the last look. It wakes all if one has.
     pub(super) fn is_quiet(&self, store: &Store) -> bool {
         let Some(mut session) = self.session.try_lock().filter(|session| session.batch.is_none()) else { return false };
-        // A capture or a plain INSERT in this store's own write adds an event, and tells no relay.
-        let log_end = log_end(&session.guarded).ok();
-        if std::mem::replace(&mut session.log_end, log_end) != log_end {
-            store.0.watchers.wake(Topics::default().with(Topic::Relay));
-        }
+        store.0.watchers.follow_log(&session.guarded.connection);
         // A file that cannot be read is left to the threads that work on it, which look now and then by themselves.
         !session.follow_others(store).unwrap_or(false)
     }
@@ -218,10 +206,6 @@ impl Session {
 
 fn data_version(guarded: &Guarded) -> rusqlite::Result<i64> {
     guarded.connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))
-}
-
-fn log_end(guarded: &Guarded) -> rusqlite::Result<i64> {
-    guarded.connection.prepare_cached("SELECT position FROM sealpost_next")?.query_row([], |row| row.get(0))
 }
 
 thread_local! {
