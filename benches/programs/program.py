@@ -32,9 +32,8 @@ def connect() -> Any:
 
 
 def commit(db: Any, numbers: Iterable[int], size: int) -> None:
-    orders = ({"n": n, "begun": time.time_ns(), "note": "x" * (size - 48)} for n in numbers)
+    orders = [{"n": n, "begun": time.time_ns(), "note": "x" * (size - 48)} for n in numbers]
     if WAY == "honker":
-        orders = iter(list(orders))
         with db[0].transaction() as tx:
             for order in orders:
                 tx.execute(INSERT_ORDER)

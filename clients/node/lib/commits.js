@@ -27,7 +27,9 @@ export class Commits {
    * @param {AbortSignal} [signal] Ends any wait.
    */
   constructor(database, slowest, signal) {
-    [this.#wal, this.#slowest, this.#signal] = [`${database}-wal`, slowest, signal];
+    this.#wal = `${database}-wal`;
+    this.#slowest = slowest;
+    this.#signal = signal;
   }
 
   /** Resolves when it is time to look again. */

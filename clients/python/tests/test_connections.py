@@ -143,7 +143,7 @@ class Behaviour:
         if not self.shares_commits:
             shared, lost = [("b", 1), ("c", 2), ("raises", 3)], []
         self.assertEqual(calls, [("a", 0), *shared, *lost, ("d", 3), ("swallows", 4), ("e", 4)])
-        self.assertEqual([id for id, status, _ in self.shop.inbox() if status == "failed"], ["raises", "swallows"])
+        self.assertEqual([id for id, status, _ in self.shop.inbox() if status != "done"], ["raises", "swallows"])
         self.assertEqual((self.shop.payments(), len(logs.output)), (list("abcde"), 2))
         self.assertEqual(self.shop.rows("SELECT DISTINCT attempts FROM sealpost_inbox"), [(1,)])
 

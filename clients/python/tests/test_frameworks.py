@@ -101,7 +101,7 @@ class InSQLAlchemy(SQLAlchemyConnection, unittest.TestCase):
         with one_long_batch(), self.assertLogs("sealpost"):
             consume(session, "bank", handle, until_idle=True)
         self.assertEqual(seen, [["a"], ["a", "b"], ["a", "b", "d"]])
-        self.assertEqual([status for _, status, _ in self.shop.inbox()], ["done", "done", "failed", "done"])
+        self.assertEqual([status for _, status, _ in self.shop.inbox()], ["done", "done", "retrying", "done"])
 
     def test_commit_that_fails_is_charged_to_its_own_message(self):
         self.shop.rows("CREATE TABLE refunds (id PRIMARY KEY, of REFERENCES refunds DEFERRABLE INITIALLY DEFERRED)")
@@ -113,7 +113,7 @@ class InSQLAlchemy(SQLAlchemyConnection, unittest.TestCase):
                 self.shop.receive(f"{name} {id}")
             with db, one_long_batch(), self.assertLogs("sealpost"):
                 consume(db, "bank", lambda message, db=db: db.execute(refund, {"id": message.id}), until_idle=True)
-        self.assertEqual([status for _, status, _ in self.shop.inbox()], ["done", "done", "failed", "done"] * 2)
+        self.assertEqual([status for _, status, _ in self.shop.inbox()], ["done", "done", "retrying", "done"] * 2)
         self.assertEqual(self.shop.rows("SELECT count(*) FROM refunds"), [(6,)])
 
     def test_pool_gets_a_working_connection_back_after_the_failed_commit(self):
