@@ -63,7 +63,7 @@ pub(crate) fn move_deliveries(tx: &Tx<'_>, from: i64, into: i64, reason: &str) -
     let moves = [
         // These never went there, so they do not stand for one that waits.
         format!(
-            "DELETE FROM sealpost_deliveries AS d WHERE endpoint = ?2 AND state IN ('shadowed', 'cancelled')
+            "DELETE FROM sealpost_deliveries AS d WHERE endpoint = ?2 AND state IN ('shadowed', 'cancelled', 'filtered')
              AND EXISTS ({} AND {IS_OPEN})",
             twin_at("?1")
         ),

@@ -1,7 +1,7 @@
 //! Listing, retrying and skipping.
 
 use sealpost::ops::{AuditFilter, Repair, Selection, TimeRange};
-use sealpost::{Endpoint, Event, Outcome};
+use sealpost::{Endpoint, Event, OnQuarantine, Outcome};
 use serde_json::json;
 
 use crate::helpers::{RepairShop, ann, erp, event, refused, renamed};
@@ -44,6 +44,23 @@ fn a_group_selects_its_own_members_and_no_others() {
     let group = with(|selection| selection.cause = Some(groups[0].cause.clone()));
     assert_eq!(shop.store.repair(&group, &Repair::retry(), &ann()).unwrap().count, 2);
     assert_eq!(shop.sent("erp"), "a1 a2 a3 b1");
+}
+
+/// A long repair may commit after any of them, and a relay then sends what is open.
+#[test]
+fn those_that_hold_nothing_back_are_reopened_oldest_first() {
+    for (policy, skips) in [(OnQuarantine::Hold, true), (OnQuarantine::Skip, false)] {
+        let mut shop = RepairShop::new([erp().on_quarantine(policy)]);
+        shop.refuse("erp", "a1 a2 a3");
+        shop.commit("a1 a2 a3");
+        shop.sent("erp");
+        if skips {
+            shop.repair("a1 a2 a3", &Repair::skip()).unwrap();
+        }
+        shop.repair("a1 a2 a3", &Repair::retry()).unwrap();
+        let retry = shop.audit_entries().find(|entry| entry.action == "retry").unwrap();
+        assert!(["a1", "a2", "a3"].map(|name| retry.subject.find(&shop.id(name)).unwrap()).is_sorted());
+    }
 }
 
 #[test]

@@ -89,6 +89,15 @@ fn a_rename_takes_them_along() {
     assert_eq!(shop.number("SELECT count(*) FROM sealpost_outcomes"), 901);
 }
 
+#[test]
+fn an_event_that_waits_under_the_old_name_goes_even_if_the_new_one_turned_it_down() {
+    let mut shop = Shop::with_endpoints([till(1), till(2), till(3)]);
+    shop.emit([price(1)]);
+    shop.store.rename_endpoint("till-1", "till-2", &operator()).unwrap();
+    shop.run();
+    assert_eq!([states_at(&shop, "till-2"), states_at(&shop, "till-3")], [["delivered"], ["filtered"]]);
+}
+
 type Hook = Arc<Mutex<Option<Box<dyn FnOnce(bool) + Send>>>>;
 
 /// The hook is called when a payload is first read, with whether that is outside the write lock.

@@ -1,6 +1,5 @@
 //! Repairing deliveries: choose them on a snapshot, then change each that is still as it was seen.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use rusqlite::Connection;
@@ -61,7 +60,7 @@ impl Store {
                 return Ok((chosen, Repaired::repeat(repair)));
             }
             let endpoints = stored::load(connection)?;
-            for candidate in candidates(connection, selection, repair, &mut report)? {
+            for candidate in candidates(connection, &endpoints, selection, repair, &mut report)? {
                 let key = candidate.key;
                 let Some(delivery) = details(connection, candidate.key)? else { continue };
                 // One that was retried and quarantined again is not the one that was counted.
@@ -101,6 +100,7 @@ fn may_be_in_flight(connection: &Connection, chosen: Selected) -> Result<bool> {
 
 fn candidates(
     connection: &Connection,
+    endpoints: &StoredEndpoints,
     selection: &Selection,
     repair: &Repair,
     report: &mut Repaired,
@@ -121,8 +121,13 @@ fn candidates(
         found.extend(of_event);
     }
     found.retain(|chosen| chosen.key.event <= Fingerprint::limit(repair.planned));
-    // From the back of each lane: ending its head first would let the next one leave before its own repair.
-    found.sort_by_key(|chosen| (Reverse(chosen.sequence), chosen.key));
+    // A relay sends between the commits of a long repair. So those that have left their lane return to it first, from
+    // the front. The rest go from the back: ending a lane's head would let the next one leave before its own repair.
+    found.sort_by_key(|chosen| {
+        let holds = || endpoints.get(&chosen.key.endpoint).is_none_or(|it| it.settings.holds_lanes());
+        let is_in_lane = chosen.state == Pending || chosen.state == Quarantined && holds();
+        (is_in_lane, chosen.sequence.map(|place| if is_in_lane { -place } else { place }), chosen.key)
+    });
     if let Action::Amend(amendment) = action {
         let mut seen = BTreeSet::new();
         found.retain(|chosen| seen.insert((chosen.key.event, chosen.key.endpoint)));
