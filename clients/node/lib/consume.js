@@ -47,7 +47,7 @@ const WORK_MS = 14;
 const REST_MS = 11;
 // Queries compare with `+?`, since with a bare parameter some builds of SQLite plan a statement anew at each run.
 const PENDING = "AND status = 'pending' LIMIT 1";
-const IS_PENDING = `SELECT 1 FROM sealpost_inbox WHERE source = +? AND id = +? ${PENDING}`;
+const AS_READ = "source = +? AND id = +? AND status = 'pending' AND attempts = +?";
 
 /** Throw it from a handler to quarantine the message at once, when trying again cannot help. */
 export class Permanent extends Error {
@@ -139,7 +139,7 @@ function finder(handlers) {
  * @param {{ signal: AbortSignal | undefined, warn: (text: string) => void }} options
  */
 function handleSome(db, source, find, ms, { signal, warn }) {
-  let [tried, firstId] = [0, ""];
+  let tried = 0;
   let message = /** @type {Message | undefined} */ (undefined);
   /** @type {unknown[]} A handler may throw anything, even `undefined`. */
   const failures = [];
@@ -148,7 +148,6 @@ function handleSome(db, source, find, ms, { signal, warn }) {
       const until = performance.now() + ms;
       for (let next = read(db, source); next; next = read(db, source)) {
         [message, tried] = [next, tried + 1];
-        if (tried === 1) firstId = message.id;
         statement(db, "SAVEPOINT sealpost_message").run();
         try {
           run(db, find(message.type), message);
@@ -162,9 +161,9 @@ function handleSome(db, source, find, ms, { signal, warn }) {
       }
     });
   } catch (error) {
-    if (tried === 0) throw error;
+    if (!message) throw error;
     // An error can also come after the commit, from a handler that wrongly commits.
-    if (tried > 1 && statement(db, IS_PENDING).get(source, firstId)) return { tried: 0, undone: tried };
+    if (tried > 1 && isAsRead(db, message)) return { tried: 0, undone: tried };
     failures.push(error);
   }
   if (message && failures.length > 0) fail(db, message, failures[0], warn);
@@ -181,7 +180,9 @@ function fail(db, message, error, warn) {
   if (error instanceof AsyncHandler) throw error;
   // Only the error's type, since its text may quote the payload. The text is stored with the message.
   const kind = error instanceof Error ? error.name : typeof error;
-  warn(`sealpost: message ${JSON.stringify(message.id)} of ${JSON.stringify(message.source)} failed with ${kind}`);
+  const name = `message ${JSON.stringify(message.id)} of ${JSON.stringify(message.source)}`;
+  if (!isAsRead(db, message)) return warn(`sealpost: ${name} is no longer pending, so it is not charged with ${kind}`);
+  warn(`sealpost: ${name} failed with ${kind}`);
   transaction(db, () => mark(db, message, error instanceof Permanent ? "quarantined" : "failed", textOf(error)));
 }
 
@@ -242,9 +243,15 @@ function run(db, handler, message) {
  * @param {string | null} reason
  */
 function mark(db, message, status, reason) {
-  statement(
-    db,
-    `UPDATE sealpost_inbox SET status = ?, reason = ?
-     WHERE source = +? AND id = +? AND status = 'pending' AND attempts = +?`,
-  ).run(status, reason, message.source, message.id, message.attempts);
+  const update = statement(db, `UPDATE sealpost_inbox SET status = ?, reason = ? WHERE ${AS_READ}`);
+  update.run(status, reason, message.source, message.id, message.attempts);
+}
+
+/**
+ * False once an attempt at it has been committed, by this consumer or another.
+ * @param {Database} db
+ * @param {Message} message
+ */
+function isAsRead(db, { source, id, attempts }) {
+  return Boolean(statement(db, `SELECT 1 FROM sealpost_inbox WHERE ${AS_READ}`).get(source, id, attempts));
 }

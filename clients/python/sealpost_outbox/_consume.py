@@ -29,7 +29,7 @@ WORK_SECONDS = 0.014
 REST_SECONDS = 0.011
 # Queries compare with `+?`, since with a bare parameter some builds of SQLite plan a statement anew at each run.
 PENDING = "AND status = 'pending' LIMIT 1"
-IS_PENDING = f"SELECT 1 FROM sealpost_inbox WHERE source = +? AND id = +? {PENDING}"
+AS_READ = "source = +? AND id = +? AND status = 'pending' AND attempts = +?"
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,6 @@ def _handle_some(connection: Connection, source: str, patterns: Patterns, second
             while next_message := _read(driver, source):
                 message, count = next_message, count + 1
                 if count == 1:
-                    first = message
                     _handle(driver, message, patterns)
                 else:
                     try:
@@ -153,7 +152,7 @@ def _handle_some(connection: Connection, source: str, patterns: Patterns, second
         if count == 0:
             raise
         # An error can also come after the commit, from a hook or from a handler that wrongly commits.
-        if count > 1 and connection.read(IS_PENDING, [first.source, first.id]):
+        if count > 1 and _is_as_read(connection, message):
             raise _Undone(count) from None
         failure = error
     if failure is not None:
@@ -184,7 +183,13 @@ def _fail(connection: Connection, message: Message, error: Exception) -> None:
     if isinstance(error, _Misuse):
         raise error
     # Only the error's type, since its text may quote the payload. The text is stored with the message.
-    log.warning("message %r of %r failed with %s", message.id, message.source, type(error).__name__)
+    name = type(error).__name__
+    if not _is_as_read(connection, message):
+        log.warning(
+            "message %r of %r is no longer pending, so it is not charged with %s", message.id, message.source, name
+        )
+        return
+    log.warning("message %r of %r failed with %s", message.id, message.source, name)
     status = "quarantined" if isinstance(error, Permanent) else "failed"
     with connection.transaction():
         reason = (str(error) or type(error).__name__).encode(errors="replace").decode()
@@ -218,10 +223,15 @@ def _lock(connection: Connection) -> Driver:
 def _mark(driver: Driver, message: Message, status: str, reason: str | None) -> None:
     """Changes nothing if another consumer has made an attempt since the message was read."""
     driver.run(
-        "UPDATE sealpost_inbox SET status = ?, reason = ? "
-        "WHERE source = +? AND id = +? AND status = 'pending' AND attempts = +?",
+        f"UPDATE sealpost_inbox SET status = ?, reason = ? WHERE {AS_READ}",
         [status, reason, message.source, message.id, message.attempts],
     )
+
+
+def _is_as_read(connection: Connection, message: Message) -> bool:
+    """False once an attempt at it has been committed, by this consumer or another."""
+    values = [message.source, message.id, message.attempts]
+    return bool(connection.read(f"SELECT 1 FROM sealpost_inbox WHERE {AS_READ}", values))
 
 
 def _will_pass(error: BaseException | None) -> bool:

@@ -69,7 +69,7 @@ class InDjango(Django, unittest.TestCase):
             shop.receive(id)
         with one_long_batch(), self.assertLogs("sealpost") as logs:
             self.assertEqual(consume(self.db, "bank", handle, until_idle=True), 3)
-        self.assertIn("'c' of 'bank' failed with KeyError", logs.output[0])
+        self.assertIn("'c' of 'bank' is no longer pending, so it is not charged with KeyError", logs.output[0])
         self.assertEqual((shop.payments(), {status for _, status, _ in shop.inbox()}), (list("abc"), {"done"}))
 
 
@@ -174,3 +174,22 @@ class InSqlite3(unittest.TestCase):
             self.assertRaises(sqlite3.IntegrityError, db.commit)
             db.rollback()
             self.assertEqual(db.execute("PRAGMA foreign_keys").fetchall(), [(setting,)])
+
+    def test_lost_commit_is_not_charged_to_its_last_message_when_another_consumer_goes_on(self):
+        def other_consumer_takes_a_turn(sql):
+            if statements[-1:] == ["ROLLBACK"]:
+                db.set_trace_callback(None)
+                shop.rows("UPDATE sealpost_inbox SET status = 'failed' WHERE id = 'orphan'")
+            statements.append(sql)
+
+        shop, statements = Shop(self), []
+        db = self.enterContext(closing(sqlite3.connect(shop.path, timeout=30)))
+        db.execute("PRAGMA foreign_keys = ON")
+        db.execute("CREATE TABLE refunds (id PRIMARY KEY, of REFERENCES refunds DEFERRABLE INITIALLY DEFERRED)")
+        for id in ("first", "orphan", "last"):
+            shop.receive(id)
+        db.set_trace_callback(other_consumer_takes_a_turn)
+        refund = "INSERT INTO refunds VALUES (:id, replace(:id, 'orphan', 'nobody'))"
+        with one_long_batch():
+            consume(db, "bank", lambda message: db.execute(refund, {"id": message.id}), until_idle=True)
+        self.assertEqual([status for _, status, _ in shop.inbox()], ["done", "retrying", "done"])
