@@ -19,7 +19,7 @@ async function commit(job) {
   for (let n = 0; n < job.count; n++) {
     if (job.pause_ms) await setTimeout(job.pause_ms);
     const started = nowMs();
-    const order = { n, begun: Math.round(started * 1e6), note: "x".repeat(job.bytes - 48) };
+    const order = { n, begun: Math.round(started), note: "x".repeat(job.bytes - 48) };
     db.exec("BEGIN IMMEDIATE");
     const id = insertOrder.run().lastInsertRowid;
     if (way === "client") emit(db, "order.created", order, { aggregate: ["order", id] });
