@@ -39,6 +39,8 @@ pub struct Arrivals {
 impl Receiver {
     pub fn start() -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
+        // The bare program opens 1,600 connections at once. Past the default queue of 128 some are reset, which ends it.
+        rustix::net::listen(&listener, 4096)?;
         let receiver = Self { url: format!("http://{}/hooks", listener.local_addr()?), shared: Arc::default() };
         let shared = Arc::clone(&receiver.shared);
         thread::spawn(move || {
