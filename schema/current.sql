@@ -149,7 +149,8 @@ BEGIN
         max(iif(n = 1, text, NULL)), max(iif(n = 2, text, NULL)), max(iif(n = 3, text, NULL)),
         max(iif(n = 4, text, NULL)), max(iif(n = 5, text, NULL)), max(iif(n = 6, text, NULL)),
         max(iif(n = 7, text, NULL)), max(iif(n = 8, text, NULL)),
-        max(n <= 6 AND is_inexact(given)),
+        -- Only in a condition does AND stop at its first half. Its second fails on the lowest integer.
+        max(iif(n <= 6 AND is_inexact(given), 1, 0)),
         -- A key's limit is on its bytes as given, and not on their hex.
         max(iif(n BETWEEN 2 AND 6, length(CAST(iif(n = 4, given, text) AS BLOB)), 0)),
         canonical_text(NEW.payload), CAST(NEW.traceparent AS TEXT), NEW.delay_seconds, NEW.restart
@@ -1270,4 +1271,4 @@ CREATE TABLE sealpost_lost_endings (
     cancelled_at INTEGER
 );
 
--- The digest of a new file's schema (src/store/drift.rs): 0f381df5eb88305f54071dc7ed4fb303ca649c42d77de3bb8769513dc38b3d53
+-- The digest of a new file's schema (src/store/drift.rs): 4a6e6ff33950f73be98ebd90f5c1f55d729ac9addd82615133138f8bd3a9df5b

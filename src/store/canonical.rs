@@ -57,10 +57,8 @@ pub(crate) fn digits(value: &str) -> String {
 }
 
 /// From 2^53 on a double stands for several whole numbers, so the id that the program meant is not known.
-///
-/// SQLite may work out both sides of the AND, and `abs` fails on the lowest integer.
 fn is_inexact(value: &str) -> String {
-    format!("(typeof({value}) = 'real' AND {value} NOT BETWEEN -9007199254740991 AND 9007199254740991)")
+    format!("(typeof({value}) = 'real' AND abs({value}) > 9007199254740991)")
 }
 
 /// Writes out each `canonical_text(…)`, `canonical_id(…)` and `is_inexact(…)` in a statement.
