@@ -11,7 +11,8 @@ UPDATE sealpost_deliveries SET cause = CASE
 END
 WHERE state = 'quarantined' OR state = 'skipped' AND reason GLOB 'outcome unknown*';
 
--- How `status` is to be read: 'plain', 'exit-code', or for a success that was none 'said-no' or 'unclear'.
+-- How `status` is to be read: 'plain', 'exit-code', 'retry-when', 'quarantine-when', or for a success that was none
+-- 'said-no' or 'unclear'.
 ALTER TABLE sealpost_attempts ADD COLUMN status_kind TEXT NOT NULL DEFAULT 'plain';
 UPDATE sealpost_attempts SET status_kind = 'exit-code' WHERE status IS NOT NULL AND endpoint IN (
     SELECT number FROM sealpost_endpoints WHERE CASE WHEN json_valid(settings) THEN settings ->> 'command' IS NOT NULL END

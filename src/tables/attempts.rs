@@ -31,6 +31,9 @@ text_enum! {
         SaidNo = "said-no",
         /// A success, in an answer that could not be judged.
         Unclear = "unclear",
+        /// Any status, in an answer for which this rule holds.
+        RetryWhen = "retry-when",
+        QuarantineWhen = "quarantine-when",
         ExitCode = "exit-code",
     }
 }
@@ -41,6 +44,8 @@ impl StatusKind {
             Self::Plain => status.to_string(),
             Self::SaidNo => format!("it said no, with status {status}"),
             Self::Unclear => format!("its answer was unclear, with status {status}"),
+            Self::RetryWhen => format!("its answer meets retry_when, with status {status}"),
+            Self::QuarantineWhen => format!("its answer meets quarantine_when, with status {status}"),
             Self::ExitCode => format!("it exited with {status}"),
         }
     }

@@ -6,33 +6,84 @@ use http::Response;
 use serde_json::value::RawValue;
 
 use crate::outbox::endpoint::Settings;
-use crate::outbox::template::{Condition, Scope};
+use crate::outbox::template::{Rule, Scope};
+use crate::probe::planted_bug;
+use crate::tables::attempts::Blame;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Answer {
     Yes,
-    NoByStatus,
+    /// By `retry_when`.
+    NotNow,
+    /// By `quarantine_when`.
+    Never,
+    NoByStatus(Blame),
     /// The status is a success, and the rest says otherwise.
     NoInside,
     /// The status is a success, and the rest cannot be judged, for this reason. It quotes nothing of the answer.
     Unclear(String),
 }
 
+/// What a rule gave, as [`Rule::holds`] says it.
+type Given = Result<Option<bool>, String>;
+
 impl Answer {
     pub(crate) fn of(settings: &Settings, response: &Response<Vec<u8>>, is_whole: bool) -> Self {
-        if !settings.is_success(response.status().as_u16()) {
-            return Self::NoByStatus;
-        }
-        let is_yes = match &settings.answers().success_when {
-            Some(rule) => Condition::on_answers(rule)
-                .map_err(|error| error.one_line())
-                .and_then(|rule| rule.holds(&Scope::of_answer(response, is_whole))),
-            None if settings.reads_answers() && response.status().is_success() => {
-                says_no(response.body(), is_whole).map(|says_no| !says_no)
+        Self::noting(settings, response, is_whole, |_, _| {})
+    }
+
+    /// Tells `note` of each rule that is asked.
+    pub(super) fn noting(
+        settings: &Settings,
+        response: &Response<Vec<u8>>,
+        is_whole: bool,
+        mut note: impl FnMut(Rule<'_>, &Given),
+    ) -> Self {
+        let status = response.status().as_u16();
+        let blame = (!settings.is_success(status)).then(|| for_status(settings, status));
+        let is_empty = is_whole && response.body().trim_ascii().is_empty();
+        let (mut scope, mut unreadable) = (None, None);
+        for rule in settings.answers().rules() {
+            let is_asked = match rule {
+                Rule::Retry(_) => true,
+                Rule::Quarantine(_) => status < 500 && !matches!(blame, Some(Blame::Endpoint | Blame::Gone)),
+                Rule::Success(_) => blame.is_none(),
+            };
+            if !is_asked {
+                continue;
             }
-            None => Ok(true),
-        };
-        is_yes.map_or_else(Self::Unclear, |is_yes| if is_yes { Self::Yes } else { Self::NoInside })
+            let given = rule.holds(scope.get_or_insert_with(|| Scope::of_answer(response, is_whole)));
+            // An empty body, as of a 204, has no fields.
+            let given = if is_empty && !matches!(rule, Rule::Success(_)) { given.or(Ok(None)) } else { given };
+            note(rule, &given);
+            match (rule, given) {
+                (Rule::Retry(_), Ok(Some(true))) => return Self::NotNow,
+                (Rule::Quarantine(_), Ok(Some(true))) => return Self::Never,
+                // It may know a body that is not JSON for a success, but not one that the others could read only in part.
+                (Rule::Success(_), Ok(Some(true))) => unreadable = unreadable.filter(|_| !is_whole),
+                (Rule::Success(_), Ok(_)) => return Self::NoInside,
+                (_, Err(why)) => unreadable = Some(why),
+                _ => {}
+            }
+        }
+        match (blame, unreadable) {
+            (Some(blame), _) => Self::NoByStatus(blame),
+            (None, Some(why)) => Self::Unclear(why),
+            _ if settings.knows_refusals() && response.status().is_success() => says_no(response.body(), is_whole)
+                .map_or_else(Self::Unclear, |says_no| if says_no { Self::NoInside } else { Self::Yes }),
+            _ => Self::Yes,
+        }
+    }
+}
+
+fn for_status(settings: &Settings, status: u16) -> Blame {
+    planted_bug!(BlameEventForOutage => if status == 503 { return Blame::Event });
+    match status {
+        _ if settings.answers().quarantine_codes.contains(&status) => Blame::Event,
+        401 | 403 | 407 | 429 | 503 => Blame::Endpoint,
+        502 | 504 => Blame::Unknown,
+        410 => Blame::Gone,
+        _ => Blame::LikelyEvent,
     }
 }
 

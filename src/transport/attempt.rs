@@ -8,7 +8,6 @@ use http::{HeaderMap, Response};
 use super::{Answer, Delivery, Outcome};
 use crate::clock::{self, Millis};
 use crate::outbox::endpoint::Settings;
-use crate::probe::planted_bug;
 use crate::store::Tx;
 use crate::tables::attempts::{self, Blame, StatusKind};
 use crate::tables::deliveries::DeliveryKey;
@@ -52,6 +51,8 @@ impl Attempt {
                 status: Some(code),
                 status_kind,
                 retry_after: retry_after(response.headers(), at + took),
+                // After a 409, the first request with this key is still running.
+                may_have_acted: code == 409 || !matches!(code, 400..500 | 503),
                 ..plain(blame, response.body())
             };
             match Answer::of(settings, &response, is_whole) {
@@ -59,11 +60,11 @@ impl Attempt {
                     let reply = settings.keeps_replies().then_some(ForInbox::Reply { response, is_whole });
                     Self { status: Some(code), ..accepted(reply) }
                 }
-                // After a 409, the first request with this key is still running.
-                Answer::NoByStatus => Self {
-                    may_have_acted: code == 409 || !matches!(code, 400..500 | 503),
-                    ..failure(for_status(settings, code), StatusKind::Plain)
-                },
+                Answer::NoByStatus(blame) => failure(blame, StatusKind::Plain),
+                // A rule that takes in a 500 or a 504 cannot make it certain that nothing was done.
+                Answer::NotNow if code >= 400 => failure(Blame::Endpoint, StatusKind::RetryWhen),
+                Answer::NotNow => Self { may_have_acted: false, ..failure(Blame::Endpoint, StatusKind::RetryWhen) },
+                Answer::Never => Self { may_have_acted: false, ..failure(Blame::Event, StatusKind::QuarantineWhen) },
                 Answer::NoInside => Self { may_have_acted: false, ..failure(Blame::LikelyEvent, StatusKind::SaidNo) },
                 Answer::Unclear(why) => Self { unclear: Some(why), ..failure(Blame::Unknown, StatusKind::Unclear) },
             }
@@ -132,17 +133,6 @@ impl Attempt {
     pub(crate) fn record(&self, tx: &Tx<'_>, key: DeliveryKey, number: u32) -> Result<()> {
         let status = self.status.map(|status| (status, self.status_kind));
         attempts::record(tx, key, number, (self.at, self.took), (self.blame, status, &self.excerpt))
-    }
-}
-
-fn for_status(settings: &Settings, status: u16) -> Blame {
-    planted_bug!(BlameEventForOutage => if status == 503 { return Blame::Event });
-    match status {
-        _ if settings.answers().quarantine_codes.contains(&status) => Blame::Event,
-        401 | 403 | 407 | 429 | 503 => Blame::Endpoint,
-        502 | 504 => Blame::Unknown,
-        410 => Blame::Gone,
-        _ => Blame::LikelyEvent,
     }
 }
 

@@ -1,5 +1,6 @@
 //! One test request, and a report of how far it got.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::time::Instant;
 
@@ -14,6 +15,7 @@ use crate::clock::{self, Clock};
 use crate::envelope::Envelope;
 use crate::outbox::endpoint::{BodyFormat, Endpoint, Kind, Settings};
 use crate::outbox::form;
+use crate::outbox::template::Rule;
 use crate::random::Random;
 use crate::tables::forwarded::DataIn;
 use crate::text::refusal;
@@ -22,7 +24,7 @@ const EVENT_TYPE: &str = "sealpost.test";
 /// Stands for the aggregate's type and id, and for every field that the URL takes from the payload.
 const PLACEHOLDER: &str = "test";
 
-/// What became of [`Endpoint::test`]. It prints as one line.
+/// What became of [`Endpoint::test`]. It prints as one line, and one more for each rule.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Diagnosis {
@@ -38,6 +40,8 @@ pub struct Diagnosis {
     pub took_ms: i64,
     /// What happened and, for a failure, what to do.
     pub detail: String,
+    /// What each of its rules gave for the answer, in the order in which they are asked, such as `("retry_when", "false")`.
+    pub rules: Vec<(String, String)>,
 }
 
 impl fmt::Display for Diagnosis {
@@ -46,7 +50,8 @@ impl fmt::Display for Diagnosis {
         match self.failed {
             Some(stage) => write!(f, "{endpoint}: {stage} failed after {took_ms} ms: {detail}"),
             None => write!(f, "{endpoint}: {detail} in {took_ms} ms"),
-        }
+        }?;
+        self.rules.iter().try_for_each(|(setting, given)| write!(f, "\n  {setting}: {given}"))
     }
 }
 
@@ -70,17 +75,31 @@ impl Endpoint {
         let outcome = outcome.map_err(|error| Stage::Settings.failed(error.one_line())).and_then(|transport| {
             transport.try_send(&test_delivery(&self.settings, &clock).map_err(|why| Stage::Settings.failed(why))?)
         });
-        let http_status = match &outcome {
-            Ok(Outcome::Response(response) | Outcome::CutShort(response)) => Some(response.status().as_u16()),
-            _ => None,
+        let (http_status, rules) = match &outcome {
+            Ok(it @ (Outcome::Response(response) | Outcome::CutShort(response))) => {
+                (Some(response.status().as_u16()), rules(&self.settings, response, matches!(it, Outcome::Response(_))))
+            }
+            _ => (None, Vec::new()),
         };
         let (failed, detail) = match outcome.and_then(|outcome| judge(&self.settings, outcome)) {
             Ok(detail) => (None, detail),
             Err(failure) => (Some(failure.stage), failure.reason),
         };
         let took_ms = clock::millis(started.elapsed());
-        Diagnosis { endpoint: self.name.clone(), url: self.display_url(), failed, http_status, took_ms, detail }
+        Diagnosis { endpoint: self.name.clone(), url: self.display_url(), failed, http_status, took_ms, detail, rules }
     }
+}
+
+fn rules(settings: &Settings, response: &http::Response<Vec<u8>>, is_whole: bool) -> Vec<(String, String)> {
+    let mut asked = HashMap::new();
+    Answer::noting(settings, response, is_whole, |rule, given| drop(asked.insert(rule.setting(), given.clone())));
+    let words = |setting| match asked.remove(setting) {
+        None => (setting.to_owned(), "not asked".to_owned()),
+        Some(Ok(None)) => (setting.to_owned(), "false, since a field is missing".to_owned()),
+        Some(Ok(Some(holds))) => (setting.to_owned(), holds.to_string()),
+        Some(Err(why)) => (setting.to_owned(), format!("unknown ({why})")),
+    };
+    settings.answers().rules().map(Rule::setting).map(words).collect()
 }
 
 fn judge(settings: &Settings, outcome: Outcome) -> Result<String, StageError> {
@@ -104,6 +123,8 @@ fn judge(settings: &Settings, outcome: Outcome) -> Result<String, StageError> {
     let way_out = match (&answer, status) {
         (Answer::Yes, _) => return Ok(format!("accepted with {status}")),
         (Answer::Unclear(why), _) => why,
+        (Answer::NotNow, _) => "an event would wait, and spend no attempt",
+        (Answer::Never, _) => "an event would be quarantined; the receiver may only dislike the test event",
         (Answer::NoInside, _) if settings.answers().success_when.is_some() => "success_when is false for this answer",
         (Answer::NoInside, _) => "this answer reads as a refusal; if it is none, set success_when",
         (_, 300..=399) => "redirects are not followed: use the final URL, or list this status in success_codes",

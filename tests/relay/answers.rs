@@ -1,4 +1,4 @@
-//! Receivers that say no inside a 2xx, and `success_when`.
+//! Receivers that say no inside a 2xx, and the rules that judge answers.
 
 use sealpost::http::Response;
 use sealpost::ops::Reveal;
@@ -136,4 +136,102 @@ fn a_success_when_that_cannot_work_is_refused() {
     let local: Endpoint = serde_json::from_value(json!({ "local": true, "success_when": "true" })).unwrap();
     assert!(local.named("timers").check().unwrap_err().to_string().contains("success_when has no effect"));
     assert!(api(json!({ "when": "response.status == 200" })).check().is_err());
+}
+
+fn shopify() -> Value {
+    json!({
+        "retry_when": "response.json.errors[0].extensions.code == 'THROTTLED'",
+        "quarantine_when": "response.json.data.set.userErrors",
+        "success_when": "response.json.errors is not defined",
+    })
+}
+
+const THROTTLED: &str = r#"{"errors":[{"extensions":{"code":"THROTTLED"}}]}"#;
+const USER_ERRORS: &str = r#"{"data":{"set":{"userErrors":[{"field":"sku"}]}}}"#;
+
+#[test]
+fn the_rules_are_asked_in_order_and_only_of_their_statuses() {
+    let refused = |status| format!("quarantined 0 refused: its answer meets quarantine_when, with status {status}");
+    for (status, body, expected) in [
+        (200, THROTTLED, "pending 0"),
+        (400, THROTTLED, "pending 0"),
+        (422, THROTTLED, "pending 0"),
+        (200, r#"{"errors":[{"extensions":{"code":"THROTTLED"}}],"data":{"set":{"userErrors":[1]}}}"#, "pending 0"),
+        (200, USER_ERRORS, &refused(200)),
+        (400, USER_ERRORS, &refused(400)),
+        (429, USER_ERRORS, "pending 0"),
+        (401, USER_ERRORS, "pending 0"),
+        (500, USER_ERRORS, "pending 1"),
+        (200, r#"{"data":{"set":{"userErrors":[]}}}"#, "delivered 0"),
+        (200, r#"{"data":{"set":null}}"#, "delivered 0"),
+        (200, r#"{"errors":[]}"#, "pending 1"),
+        (200, r#"{"errors":"no such shop"}"#, "pending 1"),
+        (200, r#"{"errors":[{"message":"no such field"}],"data":null}"#, "pending 1"),
+        (404, "<h1>Not found</h1>", "pending 1"),
+    ] {
+        assert_eq!(result(shopify(), status, body.as_bytes()), expected, "{status} {body}");
+    }
+}
+
+#[test]
+fn a_missing_field_makes_only_its_own_alternative_false() {
+    let rule = "response.json.set.errors or (response.json.a or response.json.b) or response.json.or == 'a or b'";
+    for (body, expected) in [(r#"{"or":"a or b"}"#, "quarantined"), (r#"{"a":0,"b":1}"#, "quarantined"), ("{}", "delivered")] {
+        let result = result(json!({ "quarantine_when": rule }), 200, body.as_bytes());
+        assert!(result.starts_with(expected), "{body}: {result}");
+    }
+    for rule in ["not response.json.ok", "response.json.state != 'done'"] {
+        assert_eq!(result(json!({ "retry_when": rule }), 200, b"{}"), "delivered 0", "{rule}");
+    }
+}
+
+#[test]
+fn an_answer_that_the_first_rules_cannot_read_is_no_success() {
+    for setting in ["retry_when", "quarantine_when"] {
+        let rules = json!({ setting: "response.json.errors", "secret": SECRET });
+        for body in ["<h1>Sign in</h1>", &THROTTLED[..20]] {
+            let result = result(rules.clone(), 200, body.as_bytes());
+            assert!(result.starts_with(&format!("quarantined 0 outcome unknown: {setting}")), "{result}");
+        }
+        assert_eq!(result(rules, 204, b""), "delivered 0");
+    }
+    let rules = |success| json!({ "retry_when": "response.json.busy", "success_when": success });
+    assert_eq!(result(rules("response.text == 'OK'"), 200, b"OK"), "delivered 0");
+    let mut shop = RelayShop::with(api(rules("true")));
+    shop.erp.answer(|_| Outcome::CutShort(Response::new(br#"{"busy":true"#.to_vec())));
+    shop.send([about(1)]);
+    assert_eq!(shop.text("SELECT cause FROM sealpost_deliveries"), "outcome-unknown");
+}
+
+#[test]
+fn the_usual_refusals_count_beside_the_first_rules() {
+    assert_eq!(result(json!({ "retry_when": "response.json.error == 'ratelimited'" }), 200, REFUSAL.as_bytes()), "pending 1");
+}
+
+#[test]
+fn throttling_spends_no_attempt_however_long_it_lasts() {
+    let mut settings = shopify();
+    (settings["retry"], settings["idempotency_window"]) = (json!([]), json!("0s"));
+    let mut shop = RelayShop::with(api(settings));
+    shop.bad_orders_get(|| response(200, THROTTLED));
+    shop.send([about("bad"), about("bad")]);
+    for _ in 0..24 {
+        shop.pass(HOUR);
+    }
+    assert_eq!(shop.count("pending"), 2);
+    shop.erp.answer(|_| response(200, "{}"));
+    shop.pass(HOUR);
+    assert_eq!(shop.count("delivered"), 2);
+}
+
+#[test]
+fn a_rule_that_cannot_be_read_is_refused_by_its_name() {
+    for setting in ["retry_when", "quarantine_when"] {
+        for (rule, cause) in [("", "is empty"), ("response.json.a or", "does not parse at line 1"), ("data.a", "has the unknown")] {
+            let error = api(json!({ setting: rule })).check().unwrap_err().to_string();
+            assert!(error.contains(&format!("{setting} {cause}")), "{error}");
+        }
+        let local: Endpoint = serde_json::from_value(json!({ "local": true, setting: "true" })).unwrap();
+        assert!(local.named("timers").check().unwrap_err().to_string().contains("has no effect"));
+    }
 }

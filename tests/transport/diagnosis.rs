@@ -84,3 +84,13 @@ fn a_2xx_counts_whatever_follows_it() {
         assert_accepted(&erp(&Receiver::script([answer])).timeout(Duration::from_secs(2)));
     }
 }
+
+#[test]
+fn a_test_shows_what_each_rule_gave() {
+    let api = Receiver::start(|_| Answer::status(200).body(r#"{"userErrors":["no such SKU"]}"#));
+    let endpoint = erp(&api).retry_when("response.json.busy").quarantine_when("response.json.userErrors");
+    let diagnosis = endpoint.success_when("response.json.ok").test();
+    assert_eq!(diagnosis.failed, Some(Stage::Status));
+    let rules = "\n  retry_when: false, since a field is missing\n  quarantine_when: true\n  success_when: not asked";
+    assert!(diagnosis.to_string().ends_with(rules), "{diagnosis}");
+}

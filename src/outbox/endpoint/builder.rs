@@ -57,6 +57,18 @@ impl Endpoint {
         self.set(|it| it.success_codes = codes.into_iter().collect())
     }
 
+    /// An expression as for [`success_when`](Self::success_when), and asked first, for the answers that mean "not now".
+    /// The event waits, and spends no attempt. A missing field makes it false.
+    pub fn retry_when(self, condition: impl Into<String>) -> Self {
+        self.set(|it| it.retry_when = Some(condition.into()))
+    }
+
+    /// The same, and asked second, for the answers that quarantine an event at once. It is not asked of a 5xx, or of a
+    /// status that is the endpoint's fault.
+    pub fn quarantine_when(self, condition: impl Into<String>) -> Self {
+        self.set(|it| it.quarantine_when = Some(condition.into()))
+    }
+
     /// A Jinja expression over `response.status`, `.headers`, `.text` and `.json` that an answer must also meet to mean
     /// delivered, such as `response.json.errors is not defined`. If it cannot be evaluated, the event is quarantined.
     ///

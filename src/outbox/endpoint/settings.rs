@@ -14,6 +14,7 @@ use super::mail::Mail;
 use super::rate::Rate;
 use crate::duration::Period;
 use crate::outbox::credentials::{Auth, Tls};
+use crate::outbox::template::Rule;
 use crate::secret::{StoredSecret, one_or_many};
 use crate::tables::deliveries::BodyFormat;
 
@@ -130,6 +131,10 @@ settings! {
         /// The statuses other than 2xx that mean success.
         success_codes: Vec<u16> = Vec::new(),
         #[serde(skip_serializing_if = "Option::is_none")]
+        retry_when: Option<String> = None,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        quarantine_when: Option<String> = None,
+        #[serde(skip_serializing_if = "Option::is_none")]
         success_when: Option<String> = None,
         quarantine_codes: Vec<u16> = vec![413, 422],
         reply: bool = false,
@@ -237,14 +242,28 @@ impl Settings {
         self.answers().reply || matches!(self.kind, Kind::Command { reply: true, .. })
     }
 
-    /// Whether an answer's body can make a failure of a 2xx. With Standard Webhooks the status decides, and a reply is
-    /// for its handler to judge.
+    /// Whether an answer's body can make a failure of a 2xx.
     pub(crate) fn reads_answers(&self) -> bool {
-        self.answers().success_when.is_some() || self.message().is_some_and(|it| it.unsigned) && !self.keeps_replies()
+        self.answers().rules().next().is_some() || self.knows_refusals()
+    }
+
+    /// Whether the usual ways of saying no inside a 2xx count. With Standard Webhooks the status decides, and a reply is
+    /// for its handler to judge.
+    pub(crate) fn knows_refusals(&self) -> bool {
+        self.answers().success_when.is_none() && self.message().is_some_and(|it| it.unsigned) && !self.keeps_replies()
     }
 
     pub(crate) fn is_success(&self, status: u16) -> bool {
         (200..300).contains(&status) || self.answers().success_codes.contains(&status)
+    }
+}
+
+impl Answers {
+    /// In the order in which they are asked.
+    pub(crate) fn rules(&self) -> impl Iterator<Item = Rule<'_>> {
+        (self.retry_when.as_deref().map(Rule::Retry).into_iter())
+            .chain(self.quarantine_when.as_deref().map(Rule::Quarantine))
+            .chain(self.success_when.as_deref().map(Rule::Success))
     }
 }
 

@@ -37,7 +37,7 @@ impl Settings {
 
     pub(super) fn check_templates(&self) -> Result<()> {
         self.when.as_deref().map(Condition::of).transpose()?;
-        self.answers().success_when.as_deref().map(Condition::on_answers).transpose()?;
+        self.answers().rules().try_for_each(|rule| rule.compile().map(drop))?;
         let problem = match self.template.as_ref().map(|template| &template.0) {
             Some(Value::Null | Value::Bool(_) | Value::Number(_)) => Some("template is neither a table nor text"),
             Some(Value::String(_) | Value::Array(_)) if self.body == BodyFormat::Form => {

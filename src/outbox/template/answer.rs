@@ -1,4 +1,4 @@
-//! An endpoint's answer as `success_when` sees it.
+//! An endpoint's answer as its rules see it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

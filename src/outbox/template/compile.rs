@@ -111,12 +111,12 @@ impl Renderer {
 
     /// The error is a reason for quarantine.
     pub(crate) fn render(&self, scope: &Scope) -> Result<Vec<u8>, String> {
-        (self.finish)(self.program.run(scope)?)
+        (self.finish)(self.program.run(scope).map_err(|failure| failure.reason)?)
     }
 }
 
-/// A compiled `when` or `success_when`.
-pub(crate) struct Condition(Program);
+/// A compiled `when`, or a rule about answers.
+pub(crate) struct Condition(pub(super) Program);
 
 impl Condition {
     /// Compiles an expression, unless this process has done so already.
@@ -125,15 +125,9 @@ impl Condition {
         cached(&COMPILED, when, || Self::new("when", when, Source::default()))
     }
 
-    /// The same, for an expression over [`Scope::of_answer`].
-    pub(crate) fn on_answers(rule: &str) -> Result<Arc<Self>> {
-        static COMPILED: Cache<String, Arc<Condition>> = Cache::new();
-        cached(&COMPILED, rule, || Self::new("success_when", rule, Source::on_answers()))
-    }
-
-    fn new(setting: &str, text: &str, mut source: Source) -> Result<Self> {
+    pub(super) fn new(setting: &str, text: &str, mut source: Source) -> Result<Self> {
         check_size(setting, text)?;
-        let expression = lone_expression(text.trim()).unwrap_or(text.trim());
+        let expression = without_braces(text);
         if expression.is_empty() {
             return Err(Error::invalid(format!("{setting} is empty"), "write a condition, or remove the setting"));
         }
@@ -145,11 +139,11 @@ impl Condition {
 
     /// The error is a reason for quarantine.
     pub(crate) fn holds(&self, scope: &Scope) -> Result<bool, String> {
-        Ok(!self.0.run(scope)?.is_empty())
+        Ok(!self.0.run(scope).map_err(|failure| failure.reason)?.is_empty())
     }
 }
 
-fn cached<T>(cache: &Cache<String, Arc<T>>, text: &str, compile: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+pub(super) fn cached<T>(cache: &Cache<String, Arc<T>>, text: &str, compile: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
     cache.get(text).map_or_else(|| compile().map(|it| cache.get_or_add(text.to_owned(), || Arc::new(it))), Ok)
 }
 
@@ -158,6 +152,10 @@ fn check_size(setting: &str, text: &str) -> Result<()> {
         return Ok(());
     }
     Err(Error::invalid(format!("{setting} is over the limit of {} MiB", limits::TEMPLATE_BYTES >> 20), "shorten it"))
+}
+
+pub(super) fn without_braces(condition: &str) -> &str {
+    lone_expression(condition.trim()).unwrap_or(condition.trim())
 }
 
 /// What stands between the braces, if `text` is one `{{ … }}` and nothing else.

@@ -10,8 +10,10 @@ mod number;
 mod output;
 mod program;
 mod rewrite;
+mod rule;
 mod scope;
 mod text;
 
 pub(crate) use self::compile::{Condition, Renderer, Template};
+pub(crate) use self::rule::Rule;
 pub(crate) use self::scope::{Scope, VARIABLES};

@@ -85,6 +85,16 @@ self_cell::self_cell!(
     }
 );
 
+pub(super) struct Failure {
+    /// A reason for quarantine.
+    pub(super) reason: String,
+    pub(super) is_missing_field: bool,
+}
+
+fn is_missing_field(error: &minijinja::Error) -> bool {
+    error.kind() == ErrorKind::UndefinedError || error.detail().is_some_and(|detail| detail.contains("undefined"))
+}
+
 pub(super) struct Program {
     engine: Environment<'static>,
     escape: AutoEscape,
@@ -136,8 +146,7 @@ impl Program {
         self.compiled.borrow_owner()
     }
 
-    /// The error is a reason for quarantine.
-    pub(super) fn run(&self, scope: &Scope) -> Result<String, String> {
+    pub(super) fn run(&self, scope: &Scope) -> Result<String, Failure> {
         let render = || {
             let (mut text, code, no_blocks) = (String::new(), self.compiled.borrow_dependent(), BTreeMap::new());
             let mut out = machinery::make_string_output(&mut text);
@@ -148,11 +157,15 @@ impl Program {
         let rendered = panic::catch_unwind(AssertUnwindSafe(render));
         let missing = MISSING.take();
         match rendered.unwrap_or_else(|_| Err(ErrorKind::InvalidOperation.into())) {
-            Ok(text) if text.len() > limits::RENDERED_BYTES => {
-                Err(format!("template: the result is over the limit of {} MiB", limits::RENDERED_BYTES >> 20))
-            }
+            Ok(text) if text.len() > limits::RENDERED_BYTES => Err(Failure {
+                reason: format!("template: the result is over the limit of {} MiB", limits::RENDERED_BYTES >> 20),
+                is_missing_field: false,
+            }),
             Ok(text) => Ok(text),
-            Err(error) => Err(format!("{}: {}", self.source().place(&error), self.cause(&error, missing))),
+            Err(error) => Err(Failure {
+                reason: format!("{}: {}", self.source().place(&error), self.cause(&error, missing)),
+                is_missing_field: is_missing_field(&error),
+            }),
         }
     }
 
@@ -163,7 +176,7 @@ impl Program {
         let subject = if self.source().is_on_answers { "answer" } else { "event" };
         match error.kind() {
             ErrorKind::OutOfFuel => "it ran past its limit of work or size".to_owned(),
-            kind if kind == ErrorKind::UndefinedError || detail.contains("undefined") => match missing {
+            _ if is_missing_field(error) => match missing {
                 Some(field) => {
                     format!("the {subject} has no field {}", excerpt(self.without_values(&field).as_bytes()))
                 }
