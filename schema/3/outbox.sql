@@ -34,14 +34,15 @@ SELECT
         FROM sealpost_deliveries AS d WHERE d.event = e.position AND d.replay = 0
     ) / 1000.0, 'unixepoch') AS dispatched_at,
     e.target AS only_to,
-    NULL AS restart
+    NULL AS restart,
+    strftime('%Y-%m-%dT%H:%M:%fZ', (e.created_at + e.delay) / 1000.0, 'unixepoch') AS send_at
 FROM sealpost_events AS e LEFT JOIN sealpost_routed AS r USING (position);
 
 -- A procedure: inserting a row emits an event whose values are in their canonical forms.
 CREATE VIEW sealpost_emit (
     id, aggregate_id, correlation_id, key, type, aggregate_type, version, only_to, is_inexact, longest, payload,
-    traceparent, delay, restart
-) AS VALUES (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+    traceparent, delay, restart, send_at
+) AS VALUES (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
 
 -- Each new connection parses every trigger, and a canonical form is long (src/store/canonical.rs). So the values go
 -- through a single copy of it as rows, and are then turned back into columns.
@@ -58,7 +59,8 @@ BEGIN
         max(iif(n <= 6 AND is_inexact(given), 1, 0)),
         -- A key's limit is on its bytes as given, and not on their hex.
         max(iif(n BETWEEN 2 AND 6, length(CAST(iif(n = 4, given, text) AS BLOB)), 0)),
-        canonical_text(NEW.payload), CAST(NEW.traceparent AS TEXT), NEW.delay_seconds, NEW.restart
+        canonical_text(NEW.payload), CAST(NEW.traceparent AS TEXT), NEW.delay_seconds, NEW.restart,
+        CAST(NEW.send_at AS TEXT)
     FROM (
         -- Only the first four are ids, whose bytes may become hex. The limits keep SQLite from working `text` out anew
         -- for each of its uses.
@@ -103,6 +105,13 @@ BEGIN
                 AND CAST(NEW.delay AS REAL) <> CAST(NEW.delay AS TEXT)
             OR NEW.delay + 0 > 315360000 THEN
             RAISE(ROLLBACK, 'sealpost: delay_seconds is not a number, or is over ten years; give it in seconds')
+        -- With no offset it must be as datetime() writes it, which is UTC. SQLite would take 30 February for 2 March.
+        WHEN NEW.send_at IS NOT NULL AND (
+            (NEW.send_at GLOB '????-??-?? ??:??*' OR NEW.send_at GLOB '????-??-??T??:??*[Zz+-]*')
+            AND date(substr(NEW.send_at, 1, 10), '+0 days') = substr(NEW.send_at, 1, 10)
+            AND julianday(NEW.send_at) - julianday('now') <= 3650 AND coalesce(NEW.delay + 0, 0) = 0
+        ) IS NOT TRUE THEN
+            RAISE(ROLLBACK, 'sealpost: send_at is no time with an offset, is over ten years ahead, or has a delay beside it; give one such as ''2027-04-01T09:00:00+01:00''')
         WHEN length(NEW.id) NOT BETWEEN 1 AND 255 OR instr(NEW.id, char(0)) OR NEW.id GLOB '*[^A-Za-z0-9_:-]*' THEN
             RAISE(ROLLBACK, 'sealpost: id is not 1 to 255 letters, digits, _, - or :; use a UUID or leave it out')
         WHEN bytes > payload_limit THEN
@@ -159,7 +168,7 @@ BEGIN
         NEW.key,
         round((julianday('now') - 2440587.5) * 86400000),
         -- A time that has passed gives the shortest delay, so that the event is a timer all the same.
-        max(round(nullif(NEW.delay + 0, 0) * 1000), 1),
+        max(round(coalesce((julianday(NEW.send_at) - julianday('now')) * 86400, nullif(NEW.delay + 0, 0)) * 1000), 1),
         NEW.only_to, NEW.payload
     );
 

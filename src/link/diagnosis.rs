@@ -31,7 +31,7 @@ impl Store {
         };
         let (failed, detail) = result.map_or_else(|(stage, why)| (Some(stage), why), |detail| (None, detail));
         let (url, took_ms) = (peer.hub.map(|hub| hub.url), clock::millis(started.elapsed()));
-        Ok(Diagnosis { endpoint: peer.name, url, failed, http_status, took_ms, detail })
+        Ok(Diagnosis { endpoint: peer.name, url, failed, http_status, took_ms, detail, rules: Vec::new() })
     }
 
     fn call(&self, name: &str, hub: &HubAddress, key: &Key, http_status: &mut Option<u16>) -> Result<TestResult> {

@@ -4,7 +4,7 @@ use rusqlite::{Connection, ToSql, Transaction};
 
 use super::event::{Event, Payload};
 use super::rules;
-use crate::clock::{self, Clock, Millis};
+use crate::clock::{Clock, Millis};
 use crate::random::Random;
 use crate::store::{Topic, Tx, drift, ffi};
 use crate::tables::events::{self, NewEvent};
@@ -92,7 +92,7 @@ fn abort_transaction(connection: &Connection) -> rusqlite::Result<()> {
 
 fn append(connection: &Connection, event: &Event, now: Millis, random: &Random) -> Result<String> {
     let callers_rowid = connection.last_insert_rowid();
-    rules::check(connection, event)?;
+    rules::check(connection, event, now)?;
     let id = random.id(now);
     if let Some(key) = event.key.as_deref().filter(|_| event.restart) {
         timers::cancel(connection, key, now)?;
@@ -120,7 +120,7 @@ fn insert(connection: &Connection, event: &Event, id: &str, now: Millis) -> Resu
         traceparent: event.traceparent.as_deref(),
         key: event.key.as_deref(),
         created_at: now,
-        delay: clock::millis(event.delay),
+        delay: event.delay_from(now),
         target: event.target.as_deref(),
         in_order: event.in_order,
         corrects: event.corrects,

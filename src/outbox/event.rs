@@ -1,10 +1,11 @@
 //! An event before it is emitted.
 
 use std::fmt::Display;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
+use crate::clock::{self, Millis};
 use crate::tables::forwarded::Forwarded;
 
 /// Declares once which event a serde type is the payload of, for [`Event::of`] and for typed handlers.
@@ -39,6 +40,7 @@ pub struct Event {
     pub(crate) correlation_id: Option<String>,
     pub(crate) traceparent: Option<String>,
     pub(crate) delay: Duration,
+    pub(crate) at: Option<Millis>,
     pub(crate) key: Option<String>,
     pub(crate) restart: bool,
     pub(crate) target: Option<String>,
@@ -85,6 +87,7 @@ impl Event {
             correlation_id: None,
             traceparent: None,
             delay: Duration::ZERO,
+            at: None,
             key: None,
             restart: false,
             target: None,
@@ -122,6 +125,18 @@ impl Event {
         // The file counts milliseconds, and rounding down to none would make it an event that cannot be cancelled.
         self.delay = if delay.is_zero() { delay } else { delay.max(Duration::from_millis(1)) };
         self
+    }
+
+    /// Sends it no sooner than this time, in place of a [`delay`](Self::delay). A time that has passed means now, and the
+    /// event is a timer all the same.
+    pub fn at(mut self, time: impl Into<SystemTime>) -> Self {
+        self.at = Some(clock::to_millis(time.into()));
+        self
+    }
+
+    /// How long it is to wait, if it is emitted at `now`.
+    pub(super) fn delay_from(&self, now: Millis) -> Millis {
+        self.at.map_or(clock::millis(self.delay), |at| (at - now).max(1))
     }
 
     /// Makes the emit safe to repeat: for 90 days, another with this key adds nothing and returns this event's id.

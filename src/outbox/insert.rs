@@ -1,12 +1,12 @@
 //! An event as a SQL insert, for a transaction of another library.
 
 use super::event::{Event, Payload};
-use crate::{Error, Result};
+use crate::{Error, Result, clock};
 
 const INSERT: &str = "INSERT INTO sealpost_outbox (
     type, payload, version, aggregate_type, aggregate_id, correlation_id, traceparent, key, delay_seconds, only_to,
-    restart
-) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)";
+    restart, send_at
+) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)";
 
 impl Event {
     /// The statement that emits this event, and the values to bind to it in order, each as text or null.
@@ -46,6 +46,7 @@ impl Event {
             Some(format!("{:.3}", self.delay.as_secs_f64())),
             self.target.clone(),
             self.restart.then(|| "1".to_owned()),
+            self.at.map(clock::rfc3339),
         ];
         Ok((INSERT, values))
     }

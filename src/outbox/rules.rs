@@ -3,6 +3,7 @@
 use rusqlite::Connection;
 
 use super::event::{Event, Payload};
+use crate::clock::{self, Millis};
 use crate::json::{self, Token};
 use crate::store::Store;
 use crate::tables::state;
@@ -71,7 +72,7 @@ impl Store {
     /// # Errors
     /// [`Error::Refused`] with the rule that it breaks.
     pub fn check_event(&self, event: &Event) -> Result<()> {
-        self.read(|connection| check(connection, event))
+        self.read(|connection| check(connection, event, self.now()))
     }
 
     /// Sets the largest payload, in bytes: 1 MiB at first, 64 MiB at most.
@@ -113,13 +114,16 @@ impl Store {
     }
 }
 
-pub(super) fn check(connection: &Connection, event: &Event) -> Result<()> {
+pub(super) fn check(connection: &Connection, event: &Event, now: Millis) -> Result<()> {
     check_labels(event)?;
     if event.version == 0 {
         return Err(Error::refused("the version is 0", "count versions from 1"));
     }
-    if event.delay > limits::LONGEST_WAIT {
-        return Err(Error::refused("the delay is over ten years", "shorten it"));
+    if event.at.is_some() && !event.delay.is_zero() {
+        return Err(Error::refused("it has both a time and a delay", "give one of the two"));
+    }
+    if clock::duration(event.delay_from(now)) > limits::LONGEST_WAIT {
+        return Err(Error::refused("the delay is over ten years", "shorten it, or check this machine's clock"));
     }
     if event.restart && event.key.is_none() {
         return Err(Error::refused("restart has no key", "give the key of the timer"));

@@ -51,6 +51,8 @@ fn a_bad_event_is_refused_by_cause_and_nothing_is_saved() {
         (&["a", "{}", "--correlation-id", "a\nb"], 1, "control character"),
         (&["a", "{}", "--aggregate", "42"], 2, "such as order/42"),
         (&["a", "{}", "--delay", "5"], 2, "not a duration"),
+        (&["a", "{}", "--at", "2027-04-01 09:00"], 2, "its offset"),
+        (&["a", "{}", "--at", "2027-04-01T09:00Z", "--delay", "5m"], 2, "cannot be used with"),
     ] {
         folder.run(&[&["emit"], args].concat()).fails(code, cause);
     }
@@ -84,4 +86,14 @@ fn output_that_is_lost_to_a_full_disk_is_a_failure() {
     let output = Folder::empty().command(&["man"]).stdout(full).stderr(Stdio::piped()).output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("the output is incomplete"));
+}
+
+#[test]
+fn a_time_is_the_same_however_it_is_typed() {
+    let folder = Folder::with("");
+    let year = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).year() + 1;
+    for time in ["T09:00+01:00", " 08:00 utc", "t08:00:00z ", "T09:00:00+0100"] {
+        folder.run(&["emit", "a", "{}", "--at", &format!("{year}-04-01{time}")]).ok();
+    }
+    assert_eq!(folder.query::<i64>(&format!("{COUNT} WHERE send_at = '{year}-04-01T08:00:00.000Z'")), 4);
 }

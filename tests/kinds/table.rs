@@ -51,6 +51,7 @@ rows! {
     };
 
     timers::timer;
+    timers::exact_time;
     timers::cancel;
     timers::cancel_too_late;
     timers::timer_retried_early;

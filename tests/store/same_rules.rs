@@ -142,3 +142,37 @@ fn an_event_as_an_insert_is_stored_as_emit_stores_it() {
     let unwritable = std::collections::HashMap::from([((1, 2), 3)]);
     assert!(Event::new("a", unwritable).to_insert().is_err());
 }
+
+#[test]
+fn a_time_is_kept_to_the_millisecond_or_refused() {
+    let (_folder, store) = shop();
+    let other = Connection::open(store.path()).unwrap();
+    let stored = |at: &str, delay: Option<i64>| {
+        let sql = "INSERT INTO sealpost_outbox (type, payload, send_at, delay_seconds) VALUES ('a', '{}', ?1, ?2)";
+        other.execute(sql, (at, delay)).map_err(|error| error.to_string())?;
+        let sql = "SELECT send_at, delay_seconds FROM sealpost_outbox WHERE id = (SELECT id FROM sealpost_events ORDER BY position DESC)";
+        Ok::<(String, f64), String>(other.query_row(sql, [], |row| row.try_into()).unwrap())
+    };
+    let year = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).year() + 2;
+    for time in ["T09:00:00.250+01:00", "T08:00:00.250Z", "T03:00:00.250000-05:00", " 08:00:00.250", " 09:00:00.25 +01:00"] {
+        assert_eq!(stored(&format!("{year}-04-01{time}"), None).unwrap().0, format!("{year}-04-01T08:00:00.250Z"), "{time}");
+    }
+    assert_eq!(stored("2001-01-01T00:00Z", None).unwrap().1, 0.001);
+    for wrong in ["-04-01T09:00:00", "-04-01", "-02-30T09:00Z", "-04-01T25:00Z", "-04-01T09:00+0100", "0401"] {
+        assert!(stored(&format!("{year}{wrong}"), None).unwrap_err().contains("send_at is no time"), "{wrong}");
+    }
+    for wrong in ["", "now", "1900000000", "2460000.5", "09:00", "2999-01-01T00:00Z"] {
+        assert!(stored(wrong, None).is_err(), "{wrong}");
+    }
+    assert!(stored("2001-01-01T00:00Z", Some(5)).is_err());
+
+    let at: jiff::Timestamp = format!("{year}-04-01T08:00:00.250Z").parse().unwrap();
+    let event = Event::new("b", 1).at(at);
+    let (sql, values) = event.to_insert().unwrap();
+    other.execute(sql, sealpost::rusqlite::params_from_iter(values)).unwrap();
+    store.write(|tx| tx.emit(event.clone())).unwrap();
+    let sql = "SELECT count(*) FROM sealpost_outbox WHERE type = 'b' AND send_at = ?1";
+    assert_eq!(other.query_row(sql, [format!("{at:.3}")], |row| row.get::<_, i64>(0)).unwrap(), 2);
+    assert!(store.check_event(&event.clone().delay(Duration::from_secs(1))).is_err());
+    assert!(store.check_event(&event.at(at + jiff::SignedDuration::from_hours(24 * 3650))).is_err());
+}

@@ -14,6 +14,7 @@ import { stringify } from "./json.js";
  * @property {Key} [key] If it was used before, nothing is added.
  * @property {boolean} [restart] Add it even so, and cancel the key's earlier event if that still waits.
  * @property {number} [delaySeconds] The event is sent no sooner.
+ * @property {Date | string} [at] The same, as a time. Text needs an offset, as in "2027-04-01T09:00:00+01:00".
  * @property {string} [onlyTo] The one endpoint that gets it.
  * @property {number} [version] Of the payload's shape.
  * @property {Key} [correlationId]
@@ -94,8 +95,8 @@ export function once(db, scope, id, options = {}) {
  */
 function rowOf(type, payload, options) {
   if (typeof options !== "object") throw new TypeError("emit's options are not an object; see EmitOptions");
-  const { aggregate, key, restart, delaySeconds, onlyTo, version, correlationId, traceparent, standalone, ...others } =
-    options;
+  const { aggregate, key, restart, delaySeconds, at, onlyTo, ...rest } = options;
+  const { version, correlationId, traceparent, standalone, ...others } = rest;
   for (const name of Object.keys(others)) {
     // A mistyped `delaySeconds` or `onlyTo` would send the event at once, or to everyone.
     throw new TypeError(`emit has no option ${JSON.stringify(name)}; see EmitOptions for those that it has`);
@@ -116,13 +117,22 @@ function rowOf(type, payload, options) {
     correlation_id: bindable(correlationId),
     // The view leaves out a malformed one, but the driver would throw for one that it cannot bind.
     traceparent: typeof traceparent === "string" ? traceparent : null,
-    // Only when it is asked for, so that emits work on a file that `serve` has yet to migrate.
+    // Only when they are asked for, so that emits work on a file that `serve` has yet to migrate.
     ...(restart ? { restart: restart === true ? 1 : restart } : {}),
+    ...(at === undefined || at === null ? {} : { send_at: timeText(at) }),
   };
   for (const [column, value] of Object.entries(row)) {
     if (Number.isNaN(value)) throw new TypeError(`${column} is NaN, which SQLite would take for none; give a value`);
   }
   return row;
+}
+
+/** @param {unknown} at */
+function timeText(at) {
+  if (at instanceof Date && !Number.isNaN(at.getTime())) return at.toISOString();
+  // The view takes a time with a space and no offset for UTC, and JavaScript takes it for local time.
+  if (typeof at === "string") return at.replace(" ", "T");
+  throw new TypeError("at is not a valid Date, or a time as text");
 }
 
 /**

@@ -143,3 +143,18 @@ test("a mistyped option is an error, since ignoring it would send the event at o
   assert.throws(() => emit(db, "a", {}, { delaySeconds: Number.NaN, standalone: true }), /NaN/);
   assert.deepEqual(emitted(db), []);
 });
+
+test("a time is a Date, or text with an offset", () => {
+  const [db, year] = [inMemory(), new Date().getFullYear() + 1];
+  const at = (time) => emit(db, "a", {}, { at: time, standalone: true });
+  assert.throws(() => at(new Date("soon")), /not a valid Date/);
+  assert.throws(() => at(Date.now()), /not a valid Date/);
+  assert.throws(() => at(`${year}-04-01 09:00`), Refused);
+  at(new Date(`${year}-04-01T08:00:00Z`));
+  at(`${year}-04-01 09:00+01:00`);
+  const times = db.prepare("SELECT send_at FROM sealpost_outbox").all();
+  assert.deepEqual(
+    times.map((row) => row.send_at),
+    Array(2).fill(`${year}-04-01T08:00:00.000Z`),
+  );
+});

@@ -8,7 +8,7 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -35,6 +35,7 @@ def emit(
     key: str | int | UUID | None = None,
     restart: bool = False,
     delay: float | Decimal | timedelta | None = None,
+    at: datetime | None = None,
     only_to: str | None = None,
     version: int = 1,
     correlation_id: str | int | UUID | None = None,
@@ -45,7 +46,8 @@ def emit(
 
     One `aggregate`'s events, such as those of `("order", 42)`, arrive in order. If `key` was used before, nothing is
     added, and the id is the earlier event's; but with `restart` that event is cancelled if it still waits, and this one
-    is added. `delay` is in seconds. With `standalone`, and no transaction open, the event commits by itself.
+    is added. It is sent no sooner than `delay` seconds from now, or than the time `at`, which must have a zone. With
+    `standalone`, and no transaction open, the event commits by itself.
     """
     with _writing(db, standalone) as driver:
         if aggregate and not (isinstance(aggregate, (tuple, list)) and len(aggregate) == 2):
@@ -66,9 +68,11 @@ def emit(
             # The view leaves out a malformed one, but the driver would raise for one that it cannot bind.
             "traceparent": traceparent if isinstance(traceparent, (str, bytes)) and traceparent.isascii() else None,
         }
+        # Only when they are asked for, so that emits work on a file that `serve` has yet to migrate.
         if restart:
-            # Only when it is asked for, so that emits work on a file that `serve` has yet to migrate.
             row["restart"] = restart
+        if at is not None:
+            row["send_at"] = _time(at)
         for column, value in row.items():
             if isinstance(value, float) and math.isnan(value):
                 raise ValueError(f"{column} is NaN, which SQLite would take for none; give a value or None")
@@ -144,6 +148,14 @@ def _seconds(delay: float | Decimal | timedelta | None) -> float | None:
     if isinstance(delay, timedelta):
         return delay.total_seconds()
     return None if delay is None else float(delay)
+
+
+def _time(at: datetime) -> str:
+    if not isinstance(at, datetime):
+        raise TypeError(f"at is a {type(at).__name__}; give a datetime with a zone")
+    if at.utcoffset() is None:
+        raise ValueError('at has no zone; give it one, such as tzinfo=ZoneInfo("Europe/London")')
+    return at.astimezone(timezone.utc).isoformat()
 
 
 def _new_id() -> str:

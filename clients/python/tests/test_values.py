@@ -6,7 +6,7 @@ import sqlite3
 import unittest
 from concurrent.futures import Future
 from contextlib import closing
-from datetime import time
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from functools import partial
 from uuid import UUID
@@ -44,6 +44,11 @@ class Values(unittest.TestCase):
         self.assertEqual([event.payload for event in emitted(self.db)], ["09:30:00"] * 2)
         self.assertEqual(self.shop.rows("SELECT count(*) FROM sealpost_cancel"), [(2,)])
 
+    def test_time_is_the_same_in_any_zone(self):
+        year = datetime.now(timezone.utc).year + 1
+        self.emit({}, at=datetime(year, 4, 1, 9, 0, 0, 250_000, timezone(timedelta(hours=5, minutes=30))))
+        self.assertEqual(self.shop.rows("SELECT send_at FROM sealpost_outbox"), [(f"{year}-04-01T03:30:00.250Z",)])
+
     def test_value_that_would_be_stored_as_something_else_raises(self):
         for options in (
             {"payload": Decimal("NaN")},
@@ -54,6 +59,8 @@ class Values(unittest.TestCase):
             {"aggregate": ("order", object())},
             {"aggregate": ("order", bytearray(b"42"))},
             {"delay": math.nan},
+            {"at": datetime.fromisoformat("2027-04-01T09:00")},
+            {"at": date(2027, 4, 1)},
             {"version": math.nan},
             {"only_to": math.nan},
             {"key": 7.0},

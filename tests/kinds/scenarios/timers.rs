@@ -26,6 +26,18 @@ pub fn timer(kind: Kind) {
     assert_eq!(shop.bodies(), ["11#1", "13#2", "12#none"]);
 }
 
+/// One that has passed goes at once, and can be cancelled until then.
+pub fn exact_time(kind: Kind) {
+    let mut shop = Shop::with(kind);
+    let now = shop.clock.now();
+    shop.emit([order(11).at(now + HOUR), order(21).at(now - DAY), order(31).key("31").at(now)]);
+    assert!(shop.cancel("31"));
+    shop.pass(HOUR - SECOND);
+    assert_eq!(shop.numbers(), [21]);
+    shop.pass(SECOND);
+    assert_eq!(shop.numbers(), [11, 21]);
+}
+
 /// It wins at every endpoint, whether or not the event was routed, and frees the key.
 pub fn cancel(kind: Kind) {
     let mut shop = Shop::with(kind);

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use sealpost::{Event, Tx, parse_duration};
 use serde_json::json;
@@ -34,6 +34,9 @@ pub struct Args {
     /// Send it no sooner than this, such as 30m. A negative one means now
     #[arg(long, value_name = "DURATION", value_parser = delay, allow_hyphen_values = true)]
     delay: Option<Duration>,
+    /// Send it no sooner than this time, such as 2027-04-01T09:00+01:00. One that has passed means now
+    #[arg(long, value_name = "TIME", value_parser = time, conflicts_with = "delay")]
+    at: Option<SystemTime>,
     /// Send it to this endpoint alone
     #[arg(long, value_name = "ENDPOINT")]
     only_to: Option<String>,
@@ -54,6 +57,7 @@ pub fn run(args: Args, context: &Context) -> Result {
         .version(args.version)
         .delay(args.delay.unwrap_or_default());
     event = args.aggregate.into_iter().fold(event, |event, (kind, id)| event.aggregate(kind, id));
+    event = args.at.into_iter().fold(event, Event::at);
     event = args.key.iter().fold(event, Event::key);
     event = if args.restart { event.restart() } else { event };
     event = args.only_to.into_iter().fold(event, Event::only_to);
@@ -83,4 +87,10 @@ pub(super) fn is_key_taken(tx: &Tx<'_>, key: &str) -> sealpost::Result<bool> {
 fn delay(text: &str) -> sealpost::Result<Duration> {
     let Some(past) = text.trim().strip_prefix(['-', '\u{2212}']) else { return parse_duration(text) };
     Ok(parse_duration(past)?.min(Duration::from_millis(1)))
+}
+
+/// A time with no offset is refused, since a person may mean their own zone or the machine's.
+fn time(text: &str) -> Result<SystemTime, &'static str> {
+    let time = text.trim().to_uppercase().replace(" UTC", "Z").parse::<jiff::Timestamp>();
+    time.map(SystemTime::from).map_err(|_| "give a date, a time and its offset, as 2027-04-01T09:00+01:00 or 2027-04-01T08:00Z")
 }
