@@ -159,6 +159,11 @@ pub(crate) const REQUEST_TIME: Duration = Duration::from_secs(3600);
 /// For a mail's data and the server's last reply (RFC 5321, 4.5.3.2.6).
 #[cfg(feature = "mail")]
 pub(crate) const MAIL_DATA_TIME: Duration = Duration::from_secs(600);
+/// A file that is attached to every mail. As base64, it counts towards what a template gives.
+pub(crate) const ATTACHED_FILE_BYTES: u64 = 2 << 20;
+/// A line of a mail's header (RFC 5322, 2.1.1).
+#[cfg(feature = "mail")]
+pub(crate) const MAIL_LINE_BYTES: usize = 998;
 /// Waits in a retry schedule.
 pub(crate) const RETRY_STEPS: usize = 1000;
 /// Nesting of a payload that is sent as a form.

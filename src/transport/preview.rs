@@ -58,14 +58,18 @@ pub(crate) fn masked_request(endpoint: &Endpoint, delivery: &Delivery) -> Result
 
 fn mail(endpoint: &Endpoint, delivery: &Delivery) -> Result<MaskedRequest, String> {
     let mail = Mail::rendered(&delivery.body)?;
-    let Mail { from, to, cc, bcc, reply_to, subject, text, html } = mail;
+    let Mail { from, to, cc, bcc, reply_to, subject, text, html, headers: extra, attachments } = mail;
     let [to, cc, bcc] = [to, cc, bcc].map(|addresses| addresses.join("; "));
     let fields = [("from", from), ("to", to), ("cc", cc), ("bcc", bcc), ("subject", subject)];
     let headers = (fields.into_iter().chain(reply_to.map(|address| ("reply-to", address))))
+        .chain(extra.iter().map(|(name, value)| (name.as_str(), value.clone())))
         .filter(|(_, value)| !value.is_empty())
         .map(|(name, value)| (name.to_owned(), value.replace(char::is_control, " ")));
-    let text = Some(text + &html.map(|html| format!("\n--- as HTML ---\n{html}")).unwrap_or_default());
-    Ok(MaskedRequest { method: None, url: endpoint.display_url(), headers: headers.collect(), text })
+    let mut text = text + &html.map(|html| format!("\n--- as HTML ---\n{html}")).unwrap_or_default();
+    for attachment in attachments.iter().filter(|it| !it.is_left_out()) {
+        text += &format!("\n--- attached: {:?}, {} bytes ---", attachment.name, attachment.bytes()?.len());
+    }
+    Ok(MaskedRequest { method: None, url: endpoint.display_url(), headers: headers.collect(), text: Some(text) })
 }
 
 /// With only those values in its query that the event fills.

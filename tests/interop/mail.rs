@@ -11,7 +11,7 @@ use crate::support::{
     Authority, FileShop, HOUR, MINUTE, PATIENCE, Receiver, SECOND, commit, number, value, wait_until,
 };
 
-fn receipt() -> Mail {
+pub fn receipt() -> Mail {
     Mail::new("Shop <shop@shop.test>", "Order for {{ data.name }}", "Dear {{ data.name }}\n")
 }
 
@@ -20,7 +20,7 @@ fn endpoint(url: &str) -> Endpoint {
 }
 
 /// Sends one event. Gives its id and, after the first attempt, its state, the attempts spent, and the failure.
-fn send(endpoint: Endpoint, payload: Value) -> (String, String) {
+pub fn send(endpoint: Endpoint, payload: Value) -> (String, String) {
     let folder = Folder::empty();
     let store = Store::builder(folder.path("shop.db")).relaxed_durability().open().unwrap();
     store.add_endpoint(endpoint.retry([HOUR])).unwrap();

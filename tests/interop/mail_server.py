@@ -49,12 +49,14 @@ class Handler:
         message = email.message_from_string(text, policy=email.policy.default)
         # The newer parser puts a space between the encoded words of a name, against RFC 2047.
         to = getaddresses([email.message_from_string(text)["to"]])
-        parts = [part for part in message.walk() if not part.is_multipart()]
+        parts = [part for part in message.walk() if not part.is_multipart() and not part.is_attachment()]
+        files = [part for part in message.walk() if part.is_attachment()]
         mail = {
             "recipients": envelope.rcpt_tos,
             "encrypted": server.transport.get_extra_info("ssl_object") is not None,
             "headers": {name.lower(): str(value) for name, value in message.items()},
             "to": [[str(make_header(decode_header(name))), address] for name, address in to],
+            "files": [[it.get_filename(), it.get_content_type(), it.get_payload(decode=True).hex()] for it in files],
             **{part.get_content_subtype(): part.get_content().replace("\r\n", "\n") for part in parts},
         }
         with open("mails.jsonl", "a") as mails:
@@ -87,6 +89,7 @@ async def main():
     parser.add_argument("--sign-in", choices=["PLAIN", "LOGIN"])
     parser.add_argument("--slow", action="store_true")
     parser.add_argument("--smtputf8", action="store_true")
+    parser.add_argument("--size", type=int, default=32 << 20)
     args = parser.parse_args()
 
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -107,6 +110,7 @@ async def main():
         return SMTP(
             Handler(),
             hostname="mail.test",
+            data_size_limit=args.size,
             enable_SMTPUTF8=args.smtputf8,
             tls_context=tls if args.starttls else None,
             require_starttls=bool(args.starttls),

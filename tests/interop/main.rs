@@ -7,6 +7,7 @@ mod support;
 
 mod acme;
 mod asyncapi;
+mod attachments;
 mod beside_serve;
 mod browser;
 mod certificates;

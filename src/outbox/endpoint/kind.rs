@@ -78,6 +78,9 @@ impl Endpoint {
             matches!((key, &kind), ("unsigned" | "allow_link_local", _) | ("quarantine_codes", Kind::Nats(_)))
         };
         match rest.find_set(|key| !is_harmless(key))?.or(self.written.find_set(|key| unused.contains(&key))?) {
+            Some(key) if key == "headers" && matches!(kind, Kind::Mail(_)) => {
+                Err(Error::invalid(format!("{key} has no effect on {name}"), "write it as mail.headers"))
+            }
             Some(key) => Err(Error::invalid(format!("{key} has no effect on {name}"), "remove the setting")),
             None => Ok(kind),
         }

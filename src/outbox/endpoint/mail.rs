@@ -1,7 +1,11 @@
 //! The fields of a mail: as templates in an endpoint's settings, and as text in a delivery's body.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
+use super::attachment::Attachment;
 use crate::secret::one_or_many;
 
 /// What a [mail endpoint](crate::Endpoint::mail) sends. Each field is a template.
@@ -34,13 +38,18 @@ pub struct Mail {
     pub(crate) text: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) html: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) headers: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) attachments: Vec<Attachment>,
 }
 
 impl Mail {
     /// A mail in plain text, with no recipient yet. `text` may be `file:PATH`.
     pub fn new(from: impl Into<String>, subject: impl Into<String>, text: impl Into<String>) -> Self {
         let (from, subject, text) = (from.into(), subject.into(), text.into());
-        Self { from, to: Vec::new(), cc: Vec::new(), bcc: Vec::new(), reply_to: None, subject, text, html: None }
+        let (to, cc, bcc, reply_to, html, headers, attachments) = Default::default();
+        Self { from, to, cc, bcc, reply_to, subject, text, html, headers, attachments }
     }
 
     /// Adds a recipient.
@@ -70,6 +79,24 @@ impl Mail {
     /// An HTML version beside the text, whose values are escaped. It may be `file:PATH`.
     pub fn html(mut self, html: impl Into<String>) -> Self {
         self.html = Some(html.into());
+        self
+    }
+
+    /// Adds a header, such as `List-Unsubscribe`. One whose value renders as empty is left out.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.insert(name.into(), value.into());
+        self
+    }
+
+    /// Attaches bytes that the event holds as base64, as in `"{{ data.pdf }}"`. The name's ending gives the media type.
+    pub fn attach_base64(mut self, name: impl Into<String>, base64: impl Into<String>) -> Self {
+        self.attachments.push(Attachment { name: name.into(), base64: Some(base64.into()), file: None });
+        self
+    }
+
+    /// Attaches a file, which is read when the endpoint is added. The path is no template.
+    pub fn attach_file(mut self, name: impl Into<String>, path: impl Into<PathBuf>) -> Self {
+        self.attachments.push(Attachment { name: name.into(), base64: None, file: Some(path.into()) });
         self
     }
 

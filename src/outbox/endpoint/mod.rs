@@ -1,6 +1,7 @@
 //! Where events go, and on what terms.
 
 pub(crate) mod address;
+mod attachment;
 mod builder;
 mod check;
 mod command;

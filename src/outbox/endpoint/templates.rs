@@ -58,6 +58,7 @@ impl Settings {
 impl Written {
     pub(super) fn resolve_template_paths(&mut self, folder: &Path) {
         self.mail.iter_mut().flat_map(Mail::bodies_mut).for_each(|body| file::relative_to(body, folder));
+        self.mail.iter_mut().flat_map(|mail| &mut mail.attachments).for_each(|it| it.relative_to(folder));
         if let Some(TemplateSetting(Value::String(text))) = &mut self.template {
             file::relative_to(text, folder);
         }
@@ -66,6 +67,7 @@ impl Written {
     /// Replaces each `file:` template with what the file holds: a structure if its name ends in `.json`, or else text.
     pub(super) fn read_templates(&mut self) -> Result<()> {
         self.mail.iter_mut().flat_map(Mail::bodies_mut).try_for_each(file::read)?;
+        self.mail.iter_mut().flat_map(|mail| &mut mail.attachments).try_for_each(|it| it.read())?;
         if let Some(TemplateSetting(template)) = &mut self.template
             && let Value::String(text) = template
         {

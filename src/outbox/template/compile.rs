@@ -56,7 +56,10 @@ impl Renderer {
     pub(crate) fn of(stored: &str) -> Result<Arc<Self>> {
         static COMPILED: Cache<String, Arc<Renderer>> = Cache::new();
         cached(&COMPILED, stored, || {
-            check_size("template", stored)?;
+            match stored.starts_with(r#"{"fields":"#) {
+                true => check_size("mail, with its files as base64,", stored, limits::RENDERED_BYTES as u64),
+                false => check_size("template", stored, limits::TEMPLATE_BYTES),
+            }?;
             Self::new(serde_json::from_str(stored).map_err(|_| {
                 Error::invalid("this build cannot read its template", "upgrade this program, or add the endpoint again")
             })?)
@@ -126,7 +129,7 @@ impl Condition {
     }
 
     pub(super) fn new(setting: &str, text: &str, mut source: Source) -> Result<Self> {
-        check_size(setting, text)?;
+        check_size(setting, text, limits::TEMPLATE_BYTES)?;
         let expression = without_braces(text);
         if expression.is_empty() {
             return Err(Error::invalid(format!("{setting} is empty"), "write a condition, or remove the setting"));
@@ -147,11 +150,11 @@ pub(super) fn cached<T>(cache: &Cache<String, Arc<T>>, text: &str, compile: impl
     cache.get(text).map_or_else(|| compile().map(|it| cache.get_or_add(text.to_owned(), || Arc::new(it))), Ok)
 }
 
-fn check_size(setting: &str, text: &str) -> Result<()> {
-    if text.len() as u64 <= limits::TEMPLATE_BYTES {
+fn check_size(setting: &str, text: &str, limit: u64) -> Result<()> {
+    if text.len() as u64 <= limit {
         return Ok(());
     }
-    Err(Error::invalid(format!("{setting} is over the limit of {} MiB", limits::TEMPLATE_BYTES >> 20), "shorten it"))
+    Err(Error::invalid(format!("{setting} is over the limit of {} MiB", limit >> 20), "shorten it"))
 }
 
 pub(super) fn without_braces(condition: &str) -> &str {

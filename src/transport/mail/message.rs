@@ -2,13 +2,20 @@
 
 use lettre::Address;
 use lettre::address::Envelope;
-use lettre::message::{Mailbox, Mailboxes, Message, MultiPart, SinglePart, header};
+use lettre::message::header::{self, ContentTransferEncoding, ContentType, HeaderName, HeaderValue};
+use lettre::message::{Attachment, Body, Mailbox, Mailboxes, Message, MultiPart, SinglePart};
 
 use crate::limits;
 use crate::outbox::endpoint::{Mail, is_template};
+use crate::text::excerpt;
+
+/// The headers that have settings of their own, or that sealpost or a server writes.
+const RESERVED: [&str; 12] = [
+    "from", "sender", "to", "cc", "bcc", "reply-to", "subject", "date", "message-id", "mime-version", "return-path", "received",
+];
 
 /// Refuses the addresses that are written out and cannot work.
-pub(super) fn check(mail: &Mail) -> Result<(), String> {
+pub(super) fn check_addresses(mail: &Mail) -> Result<(), String> {
     let senders = [("from", std::slice::from_ref(&mail.from)), ("reply_to", mail.reply_to.as_slice())];
     for (field, addresses) in senders.into_iter().chain([("to", &*mail.to), ("cc", &*mail.cc), ("bcc", &*mail.bcc)]) {
         addresses.iter().filter(|it| !is_template(it)).try_for_each(|address| mailbox(field, address).map(drop))?;
@@ -38,11 +45,56 @@ pub(in crate::transport) fn compose(mail: &Mail, event_id: &str, endpoint: &str)
     if is_given(&reply_to) {
         builder = builder.header(header::ReplyTo::from(reply_to));
     }
-    let built = match &mail.html {
-        Some(html) => builder.multipart(MultiPart::alternative_plain_html(lines(&mail.text), lines(html))),
-        None => builder.singlepart(SinglePart::plain(lines(&mail.text))),
+    for (name, value) in mail.headers.iter().filter(|(_, value)| !value.trim().is_empty()) {
+        // A link that was cut short would look whole.
+        let value = words(value).collect::<String>();
+        if value.split(' ').any(|word| name.len() + 2 + word.len() > limits::MAIL_LINE_BYTES) {
+            return Err(format!("mail.headers.{name} has a word that does not fit on a mail's line"));
+        }
+        builder = builder.raw_header(HeaderValue::new(header_name(name)?, value));
+    }
+    let (text, files) = (lines(&mail.text), attachments(mail)?);
+    let mixed = |first: MultiPart| files.iter().cloned().fold(first, MultiPart::singlepart);
+    let built = match (&mail.html, files.is_empty()) {
+        (Some(html), true) => builder.multipart(MultiPart::alternative_plain_html(text, lines(html))),
+        (Some(html), false) => {
+            builder.multipart(mixed(MultiPart::mixed().multipart(MultiPart::alternative_plain_html(text, lines(html)))))
+        }
+        (None, true) => builder.singlepart(SinglePart::plain(text)),
+        (None, false) => builder.multipart(mixed(MultiPart::mixed().singlepart(SinglePart::plain(text)))),
     };
     built.map_err(|error| format!("the mail cannot be built: {error}"))
+}
+
+pub(super) fn header_name(name: &str) -> Result<HeaderName, String> {
+    let (shown, folded) = (excerpt(name.as_bytes()), name.to_ascii_lowercase());
+    if RESERVED.contains(&&*folded) || folded.starts_with("content-") && folded != "content-language" {
+        return Err(format!("mail.headers has {shown}, which sealpost manages"));
+    }
+    let valid = HeaderName::new_from_ascii(name.to_owned()).ok().filter(|_| name.bytes().all(|c| c.is_ascii_graphic()));
+    valid.ok_or_else(|| format!("mail.headers has {shown:?}, which is no header's name"))
+}
+
+fn attachments(mail: &Mail) -> Result<Vec<SinglePart>, String> {
+    let mut parts = Vec::new();
+    for (index, attachment) in mail.attachments.iter().enumerate().filter(|(_, it)| !it.is_left_out()) {
+        let failed = |problem: &str| format!("mail.attachments[{index}] {problem}");
+        // Mail programs take a slash for a folder, and the marks that turn text around can hide a file's true ending.
+        let is_unsafe = |c| matches!(c, '/' | '\\' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        let name: String = words(&attachment.name.replace(is_unsafe, "_").replace("=?", "=_")).collect();
+        // Cutting it short would change its ending.
+        if !(1..=limits::LABEL_BYTES).contains(&name.len()) {
+            return Err(failed(&format!("has no name, or one of over {} bytes", limits::LABEL_BYTES)));
+        }
+        // These two kinds of media type may not be sent as base64 (RFC 2046).
+        let guess = mime_guess::from_path(&name).first_raw();
+        let guess = guess.filter(|it| !it.starts_with("message/") && !it.starts_with("multipart/"));
+        let media_type = ContentType::parse(guess.unwrap_or("application/octet-stream"));
+        let body = Body::new_with_encoding(attachment.bytes().map_err(failed)?, ContentTransferEncoding::Base64);
+        let (body, media_type) = body.ok().zip(media_type.ok()).ok_or_else(|| failed("cannot be encoded"))?;
+        parts.push(Attachment::new(name).body(body, media_type));
+    }
+    Ok(parts)
 }
 
 /// One that is empty is left out, so that a recipient can be optional.
@@ -73,11 +125,15 @@ fn with_ascii_domain(address: &str) -> Option<Address> {
     Address::new(address.user(), idna::domain_to_ascii(address.domain()).ok()?).ok()
 }
 
-/// With single spaces: lettre writes two between encoded words as they are, where readers must drop them (RFC 2047, 6.2).
 fn one_line(text: &str) -> String {
+    words(text).take(limits::LABEL_BYTES).collect()
+}
+
+/// With single spaces: lettre writes two between encoded words as they are, where readers must drop them (RFC 2047, 6.2).
+fn words(text: &str) -> impl Iterator<Item = char> {
     let is_gap = |c: char| c.is_control() || matches!(c, ' ' | '\u{2028}' | '\u{2029}');
     let words = text.trim().split(is_gap).filter(|word| !word.is_empty());
-    words.flat_map(|word| " ".chars().chain(word.chars())).skip(1).take(limits::LABEL_BYTES).collect()
+    words.flat_map(|word| " ".chars().chain(word.chars())).skip(1)
 }
 
 /// A lone carriage return ends a line for some servers and not for others.

@@ -49,7 +49,11 @@ impl Mailer {
                 "set it to \"0s\", or remove it",
             ));
         }
-        message::check(&own.fields).map_err(|problem| Error::invalid(problem, "write several recipients as a list"))?;
+        message::check_addresses(&own.fields)
+            .map_err(|problem| Error::invalid(problem, "write several recipients as a list"))?;
+        for name in own.fields.headers.keys() {
+            message::header_name(name).map_err(|problem| Error::invalid(problem, "remove it, or correct its name"))?;
+        }
         if !url.rest.trim_start_matches('/').is_empty() {
             return Err(url.invalid("has a path or a query", "give only the host and the port"));
         }

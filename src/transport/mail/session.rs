@@ -29,6 +29,8 @@ pub(super) enum Encryption {
 pub(super) struct Session {
     connection: Connection,
     server: ServerInfo,
+    /// The largest mail that the server takes, if it says (RFC 1870).
+    most_bytes: Option<usize>,
 }
 
 impl Session {
@@ -39,7 +41,7 @@ impl Session {
         encryption: Encryption,
         tls: &TlsClient,
     ) -> Result<Self, StageError> {
-        let mut session = Self { connection, server: ServerInfo::default() };
+        let mut session = Self { connection, server: ServerInfo::default(), most_bytes: None };
         if encryption == Encryption::FromTheStart {
             session.start_tls(tls)?;
         }
@@ -75,6 +77,10 @@ impl Session {
     /// If the server refuses any recipient, nobody gets the mail: a retry must not repeat it for the others.
     pub(super) fn send(&mut self, message: &Message) -> Result<Outcome, StageError> {
         let (envelope, text) = (message.envelope(), message.formatted());
+        // Some servers hang up on a mail that is too large, which would be an unknown outcome.
+        if let Some(most) = self.most_bytes.filter(|most| text.len() > *most) {
+            return Ok(Outcome::Rejected(format!("the mail has {} bytes, and the server takes {most}", text.len())));
+        }
         let is_ascii = text.is_ascii() && envelope.to().iter().all(|to| to.user().is_ascii());
         if !is_ascii && !self.server.supports_feature(Extension::SmtpUtfEight) {
             let problem = "an address is not ASCII before its @, and the server lacks SMTPUTF8";
@@ -120,6 +126,8 @@ impl Session {
             IpAddr::V6(address) => ClientId::Ipv6(address),
         };
         let reply = self.require(Stage::Greeting, Ehlo::new(id))?;
+        let size = |line: &str| line.to_ascii_uppercase().strip_prefix("SIZE ")?.trim().parse().ok();
+        self.most_bytes = reply.message().find_map(size).filter(|bytes| *bytes > 0);
         self.server = ServerInfo::from_response(&reply).map_err(|error| Stage::Greeting.failed(error.to_string()))?;
         Ok(())
     }
