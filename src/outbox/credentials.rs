@@ -57,7 +57,9 @@ impl Auth {
         match self {
             Self::Basic { user, password } => [user].into_iter().chain(password).collect(),
             Self::Bearer(secret) | Self::NatsCredentials(secret) => vec![secret],
-            Self::Oauth2(grant) => vec![&mut grant.token_url, &mut grant.client_id, &mut grant.client_secret],
+            Self::Oauth2(Grant { token_url, client_id, client_secret, refresh_token, .. }) => {
+                [token_url, client_id].into_iter().chain(client_secret).chain(refresh_token).collect()
+            }
         }
     }
 }
@@ -67,29 +69,50 @@ impl Auth {
 pub(crate) struct Grant {
     pub(crate) token_url: StoredSecret,
     pub(crate) client_id: StoredSecret,
-    pub(crate) client_secret: StoredSecret,
+    /// A public client has none.
+    pub(crate) client_secret: Option<StoredSecret>,
+    /// The first one. Those that follow it are in the file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) refresh_token: Option<StoredSecret>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) user: Option<String>,
     pub(crate) scope: Option<String>,
     pub(crate) audience: Option<String>,
     #[serde(default)]
     pub(crate) credentials_in_body: bool,
 }
 
-/// OAuth2 client credentials, for [`Endpoint::oauth2`](crate::Endpoint::oauth2).
+/// An OAuth2 client, for [`Endpoint::oauth2`](crate::Endpoint::oauth2).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct OAuth2(pub(crate) Grant);
 
 impl OAuth2 {
-    /// Each value may be an `env:NAME` or `file:PATH` reference.
+    /// Each value may be an `env:NAME` or `file:PATH` reference. A public client gives an empty secret.
     pub fn new(token_url: impl Into<Secret>, client_id: impl Into<Secret>, client_secret: impl Into<Secret>) -> Self {
         Self(Grant {
             token_url: StoredSecret(token_url.into()),
             client_id: StoredSecret(client_id.into()),
-            client_secret: StoredSecret(client_secret.into()),
+            client_secret: Some(StoredSecret(client_secret.into())).filter(|it| !it.0.as_written().is_empty()),
+            refresh_token: None,
+            user: None,
             scope: None,
             audience: None,
             credentials_in_body: false,
         })
+    }
+
+    /// Signs in with the refresh token that a person's sign-in gave, in place of the client's own credentials. The file
+    /// keeps each token that follows it, so leave this one as it is until the next sign-in.
+    pub fn refresh_token(mut self, first: impl Into<Secret>) -> Self {
+        self.0.refresh_token = Some(StoredSecret(first.into()));
+        self
+    }
+
+    /// The mailbox to sign in as, at a mail server. Default: the sender's address.
+    pub fn user(mut self, user: impl Into<String>) -> Self {
+        self.0.user = Some(user.into());
+        self
     }
 
     /// The scopes to ask for, separated by spaces.

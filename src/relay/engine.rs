@@ -324,7 +324,7 @@ impl Engine {
         let is_built_in = given.is_none();
         let transport = match endpoint.unreadable() {
             Some(error) => Err(error),
-            None => given.map_or_else(|| transport::connect(endpoint, self.store.clock().clone()), Ok),
+            None => given.map_or_else(|| transport::connect(endpoint, Some(&self.store)), Ok),
         };
         match transport {
             Ok(transport) => {

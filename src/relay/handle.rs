@@ -144,7 +144,7 @@ impl RelayBuilder {
     pub fn commands(mut self, endpoints: impl IntoIterator<Item = Endpoint>) -> Self {
         for endpoint in endpoints.into_iter().filter(|endpoint| endpoint.settings.is_command()) {
             // One that was read from the file has no command. The relay says so when it meets it there.
-            if let Ok(transport) = transport::connect(&endpoint, self.store.clock().clone()) {
+            if let Ok(transport) = transport::connect(&endpoint, Some(&self.store)) {
                 self.transports.named.insert(endpoint.name, transport);
             }
         }

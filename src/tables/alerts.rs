@@ -28,6 +28,7 @@ text_enum! {
         Quarantine = "quarantine",
         EndpointAway = "endpoint_away",
         EndpointLeft = "endpoint_left",
+        SignInNeeded = "sign_in_needed",
         ContractBreach = "contract_breach",
         SourceSilent = "source_silent",
         SenderRewound = "sender_rewound",

@@ -22,6 +22,7 @@ pub(crate) mod events;
 pub(crate) mod file;
 pub(crate) mod flows;
 pub(crate) mod forwarded;
+pub(crate) mod grants;
 pub(crate) mod history;
 #[cfg(feature = "link")]
 pub(crate) mod invitations;

@@ -76,7 +76,7 @@ impl SteppedRelay {
 
 /// What [`RelayBuilder::commands`](crate::RelayBuilder::commands) gives a relay for this endpoint.
 pub fn built_in_transport(store: &Store, endpoint: &Endpoint) -> Result<Arc<dyn Transport>> {
-    transport::connect(endpoint, store.clock().clone())
+    transport::connect(endpoint, Some(store))
 }
 
 /// An inbox's handlers with no thread.

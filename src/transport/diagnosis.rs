@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::open::{check, open};
 use super::template::{self, TemplatePart};
 use super::{Answer, Delivery, Outcome, Stage, StageError};
+use crate::Store;
 use crate::clock::{self, Clock};
 use crate::envelope::Envelope;
 use crate::outbox::endpoint::{BodyFormat, Endpoint, Kind, Settings};
@@ -55,6 +56,14 @@ impl fmt::Display for Diagnosis {
     }
 }
 
+impl Store {
+    /// As [`Endpoint::test`], with this file's refresh tokens. A new one is saved. The endpoint need not be in the file.
+    #[must_use]
+    pub fn test_endpoint(&self, endpoint: &Endpoint) -> Diagnosis {
+        endpoint.test_in(Some(self))
+    }
+}
+
 impl Endpoint {
     /// Refuses what [`Store::add_endpoint`](crate::Store::add_endpoint) would, without storing or sending anything.
     ///
@@ -67,11 +76,17 @@ impl Endpoint {
     }
 
     /// Sends one real `sealpost.test` event, even in shadow mode, and says which step failed. Nothing is stored.
+    ///
+    /// One that has a refresh token needs [`Store::test_endpoint`].
     #[must_use]
     pub fn test(&self) -> Diagnosis {
+        self.test_in(None)
+    }
+
+    fn test_in(&self, store: Option<&Store>) -> Diagnosis {
         let (clock, started) = (Clock::system(), Instant::now());
         // There is no relay here to make a second request when the rate limit allows it.
-        let outcome = check(self).and_then(|()| open(&self.without_rate_limit(), &clock));
+        let outcome = check(self).and_then(|()| open(&self.without_rate_limit(), store));
         let outcome = outcome.map_err(|error| Stage::Settings.failed(error.one_line())).and_then(|transport| {
             transport.try_send(&test_delivery(&self.settings, &clock).map_err(|why| Stage::Settings.failed(why))?)
         });

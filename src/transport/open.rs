@@ -8,7 +8,7 @@ use super::url::Url;
 use super::{Delivery, http};
 use crate::clock::Clock;
 use crate::outbox::endpoint::{Command, Endpoint, Kind, Server};
-use crate::{Error, Result, text};
+use crate::{Error, Result, Store, text};
 
 /// Refuses, by name, every setting that cannot work. It reads secrets and certificates, and connects to nothing.
 pub(crate) fn check(endpoint: &Endpoint) -> Result<()> {
@@ -17,7 +17,7 @@ pub(crate) fn check(endpoint: &Endpoint) -> Result<()> {
         Kind::Custom(_) | Kind::Peer(_) | Kind::Command { command: Command::Withheld, .. } => {
             endpoint.checked_kind(None).map(drop)
         }
-        _ => open(endpoint, &Clock::system()).map(drop),
+        _ => open(endpoint, None).map(drop),
     });
     checked.map_err(|error| error.within(endpoint.label()))
 }
@@ -45,16 +45,18 @@ pub(crate) fn uri_for(endpoint: &Endpoint, delivery: &Delivery) -> Option<Result
     Some(http::UrlTemplate::new(&url).ok()?.uri(delivery))
 }
 
-pub(super) fn open(endpoint: &Endpoint, clock: &Clock) -> Result<Arc<dyn BuiltInTransport>> {
+/// The store gives it its clock, and keeps its refresh token.
+pub(super) fn open(endpoint: &Endpoint, store: Option<&Store>) -> Result<Arc<dyn BuiltInTransport>> {
+    let clock = &store.map_or_else(Clock::system, |store| store.clock().clone());
     let url = endpoint.settings.server().map(|server| read_url(server, &endpoint.settings.kind)).transpose()?;
     Ok(match (endpoint.checked_kind(url.as_ref().map(|url| url.scheme.as_str()))?, url) {
-        (Kind::Http(own), Some(url)) => Arc::new(http::Http::new(endpoint, &own, &url, clock)?),
+        (Kind::Http(own), Some(url)) => Arc::new(http::Http::new(endpoint, &own, &url, clock, store)?),
         #[cfg(feature = "nats")]
         (Kind::Nats(own), Some(url)) => Arc::new(super::nats::Publisher::new(endpoint, &own, &url, clock)?),
         #[cfg(not(feature = "nats"))]
         (Kind::Nats(_), _) => return Err(without_nats()),
         #[cfg(feature = "mail")]
-        (Kind::Mail(own), Some(url)) => Arc::new(super::mail::Mailer::new(endpoint, &own, &url)?),
+        (Kind::Mail(own), Some(url)) => Arc::new(super::mail::Mailer::new(endpoint, &own, &url, (clock, store))?),
         #[cfg(not(feature = "mail"))]
         (Kind::Mail(_), _) => {
             let problem = "mail needs the `mail` feature, which this build lacks";

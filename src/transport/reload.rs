@@ -8,18 +8,17 @@ use parking_lot::RwLock;
 use super::built_in::BuiltInTransport;
 use super::open::{no_command, no_url, open};
 use super::{Answer, Deferral, Delivery, Outcome, Stage, Transport, descriptors, idle};
-use crate::Result;
-use crate::clock::Clock;
+use crate::{Result, Store};
 use crate::outbox::endpoint::{Command, Endpoint, Kind};
 
 /// The built-in transport for the endpoint's kind. It reads and opens nothing until the first send.
-pub(crate) fn connect(endpoint: &Endpoint, clock: Clock) -> Result<Arc<dyn Transport>> {
+pub(crate) fn connect(endpoint: &Endpoint, store: Option<&Store>) -> Result<Arc<dyn Transport>> {
     match endpoint.settings.kind {
         Kind::Custom(_) => Err(no_url().within(endpoint.label())),
         Kind::Command { command: Command::Withheld, .. } => Err(no_command().within(endpoint.label())),
         _ => Ok(Arc::new(Reloading {
             endpoint: endpoint.clone(),
-            clock,
+            store: store.cloned(),
             current: None.into(),
             has_failed: false.into(),
         })),
@@ -28,7 +27,7 @@ pub(crate) fn connect(endpoint: &Endpoint, clock: Clock) -> Result<Arc<dyn Trans
 
 struct Reloading {
     endpoint: Endpoint,
-    clock: Clock,
+    store: Option<Store>,
     current: RwLock<Option<Opened>>,
     has_failed: AtomicBool,
 }
@@ -51,7 +50,7 @@ impl Reloading {
         if let Some(unchanged) = current.as_ref().filter(|opened| opened.fingerprint == fingerprint) {
             return Ok(Arc::clone(&unchanged.transport));
         }
-        let transport = open(&self.endpoint, &self.clock)?;
+        let transport = open(&self.endpoint, self.store.as_ref())?;
         *current = Some(Opened { transport: Arc::clone(&transport), fingerprint });
         Ok(transport)
     }

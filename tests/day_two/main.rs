@@ -17,3 +17,4 @@ mod renames;
 mod restores;
 #[cfg(feature = "nats")]
 mod streams;
+mod tokens;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::binary::Folder;
 use crate::mail_server::MailServer;
 use crate::support::{
-    Authority, FileShop, HOUR, MINUTE, PATIENCE, Receiver, SECOND, commit, number, value, wait_until,
+    Authority, FileShop, HOUR, MINUTE, PATIENCE, Provider, Receiver, SECOND, commit, number, value, wait_until,
 };
 
 pub fn receipt() -> Mail {
@@ -287,4 +287,23 @@ fn it_can_be_added_and_previewed_from_the_command_line() {
     assert!(preview.ends_with("subject: Hi\nto: ann@a.test\n\nThank you, Ann\n"), "{preview}");
     folder.write("bad.json", r#"{"name":"Ann","email":"ann"}"#);
     assert!(folder.run(&["endpoint", "preview", "receipts", "bad.json"]).stdout.contains("would be quarantined"));
+}
+
+#[test]
+fn a_token_signs_in_and_one_that_is_refused_is_replaced() {
+    let (server, provider) = (MailServer::start(&["--sign-in", "XOAUTH2"]), Provider::start());
+    let shop = FileShop::at(SystemTime::now());
+    let mail = endpoint(&server.url("smtp")).oauth2(provider.client());
+    shop.store.add_endpoint(mail.clone()).unwrap();
+    shop.emit([Event::new("order.paid", json!({ "name": "Ann", "email": "ann@a.test" }))]);
+    let _relay = Relay::start(&shop.store).unwrap();
+    wait_until("the mail has come", || {
+        shop.clock.advance(SECOND);
+        !server.mails().is_empty()
+    });
+    let refusal: String = value(&shop.store, "SELECT outcome || ' ' || excerpt FROM sealpost_attempts");
+    assert!(refusal.starts_with("endpoint sign-in: 535"), "{refusal}");
+    assert_eq!(shop.store.test_endpoint(&mail).failed, None);
+    assert_eq!(shop.store.test_endpoint(&mail.oauth2(provider.client().user("eve@shop.test"))).failed, Some(Stage::SignIn));
+    assert_eq!(provider.used(), ["r0", "r1", "r2", "r3"]);
 }

@@ -9,6 +9,7 @@ Like a real server, it takes a moment to check each mail, and has SMTPUTF8 only 
 
 import argparse
 import asyncio
+import base64
 import email
 import email.policy
 import json
@@ -27,6 +28,14 @@ def scripted(step, addresses):
 
 
 class Handler:
+    async def auth_XOAUTH2(self, server, args):
+        """Takes any token but `t1`, and refuses as Gmail does: with a challenge, which the client must answer."""
+        user, token, *_ = base64.b64decode(args[1]).split(b"\x01")
+        if user == b"user=shop@shop.test" and token.startswith(b"auth=Bearer t") and token != b"auth=Bearer t1":
+            return AuthResult(success=True)
+        await server.challenge_auth('{"status":"401"}')
+        return AuthResult(success=False, handled=False)
+
     async def handle_MAIL(self, server, session, envelope, address, options):
         if code := scripted("mail", [address]):
             return f"{code} sender refused"
@@ -86,7 +95,7 @@ async def main():
     parser.add_argument("--starttls", nargs=2)
     parser.add_argument("--smtps", nargs=2)
     parser.add_argument("--clients", help="the CA whose client certificates it demands")
-    parser.add_argument("--sign-in", choices=["PLAIN", "LOGIN"])
+    parser.add_argument("--sign-in", choices=["PLAIN", "LOGIN", "XOAUTH2"])
     parser.add_argument("--slow", action="store_true")
     parser.add_argument("--smtputf8", action="store_true")
     parser.add_argument("--size", type=int, default=32 << 20)
@@ -116,7 +125,8 @@ async def main():
             require_starttls=bool(args.starttls),
             auth_required=bool(args.sign_in),
             authenticator=authenticate,
-            auth_exclude_mechanism={"PLAIN", "LOGIN"} - {args.sign_in},
+            auth_exclude_mechanism={"PLAIN", "LOGIN", "XOAUTH2"} - {args.sign_in},
+            auth_require_tls=args.sign_in != "XOAUTH2",
         )
 
     server = await asyncio.get_running_loop().create_server(protocol, "127.0.0.1", 0, ssl=tls if args.smtps else None)

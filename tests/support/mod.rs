@@ -5,6 +5,7 @@
 mod authority;
 mod file_shop;
 mod messages;
+mod provider;
 mod receiver;
 mod shop;
 mod wait;
@@ -12,6 +13,7 @@ mod wait;
 pub use authority::{Authority, Identity};
 pub use file_shop::FileShop;
 pub use messages::{Answer, Received};
+pub use provider::Provider;
 pub use receiver::Receiver;
 pub(crate) use shop::extends;
 pub use shop::{DAY, HOUR, MINUTE, SECOND, Shop, column, commit, number, operator, response, selecting, value};

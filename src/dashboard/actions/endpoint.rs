@@ -6,7 +6,7 @@ use crate::dashboard::response::{Output, done};
 use crate::dashboard::words::{self, Tone};
 
 pub(crate) fn test(ctx: &PageContext<'_>) -> Result<Output> {
-    let found = ctx.store.endpoint(ctx.fields.text("endpoint"))?.test();
+    let found = ctx.store.test_endpoint(&ctx.store.endpoint(ctx.fields.text("endpoint"))?);
     let (name, took) = (&found.endpoint, words::millis(found.took_ms.unsigned_abs()));
     Ok(match found.failed {
         None => done(Tone::Good, format!("{name} works: a test event was {} in {took}.", found.detail), "endpoints"),

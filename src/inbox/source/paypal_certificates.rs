@@ -99,7 +99,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Goes the way of a delivery, for its roots, its proxy and its refusal to follow redirects.
 fn download(url: &str) -> Result<Vec<u8>, String> {
     let endpoint = Endpoint::unsigned("paypal", url).method("GET").timeout(limits::CERTIFICATE_FETCH);
-    let transport = transport::connect(&endpoint, Clock::system()).map_err(|error| error.one_line())?;
+    let transport = transport::connect(&endpoint, None).map_err(|error| error.one_line())?;
     match transport.send(&Delivery::new("certificate", "", "")) {
         Outcome::Response(response) if response.status() == StatusCode::OK => Ok(response.into_body()),
         Outcome::Response(response) => Err(format!("the answer was {}", response.status().as_u16())),

@@ -13,7 +13,7 @@ use crate::tables::alerts::{self, Alert, AlertKind, Concern};
 use crate::tables::contracts::{self, BreachTotal};
 use crate::tables::reports::sources::SourceStatus;
 use crate::tables::reports::status::{self, Backlog};
-use crate::tables::{endpoints, senders};
+use crate::tables::{endpoints, grants, senders};
 use crate::{Result, clock, limits};
 
 /// Which alerts are open, and which of this module's kinds ought to be.
@@ -53,6 +53,10 @@ impl Evaluation {
         for info in reporter.endpoints.values() {
             let backlog = backlogs.get(info.row.name.as_str()).copied().unwrap_or_default();
             evaluation.endpoint(info, &backlog, left.contains(&info.row.name), reporter);
+        }
+        for name in grants::refused(connection)? {
+            let message = format!("{name}'s refresh token is refused; sign in again, and give it the new one");
+            evaluation.add(AlertKind::SignInNeeded, &format!("endpoint {name}"), message, &format!("sealpost endpoint test {name}"));
         }
         let waiting = format!("{} yet to be routed", count(outbox.unjudged.due(), "event is|events are"));
         evaluation.queue(

@@ -20,7 +20,7 @@ use crate::store::{Place, migrate, schema};
 use crate::tables::decisions::handled_since;
 use crate::tables::pause::{self, Pause};
 use crate::tables::role::{self, FileRole, Note};
-use crate::tables::{audit, file, state};
+use crate::tables::{audit, file, grants, state};
 use crate::time::Time;
 use crate::{Actor, Error, Result, Store};
 
@@ -217,6 +217,7 @@ impl Plan {
             if let Some(Pause { actor: name, reason, .. }) = pause {
                 pause::begin(tx, &reason.into_iter().fold(Actor::new(name), Actor::because))?;
             }
+            replaced.iter().try_for_each(|old| grants::take_newer(old, tx))?;
             // For the windows that `adopt` has yet to start.
             state::set_backed_up_at(tx, (restored.role != FileRole::Live).then_some(restored.resend_since.0))?;
             role::save(tx, note)?;

@@ -70,6 +70,7 @@ impl Trouble {
         match self.reason {
             Reason::State(state) => state,
             Reason::Alert(Some(AlertKind::EndpointAway)) => Health::Away,
+            Reason::Alert(Some(AlertKind::SignInNeeded)) => Health::Failing,
             Reason::Alert(Some(AlertKind::EndpointLeft)) => Health::Paused,
             Reason::Alert(Some(AlertKind::Quarantine)) => Health::Stuck,
             Reason::Alert(Some(AlertKind::SourceSilent | AlertKind::PeerSilent)) => Health::Silent,

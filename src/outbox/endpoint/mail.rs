@@ -111,6 +111,13 @@ impl Mail {
         std::iter::once(&mut self.text).chain(&mut self.html)
     }
 
+    /// The address in `from`, if it is written out.
+    #[cfg(feature = "mail")]
+    pub(crate) fn fixed_sender(&self) -> Option<&str> {
+        let address = self.from.rsplit('<').next()?.trim().trim_end_matches('>');
+        (!address.contains(['{', '}'])).then_some(address)
+    }
+
     /// The body of a delivery for `endpoint test`, which has no event to fill templates from. It goes to the recipients
     /// that are written out, or else to the sender.
     pub(crate) fn test_body(&self) -> Result<Vec<u8>, String> {

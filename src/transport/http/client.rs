@@ -68,6 +68,11 @@ impl Client {
         })
     }
 
+    /// Tokens are seldom asked for, and a request that met a dead connection would go twice with one refresh token.
+    pub(super) fn for_tokens(url: &Url, route: &Route, settings: &Settings) -> Result<Self> {
+        Ok(Self { keeps_connections: false, ..Self::open(url, route, None, settings.timeout(), limits::SOCKET_IDLE)? })
+    }
+
     #[cfg(feature = "link")]
     pub(super) fn for_hub(url: &Url, pin: Option<Pin>, route: &Route) -> Result<Self> {
         let mut client = Self::open(url, route, pin, limits::link::CALL_TIME, limits::link::CONNECTION_IDLE)?;

@@ -3,6 +3,7 @@
 mod auth;
 mod client;
 mod connector;
+mod grant;
 #[cfg(feature = "link")]
 pub(super) mod hub;
 mod oauth;
@@ -20,6 +21,7 @@ use http::{Request, StatusCode};
 
 use self::auth::Authorization;
 use self::client::{AttemptState, Client, HttpResponse};
+pub(super) use self::oauth::TokenCache;
 pub(super) use self::path::UrlTemplate;
 use self::request::RequestTemplate;
 use self::signer::Signer;
@@ -28,7 +30,7 @@ use super::url::Url;
 use super::{Answer, Delivery, Outcome, Stage, StageError};
 use crate::clock::Clock;
 use crate::outbox::endpoint::{Endpoint, HttpSettings, Route, Settings};
-use crate::{Error, Result};
+use crate::{Error, Result, Store};
 
 pub(super) struct Http {
     template: RequestTemplate,
@@ -39,12 +41,11 @@ pub(super) struct Http {
 }
 
 impl Http {
-    pub(super) fn new(endpoint: &Endpoint, own: &HttpSettings, url: &Url, clock: &Clock) -> Result<Self> {
+    pub(super) fn new(endpoint: &Endpoint, own: &HttpSettings, url: &Url, clock: &Clock, store: Option<&Store>) -> Result<Self> {
         let (settings, server) = (&endpoint.settings, &own.server);
         let route = Route { tls: server.tls.clone(), proxy: own.proxy.clone(), guard: server.guard() };
-        let client_for = |url: &Url| Client::new(url, &route, settings);
-        let client = client_for(url)?;
-        let authorization = Authorization::new(url, server.auth.as_ref(), client_for, clock)?;
+        let client = Client::new(url, &route, settings)?;
+        let authorization = Authorization::new(url, server.auth.as_ref(), |grant| TokenCache::new(grant, endpoint, &route, (clock, store)))?;
         if server.tls.is_set() && url.scheme != "https" {
             return Err(Error::invalid("tls has no effect on a URL without https://", "remove the setting"));
         }

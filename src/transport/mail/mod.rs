@@ -19,11 +19,13 @@ pub(super) use self::message::compose;
 use self::session::{Encryption, Session};
 use super::built_in::BuiltInTransport;
 use super::dial::Dialer;
+use super::http::TokenCache;
 use super::url::Url;
 use super::{Delivery, Outcome, Stage, StageError, tls};
+use crate::clock::Clock;
 use crate::outbox::credentials::Auth;
-use crate::outbox::endpoint::{Endpoint, Mail, MailSettings};
-use crate::{Error, Result};
+use crate::outbox::endpoint::{Endpoint, Mail, MailSettings, Route};
+use crate::{Error, Result, Store};
 
 pub(super) struct Mailer {
     endpoint: String,
@@ -31,8 +33,14 @@ pub(super) struct Mailer {
     is_smtps: bool,
     has_tls_settings: bool,
     tls: TlsClient,
-    credentials: Option<Credentials>,
+    sign_in: SignIn,
     timeout: Duration,
+}
+
+enum SignIn {
+    None,
+    Password(Credentials),
+    Token { user: String, tokens: Box<TokenCache> },
 }
 
 struct TlsClient {
@@ -41,7 +49,7 @@ struct TlsClient {
 }
 
 impl Mailer {
-    pub(super) fn new(endpoint: &Endpoint, own: &MailSettings, url: &Url) -> Result<Self> {
+    pub(super) fn new(endpoint: &Endpoint, own: &MailSettings, url: &Url, context: (&Clock, Option<&Store>)) -> Result<Self> {
         let (settings, server) = (&endpoint.settings, &own.server);
         if settings.drops_repeats() {
             return Err(Error::invalid(
@@ -67,7 +75,7 @@ impl Mailer {
             is_smtps,
             has_tls_settings: server.tls.is_set(),
             tls: TlsClient { config: tls::client_config(&server.tls, "tls.ca", None)?, name },
-            credentials: credentials(url, server.auth.as_ref())?,
+            sign_in: SignIn::new(endpoint, own, url, context)?,
             timeout: settings.timeout(),
         })
     }
@@ -88,13 +96,26 @@ impl BuiltInTransport for Mailer {
             Ok(message) => message,
             Err(reason) => return Ok(Outcome::Rejected(reason)),
         };
-        let mut session = self.connect(Instant::now() + self.timeout)?;
-        self.credentials.iter().try_for_each(|credentials| session.sign_in(credentials))?;
+        let deadline = Instant::now() + self.timeout;
+        let mut session = self.connect(deadline)?;
+        match &self.sign_in {
+            SignIn::None => {}
+            SignIn::Password(credentials) => session.sign_in(credentials)?,
+            SignIn::Token { user, tokens } => {
+                let token = tokens.get(deadline)?;
+                let bare = token.header.to_str().unwrap_or_default().strip_prefix("Bearer ").unwrap_or_default();
+                let signed_in = session.sign_in_with_token(&Credentials::new(user.clone(), bare.to_owned()));
+                signed_in.inspect_err(|_| tokens.forget(&token, deadline))?;
+            }
+        }
         session.send(&message).inspect(|_| session.quit())
     }
 
     fn close(&self) {
         self.dialer.close();
+        if let SignIn::Token { tokens, .. } = &self.sign_in {
+            tokens.close();
+        }
     }
 }
 
@@ -107,11 +128,21 @@ fn encryption(is_smtps: bool, has_tls_settings: bool, server: IpAddr) -> Encrypt
     }
 }
 
-fn credentials(url: &Url, auth: Option<&Auth>) -> Result<Option<Credentials>> {
-    match url.login_with(auth)? {
-        Some(it) => Ok(Some(Credentials::new(it.user.expose_secret().into(), it.password.expose_secret().into()))),
-        None if auth.is_some() => Err(Error::invalid("a mail server takes a user and a password", "use auth.basic")),
-        None => Ok(None),
+impl SignIn {
+    fn new(endpoint: &Endpoint, own: &MailSettings, url: &Url, context: (&Clock, Option<&Store>)) -> Result<Self> {
+        let server = &own.server;
+        Ok(match (url.login_with(server.auth.as_ref())?, &server.auth) {
+            (Some(it), _) => Self::Password(Credentials::new(it.user.expose_secret().into(), it.password.expose_secret().into())),
+            (None, None) => Self::None,
+            (None, Some(Auth::Oauth2(grant))) => {
+                let user = grant.user.as_deref().or(own.fields.fixed_sender()).ok_or_else(|| {
+                    Error::invalid("the address in mail.from comes from the event", "name the mailbox in auth.oauth2.user")
+                })?;
+                let route = Route { tls: server.tls.clone(), proxy: None, guard: server.guard() };
+                Self::Token { user: user.to_owned(), tokens: Box::new(TokenCache::new(grant, endpoint, &route, context)?) }
+            }
+            (None, Some(_)) => return Err(Error::invalid("a mail server takes no such auth", "use auth.basic or auth.oauth2")),
+        })
     }
 }
 

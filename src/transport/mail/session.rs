@@ -74,6 +74,17 @@ impl Session {
         Err(Stage::SignIn.failed("the server asks for more than a user and a password"))
     }
 
+    pub(super) fn sign_in_with_token(&mut self, credentials: &Credentials) -> Result<(), StageError> {
+        let mechanism = (self.server.get_auth_mechanism(&[Mechanism::Xoauth2]))
+            .ok_or_else(|| Stage::SignIn.failed("the server does not offer XOAUTH2 on this connection"))?;
+        let command = Auth::new(mechanism, credentials.clone(), None);
+        if self.require(Stage::SignIn, command.map_err(|error| Stage::SignIn.failed(error.to_string()))?)?.has_code(334) {
+            // That is a refusal, whose reason follows an empty line.
+            self.require(Stage::SignIn, "\r\n")?;
+        }
+        Ok(())
+    }
+
     /// If the server refuses any recipient, nobody gets the mail: a retry must not repeat it for the others.
     pub(super) fn send(&mut self, message: &Message) -> Result<Outcome, StageError> {
         let (envelope, text) = (message.envelope(), message.formatted());

@@ -3,7 +3,7 @@ pub(super) mod list;
 mod preview;
 
 use sealpost::ops::counted;
-use sealpost::{Endpoint, Secret};
+use sealpost::{Endpoint, Secret, Store};
 use serde_json::json;
 
 use crate::confirm::Confirm;
@@ -154,10 +154,13 @@ fn as_configured(name: &str, context: &Context) -> Result<Endpoint> {
 fn test(name: &str, context: &Context) -> Result {
     let endpoint = as_configured(name, context)?;
     // A copy reaches nothing outside. Any other trouble with the file is no reason not to test.
-    if let Ok(store) = context.store() {
-        store.check_live()?;
-    }
-    let diagnosis = if endpoint.is_peer() { context.store()?.test_peer(name)? } else { endpoint.test() };
+    let store = context.store();
+    store.iter().try_for_each(Store::check_live)?;
+    let diagnosis = match store {
+        store if endpoint.is_peer() => store?.test_peer(name)?,
+        Ok(store) => store.test_endpoint(&endpoint),
+        Err(_) => endpoint.test(),
+    };
     context.report(&diagnosis, |diagnosis| say!("{diagnosis}"));
     if diagnosis.failed.is_some() { Err(Failure::findings()) } else { Ok(()) }
 }
