@@ -135,7 +135,8 @@ SELECT
         FROM sealpost_deliveries AS d WHERE d.event = e.position AND d.replay = 0
     ) / 1000.0, 'unixepoch') AS dispatched_at,
     e.target AS only_to,
-    NULL AS restart
+    NULL AS restart,
+    strftime('%Y-%m-%dT%H:%M:%fZ', (e.created_at + e.delay) / 1000.0, 'unixepoch') AS send_at
 FROM sealpost_events AS e LEFT JOIN sealpost_routed AS r USING (position);
 
 -- Each new connection parses every trigger, and a canonical form is long (src/store/canonical.rs). So the values go
@@ -153,7 +154,8 @@ BEGIN
         max(iif(n <= 6 AND is_inexact(given), 1, 0)),
         -- A key's limit is on its bytes as given, and not on their hex.
         max(iif(n BETWEEN 2 AND 6, length(CAST(iif(n = 4, given, text) AS BLOB)), 0)),
-        canonical_text(NEW.payload), CAST(NEW.traceparent AS TEXT), NEW.delay_seconds, NEW.restart
+        canonical_text(NEW.payload), CAST(NEW.traceparent AS TEXT), NEW.delay_seconds, NEW.restart,
+        CAST(NEW.send_at AS TEXT)
     FROM (
         -- Only the first four are ids, whose bytes may become hex. The limits keep SQLite from working `text` out anew
         -- for each of its uses.
@@ -170,8 +172,8 @@ END;
 -- A procedure: inserting a row emits an event whose values are in their canonical forms.
 CREATE VIEW sealpost_emit (
     id, aggregate_id, correlation_id, key, type, aggregate_type, version, only_to, is_inexact, longest, payload,
-    traceparent, delay, restart
-) AS VALUES (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+    traceparent, delay, restart, send_at
+) AS VALUES (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
 
 -- The rules are those of src/outbox/rules.rs. An INSERT with a SELECT, or an IN with over two values, would have SQLite
 -- build another temporary table at each emit.
@@ -204,6 +206,13 @@ BEGIN
                 AND CAST(NEW.delay AS REAL) <> CAST(NEW.delay AS TEXT)
             OR NEW.delay + 0 > 315360000 THEN
             RAISE(ROLLBACK, 'sealpost: delay_seconds is not a number, or is over ten years; give it in seconds')
+        -- With no offset it must be as datetime() writes it, which is UTC. SQLite would take 30 February for 2 March.
+        WHEN NEW.send_at IS NOT NULL AND (
+            (NEW.send_at GLOB '????-??-?? ??:??*' OR NEW.send_at GLOB '????-??-??T??:??*[Zz+-]*')
+            AND date(substr(NEW.send_at, 1, 10), '+0 days') = substr(NEW.send_at, 1, 10)
+            AND julianday(NEW.send_at) - julianday('now') <= 3650 AND coalesce(NEW.delay + 0, 0) = 0
+        ) IS NOT TRUE THEN
+            RAISE(ROLLBACK, 'sealpost: send_at is no time with an offset, is over ten years ahead, or has a delay beside it; give one such as ''2027-04-01T09:00:00+01:00''')
         WHEN length(NEW.id) NOT BETWEEN 1 AND 255 OR instr(NEW.id, char(0)) OR NEW.id GLOB '*[^A-Za-z0-9_:-]*' THEN
             RAISE(ROLLBACK, 'sealpost: id is not 1 to 255 letters, digits, _, - or :; use a UUID or leave it out')
         WHEN bytes > payload_limit THEN
@@ -260,7 +269,7 @@ BEGIN
         NEW.key,
         round((julianday('now') - 2440587.5) * 86400000),
         -- A time that has passed gives the shortest delay, so that the event is a timer all the same.
-        max(round(nullif(NEW.delay + 0, 0) * 1000), 1),
+        max(round(coalesce((julianday(NEW.send_at) - julianday('now')) * 86400, nullif(NEW.delay + 0, 0)) * 1000), 1),
         NEW.only_to, NEW.payload
     );
 
@@ -318,7 +327,9 @@ CREATE TABLE sealpost_endpoints (
     -- While it is set, a forwarded envelope is quarantined at this endpoint with this reason. A retry of one clears it.
     envelopes_held_for TEXT,
     -- JSON pairs, oldest first: the last position in the log for which it had another name, and that name.
-    former_names TEXT NOT NULL DEFAULT '[]'
+    former_names TEXT NOT NULL DEFAULT '[]',
+    -- Its `accepted` when its provider last refused its refresh token. Null after a refresh that worked.
+    grant_refused_after INTEGER
 );
 
 -- Never pruned, so that a sequence never starts again. An aggregate's number is its first event's position.
@@ -431,7 +442,8 @@ CREATE TABLE sealpost_attempts (
     status   INTEGER,
     -- The error, or the start of the response.
     excerpt  TEXT,
-    -- How `status` is to be read: 'plain', 'exit-code', or for a success that was none 'said-no' or 'unclear'.
+    -- How `status` is to be read: 'plain', 'exit-code', 'retry-when', 'quarantine-when', or for a success that was none
+    -- 'said-no' or 'unclear'.
     status_kind TEXT NOT NULL DEFAULT 'plain',
     PRIMARY KEY (event, endpoint, replay, attempt)
 ) WITHOUT ROWID;
@@ -1271,4 +1283,36 @@ CREATE TABLE sealpost_lost_endings (
     cancelled_at INTEGER
 );
 
--- The digest of a new file's schema (src/store/drift.rs): 4a6e6ff33950f73be98ebd90f5c1f55d729ac9addd82615133138f8bd3a9df5b
+-- ==== grants ====
+
+-- OAuth2 refresh tokens.
+
+-- The latest token of each grant whose provider has rotated it.
+CREATE TABLE sealpost_grants (
+    -- The SHA-256 of the first token, in hex.
+    id        TEXT PRIMARY KEY,
+    token     TEXT NOT NULL,
+    -- Tells a restore which of two tokens is the newer.
+    rotations INTEGER NOT NULL
+) WITHOUT ROWID;
+
+-- ==== schedules ====
+
+-- Schedules.
+
+CREATE TABLE sealpost_schedules (
+    name      TEXT PRIMARY KEY,
+    -- Goes into the ids of its events, so that they are the same after a restore, and unlike those of another file.
+    salt      TEXT NOT NULL,
+    -- Its cron expression and zone, and when they were set. No earlier time counts as missed.
+    timing    TEXT NOT NULL,
+    set_at    INTEGER NOT NULL,
+    -- JSON pairs: the first and last time of each unbroken run of times that are done with, the latest to grow last.
+    runs      TEXT NOT NULL,
+    -- The `due_at` of its latest event.
+    fired_for INTEGER,
+    -- Why its event cannot be emitted, while that lasts.
+    error     TEXT
+) WITHOUT ROWID;
+
+-- The digest of a new file's schema (src/store/drift.rs): 307100d8d40d310da322d62b7619ba5bad92abdd1fa5eaf710c94a4e2cde0e0e

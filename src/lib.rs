@@ -178,6 +178,7 @@ pub use inbox::{Inbox, InboxBuilder, Receiver, SampleRequest, Source, Verifier};
 pub use link::{Hub, Invitation, Invite, Link};
 pub use message::Message;
 pub use ops::chores::{Chores, ChoresBuilder};
+pub use ops::schedule::Schedule;
 pub use outbox::contract::{Contract, OnBreach};
 pub use outbox::credentials::OAuth2;
 pub use outbox::endpoint::{BodyFormat, Endpoint, Mail, OnQuarantine};

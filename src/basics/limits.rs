@@ -480,11 +480,13 @@ pub(crate) const REPLAY_BATCH: usize = 512;
 /// How long a receiver is taken to remember an idempotency key, where its endpoint does not say.
 pub(crate) const KEY_MEMORY: Duration = Duration::from_secs(86_400);
 
-// Reconciliation
+// Checks and schedules
 
 /// How often a check runs, and how long its queries may take, unless set.
 pub(crate) const CHECK_INTERVAL: Duration = Duration::from_secs(3600);
 pub(crate) const CHECK_TIME: Duration = Duration::from_secs(60);
+/// The unbroken runs of a schedule's times that are remembered. Each outage or step of the clock starts one.
+pub(crate) const SCHEDULE_RUNS: usize = 100;
 /// The findings of one check that a run lists, and that the file keeps.
 pub(crate) const LISTED_FINDINGS: usize = 100_000;
 pub(crate) const KEPT_FINDINGS: usize = 1000;

@@ -25,8 +25,10 @@ mod repair;
 mod replay;
 mod report;
 mod retention;
+pub(crate) mod schedule;
 mod search;
 pub(crate) mod status;
+mod user_query;
 mod words;
 
 pub use crate::tables::certificates::CertificateStatus;
@@ -58,6 +60,7 @@ pub use report::{
     Advice, Aggregate, Body, DeliveryReport, EventReport, EventState, FailedAttempts, MessageReport, Reveal,
 };
 pub use retention::{Pruned, Retention};
+pub use schedule::{SchedulePreview, ScheduleStatus};
 pub use search::{EventSearch, MessageSearch, Page};
 pub use status::{EndpointStatus, Figures, InboxFigures, SourceStatus, Status, Stuck, Trouble};
 pub use words::in_words;

@@ -93,7 +93,7 @@ fn abort_transaction(connection: &Connection) -> rusqlite::Result<()> {
 fn append(connection: &Connection, event: &Event, now: Millis, random: &Random) -> Result<String> {
     let callers_rowid = connection.last_insert_rowid();
     rules::check(connection, event, now)?;
-    let id = random.id(now);
+    let id = event.id.clone().unwrap_or_else(|| random.id(now));
     if let Some(key) = event.key.as_deref().filter(|_| event.restart) {
         timers::cancel(connection, key, now)?;
         keys::free_for_event(connection, key)?;

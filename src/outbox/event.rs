@@ -33,6 +33,8 @@ pub trait EventType {
 #[derive(Clone)]
 #[must_use = "an event does nothing until it is emitted"]
 pub struct Event {
+    /// In place of a new one.
+    pub(crate) id: Option<String>,
     pub(crate) event_type: String,
     pub(crate) payload: Payload,
     pub(crate) version: u32,
@@ -80,6 +82,7 @@ impl Event {
 
     pub(crate) fn with(event_type: String, payload: Payload) -> Self {
         Self {
+            id: None,
             event_type,
             payload,
             version: 1,

@@ -137,7 +137,7 @@ pub(super) fn check(connection: &Connection, event: &Event, now: Millis) -> Resu
     }
 }
 
-fn check_labels(event: &Event) -> Result<()> {
+pub(crate) fn check_labels(event: &Event) -> Result<()> {
     if event.event_type.trim_matches(' ').is_empty() {
         return Err(Error::refused("the event type is empty", "give one such as \"order.created\""));
     }

@@ -42,6 +42,7 @@ text_enum! {
         ChoreFailed = "chore_failed",
         Capture = "capture",
         Reconciliation = "reconciliation",
+        ScheduleFailed = "schedule_failed",
     }
 }
 

@@ -39,6 +39,7 @@ pub(crate) mod renames;
 pub(crate) mod replays;
 pub(crate) mod reports;
 pub(crate) mod role;
+pub(crate) mod schedules;
 mod select;
 pub(crate) mod selections;
 pub(crate) mod senders;

@@ -108,7 +108,7 @@ impl Endpoint {
 fn rules(settings: &Settings, response: &http::Response<Vec<u8>>, is_whole: bool) -> Vec<(String, String)> {
     let mut asked = HashMap::new();
     Answer::noting(settings, response, is_whole, |rule, given| drop(asked.insert(rule.setting(), given.clone())));
-    let words = |setting| match asked.remove(setting) {
+    let words = |setting: &str| match asked.remove(setting) {
         None => (setting.to_owned(), "not asked".to_owned()),
         Some(Ok(None)) => (setting.to_owned(), "false, since a field is missing".to_owned()),
         Some(Ok(Some(holds))) => (setting.to_owned(), holds.to_string()),

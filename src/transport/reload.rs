@@ -8,8 +8,8 @@ use parking_lot::RwLock;
 use super::built_in::BuiltInTransport;
 use super::open::{no_command, no_url, open};
 use super::{Answer, Deferral, Delivery, Outcome, Stage, Transport, descriptors, idle};
-use crate::{Result, Store};
 use crate::outbox::endpoint::{Command, Endpoint, Kind};
+use crate::{Result, Store};
 
 /// The built-in transport for the endpoint's kind. It reads and opens nothing until the first send.
 pub(crate) fn connect(endpoint: &Endpoint, store: Option<&Store>) -> Result<Arc<dyn Transport>> {

@@ -91,7 +91,7 @@ fn output_that_is_lost_to_a_full_disk_is_a_failure() {
 #[test]
 fn a_time_is_the_same_however_it_is_typed() {
     let folder = Folder::with("");
-    let year = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).year() + 1;
+    let year = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC).year() + 1;
     for time in ["T09:00+01:00", " 08:00 utc", "t08:00:00z ", "T09:00:00+0100"] {
         folder.run(&["emit", "a", "{}", "--at", &format!("{year}-04-01{time}")]).ok();
     }

@@ -42,7 +42,8 @@ fn rival_relays_endpoints_and_tests_each_use_the_latest() {
     said.extend(relays.map(|relay| relay.stop("TERM").stderr));
     assert_eq!(provider.used(), in_turn(6));
     assert_eq!(provider.server.requests()[0].text(), "grant_type=refresh_token&client_id=shop&refresh_token=r0");
-    for command in [&["status"][..], &["endpoint", "list"], &["audit"], &["doctor"], &["endpoint", "preview", "books"]] {
+    for command in [&["status"][..], &["endpoint", "list"], &["audit"], &["doctor"], &["endpoint", "preview", "books"]]
+    {
         said += &shop.run(&[command, &["--json"]].concat()).stdout;
     }
     assert!(!said.split(|c: char| !c.is_alphanumeric()).any(|word| word == "r6"), "{said}");

@@ -304,6 +304,9 @@ fn a_token_signs_in_and_one_that_is_refused_is_replaced() {
     let refusal: String = value(&shop.store, "SELECT outcome || ' ' || excerpt FROM sealpost_attempts");
     assert!(refusal.starts_with("endpoint sign-in: 535"), "{refusal}");
     assert_eq!(shop.store.test_endpoint(&mail).failed, None);
-    assert_eq!(shop.store.test_endpoint(&mail.oauth2(provider.client().user("eve@shop.test"))).failed, Some(Stage::SignIn));
+    assert_eq!(
+        shop.store.test_endpoint(&mail.oauth2(provider.client().user("eve@shop.test"))).failed,
+        Some(Stage::SignIn)
+    );
     assert_eq!(provider.used(), ["r0", "r1", "r2", "r3"]);
 }

@@ -176,7 +176,9 @@ fn the_rules_are_asked_in_order_and_only_of_their_statuses() {
 #[test]
 fn a_missing_field_makes_only_its_own_alternative_false() {
     let rule = "response.json.set.errors or (response.json.a or response.json.b) or response.json.or == 'a or b'";
-    for (body, expected) in [(r#"{"or":"a or b"}"#, "quarantined"), (r#"{"a":0,"b":1}"#, "quarantined"), ("{}", "delivered")] {
+    for (body, expected) in
+        [(r#"{"or":"a or b"}"#, "quarantined"), (r#"{"a":0,"b":1}"#, "quarantined"), ("{}", "delivered")]
+    {
         let result = result(json!({ "quarantine_when": rule }), 200, body.as_bytes());
         assert!(result.starts_with(expected), "{body}: {result}");
     }
@@ -205,7 +207,10 @@ fn an_answer_that_the_first_rules_cannot_read_is_no_success() {
 
 #[test]
 fn the_usual_refusals_count_beside_the_first_rules() {
-    assert_eq!(result(json!({ "retry_when": "response.json.error == 'ratelimited'" }), 200, REFUSAL.as_bytes()), "pending 1");
+    assert_eq!(
+        result(json!({ "retry_when": "response.json.error == 'ratelimited'" }), 200, REFUSAL.as_bytes()),
+        "pending 1"
+    );
 }
 
 #[test]
@@ -227,7 +232,9 @@ fn throttling_spends_no_attempt_however_long_it_lasts() {
 #[test]
 fn a_rule_that_cannot_be_read_is_refused_by_its_name() {
     for setting in ["retry_when", "quarantine_when"] {
-        for (rule, cause) in [("", "is empty"), ("response.json.a or", "does not parse at line 1"), ("data.a", "has the unknown")] {
+        for (rule, cause) in
+            [("", "is empty"), ("response.json.a or", "does not parse at line 1"), ("data.a", "has the unknown")]
+        {
             let error = api(json!({ setting: rule })).check().unwrap_err().to_string();
             assert!(error.contains(&format!("{setting} {cause}")), "{error}");
         }

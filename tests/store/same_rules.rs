@@ -153,9 +153,15 @@ fn a_time_is_kept_to_the_millisecond_or_refused() {
         let sql = "SELECT send_at, delay_seconds FROM sealpost_outbox WHERE id = (SELECT id FROM sealpost_events ORDER BY position DESC)";
         Ok::<(String, f64), String>(other.query_row(sql, [], |row| row.try_into()).unwrap())
     };
-    let year = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).year() + 2;
-    for time in ["T09:00:00.250+01:00", "T08:00:00.250Z", "T03:00:00.250000-05:00", " 08:00:00.250", " 09:00:00.25 +01:00"] {
-        assert_eq!(stored(&format!("{year}-04-01{time}"), None).unwrap().0, format!("{year}-04-01T08:00:00.250Z"), "{time}");
+    let year = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC).year() + 2;
+    for time in
+        ["T09:00:00.250+01:00", "T08:00:00.250Z", "T03:00:00.250000-05:00", " 08:00:00.250", " 09:00:00.25 +01:00"]
+    {
+        assert_eq!(
+            stored(&format!("{year}-04-01{time}"), None).unwrap().0,
+            format!("{year}-04-01T08:00:00.250Z"),
+            "{time}"
+        );
     }
     assert_eq!(stored("2001-01-01T00:00Z", None).unwrap().1, 0.001);
     for wrong in ["-04-01T09:00:00", "-04-01", "-02-30T09:00Z", "-04-01T25:00Z", "-04-01T09:00+0100", "0401"] {
@@ -167,12 +173,12 @@ fn a_time_is_kept_to_the_millisecond_or_refused() {
     assert!(stored("2001-01-01T00:00Z", Some(5)).is_err());
 
     let at: jiff::Timestamp = format!("{year}-04-01T08:00:00.250Z").parse().unwrap();
-    let event = Event::new("b", 1).at(at);
+    let event = Event::new("b", 1).at(std::time::SystemTime::try_from(at).unwrap());
     let (sql, values) = event.to_insert().unwrap();
     other.execute(sql, sealpost::rusqlite::params_from_iter(values)).unwrap();
     store.write(|tx| tx.emit(event.clone())).unwrap();
     let sql = "SELECT count(*) FROM sealpost_outbox WHERE type = 'b' AND send_at = ?1";
     assert_eq!(other.query_row(sql, [format!("{at:.3}")], |row| row.get::<_, i64>(0)).unwrap(), 2);
     assert!(store.check_event(&event.clone().delay(Duration::from_secs(1))).is_err());
-    assert!(store.check_event(&event.at(at + jiff::SignedDuration::from_hours(24 * 3650))).is_err());
+    assert!(store.check_event(&event.at(std::time::SystemTime::now() + Duration::from_secs(3651 * 86_400))).is_err());
 }

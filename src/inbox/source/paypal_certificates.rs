@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use http::{HeaderMap, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::clock::{self, Clock, Millis};
+use crate::clock::{self, Millis};
 use crate::signing::paypal::{self, Certificate};
 use crate::{Delivery, Endpoint, Error, Outcome, Rejection, Result, Secret, limits, transport};
 

@@ -13,7 +13,7 @@ use crate::tables::alerts::{self, Alert, AlertKind, Concern};
 use crate::tables::contracts::{self, BreachTotal};
 use crate::tables::reports::sources::SourceStatus;
 use crate::tables::reports::status::{self, Backlog};
-use crate::tables::{endpoints, grants, senders};
+use crate::tables::{endpoints, grants, schedules, senders};
 use crate::{Result, clock, limits};
 
 /// Which alerts are open, and which of this module's kinds ought to be.
@@ -56,7 +56,12 @@ impl Evaluation {
         }
         for name in grants::refused(connection)? {
             let message = format!("{name}'s refresh token is refused; sign in again, and give it the new one");
-            evaluation.add(AlertKind::SignInNeeded, &format!("endpoint {name}"), message, &format!("sealpost endpoint test {name}"));
+            evaluation.add(
+                AlertKind::SignInNeeded,
+                &format!("endpoint {name}"),
+                message,
+                &format!("sealpost endpoint test {name}"),
+            );
         }
         let waiting = format!("{} yet to be routed", count(outbox.unjudged.due(), "event is|events are"));
         evaluation.queue(
@@ -80,6 +85,10 @@ impl Evaluation {
             evaluation.concerns.extend(certificates::concerns(&certificate, now));
         }
         evaluation.concerns.extend(peers::concerns(connection, &evaluation.rules, now)?);
+        for (name, error) in schedules::failing(connection)? {
+            let (subject, next) = (format!("schedule {name}"), format!("sealpost schedule preview {name}"));
+            evaluation.add(AlertKind::ScheduleFailed, &subject, format!("{subject} emits nothing: {error}"), &next);
+        }
         for total in contracts::breach_totals(connection)? {
             evaluation.breach(&total, now);
         }

@@ -41,7 +41,7 @@ pub struct ChoresBuilder {
     store: Store,
     chores: Vec<Chore>,
     /// An error here names a setting that cannot work, and fails the start.
-    pub(super) validation: Result<()>,
+    validation: Result<()>,
 }
 
 impl Chores {
@@ -127,6 +127,10 @@ impl ChoresBuilder {
         self.chores.retain(|other| other.name != name);
         self.chores.push(Chore::new(name, Box::new(step)));
         self
+    }
+
+    pub(super) fn failing(self, error: Error) -> Self {
+        Self { validation: Err(error), ..self }
     }
 
     pub(crate) fn build(self) -> Result<ChoreSchedule> {

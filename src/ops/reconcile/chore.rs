@@ -12,11 +12,13 @@ impl ChoresBuilder {
     /// Runs these checks at the start and then [`every`](Check::every) so often, in place of any given before.
     ///
     /// A check that finds something, or cannot run, has an alert open until a run finds nothing.
-    pub fn checks(mut self, checks: impl IntoIterator<Item = Check>) -> Self {
+    pub fn checks(self, checks: impl IntoIterator<Item = Check>) -> Self {
         let checks = Vec::from_iter(checks);
         // Wrong SQL does not stop the start: the application's tables may come later, and deliveries matter more.
-        self.validation = validate_all(&checks);
-        self.with("reconcile", scheduled(checks))
+        match validate_all(&checks) {
+            Ok(()) => self.with("reconcile", scheduled(checks)),
+            Err(error) => self.failing(error),
+        }
     }
 }
 

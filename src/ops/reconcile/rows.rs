@@ -5,17 +5,13 @@ use rusqlite::{Connection, Row, Statement};
 
 use super::timestamps;
 use crate::clock::Millis;
+use crate::ops::user_query;
 use crate::store::canonical;
 use crate::tables::lossy_text;
 use crate::{Error, Result, text};
 
-/// Prepares a check's query. The read-only connection would refuse a write too, but with a less clear message.
 pub(super) fn select<'c>(connection: &'c Connection, sql: &str) -> Result<Statement<'c>> {
-    let statement = connection.prepare(sql)?;
-    if !statement.readonly() || statement.column_count() == 0 {
-        return Err(Error::invalid("rows is not a SELECT, and checks only read", "write one query that selects ids"));
-    }
-    Ok(statement)
+    user_query::select(connection, "rows", sql)
 }
 
 /// A row's first column, spelt as an emit or a capture would spell it.

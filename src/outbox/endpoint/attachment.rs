@@ -31,7 +31,10 @@ impl Attachment {
         match (&self.base64, self.file.take()) {
             (Some(_), None) => {}
             (None, Some(path)) if path.to_string_lossy().contains("{{") => {
-                return refuse("has a field in its path", "no event may choose a file; put its bytes in the event, as base64");
+                return refuse(
+                    "has a field in its path",
+                    "no event may choose a file; put its bytes in the event, as base64",
+                );
             }
             (None, Some(path)) => match bounded::read(&path, limits::ATTACHED_FILE_BYTES) {
                 Ok(bytes) => self.base64 = Some(STANDARD.encode(bytes)),

@@ -146,7 +146,11 @@ impl Condition {
     }
 }
 
-pub(super) fn cached<T>(cache: &Cache<String, Arc<T>>, text: &str, compile: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+pub(super) fn cached<T>(
+    cache: &Cache<String, Arc<T>>,
+    text: &str,
+    compile: impl FnOnce() -> Result<T>,
+) -> Result<Arc<T>> {
     cache.get(text).map_or_else(|| compile().map(|it| cache.get_or_add(text.to_owned(), || Arc::new(it))), Ok)
 }
 

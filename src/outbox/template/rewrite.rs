@@ -7,7 +7,7 @@ use minijinja::machinery::ast::{self, BinOpKind, CallArg, CallType, CompareOpKin
 
 use super::engine::ENGINE;
 use super::number::{self, Number};
-use super::text::{format_time, time_zone};
+use super::text::format_time;
 use crate::text::excerpt;
 
 /// Those of `loop`. No other value has any.
@@ -259,7 +259,7 @@ impl<'a> Rewriter<'a, '_> {
         if let Some(format) = text_of(format).filter(is_bad) {
             self.refuse(span, unknown("time format", format), TIME_HINT);
         }
-        if let Some(zone) = text_of(zone).filter(|zone| time_zone(zone).is_none()) {
+        if let Some(zone) = text_of(zone).filter(|zone| crate::time::zone(zone).is_none()) {
             self.refuse(span, unknown("time zone", zone), TIME_HINT);
         }
     }

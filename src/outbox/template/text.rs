@@ -2,7 +2,7 @@
 //! write `None` for null.
 
 use jiff::Timestamp;
-use jiff::tz::{TimeZone, TimeZoneDatabase};
+use jiff::tz::TimeZone;
 use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs, from_args};
 use minijinja::{AutoEscape, Error, ErrorKind, State, Value, filters};
 use num_traits::ToPrimitive;
@@ -110,10 +110,6 @@ fn for_spec(state: &State<'_, '_>, spec: &str, letter: &str, value: &Value) -> R
 }
 
 /// From the rules that are built in, so that a template gives the same on every machine.
-pub(super) fn time_zone(name: &str) -> Option<TimeZone> {
-    TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown())
-}
-
 pub(super) fn format_time(time: Timestamp, format: &str, zone: TimeZone) -> Option<String> {
     jiff::fmt::strtime::format(format, &time.to_zoned_datetime(zone)).ok()
 }
@@ -128,6 +124,6 @@ pub(super) fn strftime(state: &State<'_, '_>, time: &Value, format: &str, zone: 
         None => None,
     };
     let time = time.ok_or_else(|| cannot("read the time; give Unix seconds, or text with `Z` or an offset"))?;
-    let zone = time_zone(zone).ok_or_else(|| cannot("find the time zone"))?;
+    let zone = crate::time::zone(zone).ok_or_else(|| cannot("find the time zone"))?;
     format_time(time, format, zone).ok_or_else(|| cannot("read the time format"))
 }

@@ -38,13 +38,21 @@ impl RefreshToken {
 
     /// Lends the latest token to `refresh`, while no other thread or program has it. What that gives is returned only
     /// once any new token is on disk.
-    pub(super) fn spend<T>(&mut self, deadline: Instant, refresh: impl FnOnce(&SecretString) -> (Fate, T)) -> Result<T> {
+    pub(super) fn spend<T>(
+        &mut self,
+        deadline: Instant,
+        refresh: impl FnOnce(&SecretString) -> (Fate, T),
+    ) -> Result<T> {
         let store = self.store.clone().ok_or_else(|| {
-            Error::invalid("a refresh token is kept in the database", "run `sealpost init`, or use `Store::test_endpoint`")
+            Error::invalid(
+                "a refresh token is kept in the database",
+                "run `sealpost init`, or use `Store::test_endpoint`",
+            )
         })?;
         store.check_live()?;
         self.save(&store)?;
-        let lock = lock(store.path(), &self.grant, deadline).map_err(|error| Error::io("cannot lock the refresh token", error))?;
+        let lock = lock(store.path(), &self.grant, deadline)
+            .map_err(|error| Error::io("cannot lock the refresh token", error))?;
         let token = store.read(|file| grants::token(file, &self.grant))?.unwrap_or_else(|| self.first.clone());
         let (fate, result) = refresh(&token);
         match fate {
@@ -62,7 +70,9 @@ impl RefreshToken {
 
     fn save(&mut self, store: &Store) -> Result<()> {
         let Some((token, _)) = &self.unsaved else { return Ok(()) };
-        store.write(|tx| grants::rotate(tx, &self.grant, token).and_then(|()| grants::set_refused(tx, &self.endpoint, false)))?;
+        store.write(|tx| {
+            grants::rotate(tx, &self.grant, token).and_then(|()| grants::set_refused(tx, &self.endpoint, false))
+        })?;
         self.unsaved = None;
         Ok(())
     }

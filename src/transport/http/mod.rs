@@ -41,11 +41,19 @@ pub(super) struct Http {
 }
 
 impl Http {
-    pub(super) fn new(endpoint: &Endpoint, own: &HttpSettings, url: &Url, clock: &Clock, store: Option<&Store>) -> Result<Self> {
+    pub(super) fn new(
+        endpoint: &Endpoint,
+        own: &HttpSettings,
+        url: &Url,
+        clock: &Clock,
+        store: Option<&Store>,
+    ) -> Result<Self> {
         let (settings, server) = (&endpoint.settings, &own.server);
         let route = Route { tls: server.tls.clone(), proxy: own.proxy.clone(), guard: server.guard() };
         let client = Client::new(url, &route, settings)?;
-        let authorization = Authorization::new(url, server.auth.as_ref(), |grant| TokenCache::new(grant, endpoint, &route, (clock, store)))?;
+        let authorization = Authorization::new(url, server.auth.as_ref(), |grant| {
+            TokenCache::new(grant, endpoint, &route, (clock, store))
+        })?;
         if server.tls.is_set() && url.scheme != "https" {
             return Err(Error::invalid("tls has no effect on a URL without https://", "remove the setting"));
         }

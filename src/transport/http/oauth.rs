@@ -125,7 +125,8 @@ impl TokenCache {
         let lifetime = seconds.map_or(Duration::MAX, Duration::from_secs);
         // Renewed a tenth early, so that it does not expire on the way.
         let renew_at = asked_at.saturating_add(lifetime - lifetime / 10);
-        let cached = headers::sensitive("the token", &format!("Bearer {token}")).map(|header| CachedToken { header, renew_at });
+        let cached =
+            headers::sensitive("the token", &format!("Bearer {token}")).map(|header| CachedToken { header, renew_at });
         let next = issued.refresh_token.filter(|token| !token.is_empty()).map(SecretString::from);
         (Fate::Used(next), cached.map_err(|error| Stage::Token.failed(error.one_line())))
     }

@@ -11,7 +11,18 @@ use crate::text::excerpt;
 
 /// The headers that have settings of their own, or that sealpost or a server writes.
 const RESERVED: [&str; 12] = [
-    "from", "sender", "to", "cc", "bcc", "reply-to", "subject", "date", "message-id", "mime-version", "return-path", "received",
+    "from",
+    "sender",
+    "to",
+    "cc",
+    "bcc",
+    "reply-to",
+    "subject",
+    "date",
+    "message-id",
+    "mime-version",
+    "return-path",
+    "received",
 ];
 
 /// Refuses the addresses that are written out and cannot work.

@@ -49,7 +49,12 @@ struct TlsClient {
 }
 
 impl Mailer {
-    pub(super) fn new(endpoint: &Endpoint, own: &MailSettings, url: &Url, context: (&Clock, Option<&Store>)) -> Result<Self> {
+    pub(super) fn new(
+        endpoint: &Endpoint,
+        own: &MailSettings,
+        url: &Url,
+        context: (&Clock, Option<&Store>),
+    ) -> Result<Self> {
         let (settings, server) = (&endpoint.settings, &own.server);
         if settings.drops_repeats() {
             return Err(Error::invalid(
@@ -132,16 +137,26 @@ impl SignIn {
     fn new(endpoint: &Endpoint, own: &MailSettings, url: &Url, context: (&Clock, Option<&Store>)) -> Result<Self> {
         let server = &own.server;
         Ok(match (url.login_with(server.auth.as_ref())?, &server.auth) {
-            (Some(it), _) => Self::Password(Credentials::new(it.user.expose_secret().into(), it.password.expose_secret().into())),
+            (Some(it), _) => {
+                Self::Password(Credentials::new(it.user.expose_secret().into(), it.password.expose_secret().into()))
+            }
             (None, None) => Self::None,
             (None, Some(Auth::Oauth2(grant))) => {
                 let user = grant.user.as_deref().or(own.fields.fixed_sender()).ok_or_else(|| {
-                    Error::invalid("the address in mail.from comes from the event", "name the mailbox in auth.oauth2.user")
+                    Error::invalid(
+                        "the address in mail.from comes from the event",
+                        "name the mailbox in auth.oauth2.user",
+                    )
                 })?;
                 let route = Route { tls: server.tls.clone(), proxy: None, guard: server.guard() };
-                Self::Token { user: user.to_owned(), tokens: Box::new(TokenCache::new(grant, endpoint, &route, context)?) }
+                Self::Token {
+                    user: user.to_owned(),
+                    tokens: Box::new(TokenCache::new(grant, endpoint, &route, context)?),
+                }
             }
-            (None, Some(_)) => return Err(Error::invalid("a mail server takes no such auth", "use auth.basic or auth.oauth2")),
+            (None, Some(_)) => {
+                return Err(Error::invalid("a mail server takes no such auth", "use auth.basic or auth.oauth2"));
+            }
         })
     }
 }

@@ -78,7 +78,8 @@ impl Session {
         let mechanism = (self.server.get_auth_mechanism(&[Mechanism::Xoauth2]))
             .ok_or_else(|| Stage::SignIn.failed("the server does not offer XOAUTH2 on this connection"))?;
         let command = Auth::new(mechanism, credentials.clone(), None);
-        if self.require(Stage::SignIn, command.map_err(|error| Stage::SignIn.failed(error.to_string()))?)?.has_code(334) {
+        if self.require(Stage::SignIn, command.map_err(|error| Stage::SignIn.failed(error.to_string()))?)?.has_code(334)
+        {
             // That is a refusal, whose reason follows an empty line.
             self.require(Stage::SignIn, "\r\n")?;
         }

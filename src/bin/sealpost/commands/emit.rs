@@ -92,5 +92,6 @@ fn delay(text: &str) -> sealpost::Result<Duration> {
 /// A time with no offset is refused, since a person may mean their own zone or the machine's.
 fn time(text: &str) -> Result<SystemTime, &'static str> {
     let time = text.trim().to_uppercase().replace(" UTC", "Z").parse::<jiff::Timestamp>();
-    time.map(SystemTime::from).map_err(|_| "give a date, a time and its offset, as 2027-04-01T09:00+01:00 or 2027-04-01T08:00Z")
+    time.and_then(SystemTime::try_from)
+        .map_err(|_| "give a date, a time and its offset, as 2027-04-01T09:00+01:00 or 2027-04-01T08:00Z")
 }

@@ -71,6 +71,7 @@ pub fn apply(config: &Config, mut told: impl FnMut(String)) -> Result<(Store, In
     config.endpoints.values().try_for_each(|endpoint| endpoint.check())?;
     config.sources.values().try_for_each(|source| Verifier::new(source).map(drop))?;
     config.checks.values().try_for_each(Check::check)?;
+    config.schedules.values().try_for_each(|schedule| schedule.check())?;
     config.contracts.values().try_for_each(|contract| contract.check())?;
     config.alerts.iter().try_for_each(AlertRules::check)?;
     let existing = config.database.exists().then(|| Store::open(&config.database)).transpose()?;
@@ -123,6 +124,10 @@ fn warn_of_mismatches(config: &Config, store: &Store, inbox: &Inbox) -> Result {
     }
     for (setting, name) in config.references.targets().filter(|(_, name)| store.endpoint(name).is_err()) {
         warn!("{setting} names {name}, which is not there, so what is sent to it is quarantined");
+    }
+    // Only a warning, since the application may make its tables later. Without it, a typo would show only at night.
+    for error in config.schedules.values().filter_map(|schedule| store.check_schedule_query(schedule).err()) {
+        warn!("{}", error.to_string().replace("\n  ", "; "));
     }
     // A source that reads a stream has no URL.
     let has_url =

@@ -28,6 +28,7 @@ mod reconcile;
 mod replay;
 mod restore;
 mod resume;
+mod schedule;
 mod schema;
 mod serve;
 mod status;
@@ -72,6 +73,8 @@ commands! {
     Serve => serve,
     Emit => emit,
     Cancel => cancel,
+    #[command(subcommand)]
+    Schedule => schedule,
     Listen => listen,
 
     Status => status,

@@ -38,7 +38,10 @@ pub fn run(_: Args, context: &Context) -> Result {
     let admin = admin.transpose()?;
 
     let (store, inbox) = init::apply(&config, |change| info!("{change}"))?;
-    let chores = Chores::builder(&store).checks(config.checks.values().cloned()).start()?;
+    let chores = Chores::builder(&store)
+        .checks(config.checks.values().cloned())
+        .schedules(config.schedules.values().cloned())
+        .start()?;
     let relay = Relay::builder(&store).commands(config.endpoints.values().cloned()).start()?;
     let link = Link::start(&store)?;
     let mut servers = Vec::new();

@@ -11,7 +11,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use sealpost::ops::{AlertRules, Check, Retention};
-use sealpost::{Contract, Endpoint, Source, Tls};
+use sealpost::{Contract, Endpoint, Schedule, Source, Tls};
 use serde::Deserialize;
 
 use crate::failure::{Failure, Result};
@@ -34,6 +34,8 @@ pub struct Config {
     pub sources: BTreeMap<String, Source>,
     #[serde(default)]
     pub checks: BTreeMap<String, Check>,
+    #[serde(default)]
+    pub schedules: BTreeMap<String, Schedule>,
     /// Kept in the file. One that is left out stays as the file has it.
     #[serde(default)]
     pub contracts: BTreeMap<String, Contract>,
@@ -96,6 +98,9 @@ impl Config {
         }
         for (name, check) in &mut config.checks {
             *check = check.clone().named(name).relative_to(folder);
+        }
+        for (name, schedule) in &mut config.schedules {
+            *schedule = schedule.clone().named(name);
         }
         Ok(config)
     }
