@@ -412,6 +412,12 @@ CREATE TABLE sealpost_deliveries (
     -- Set in a row that stands for the deliveries of several endpoints, whose filters all turned the event down as it was
     -- routed: their numbers, as a JSON array. Its `endpoint` is then below 0, and its `flow` is that of one of them.
     endpoints TEXT,
+    -- Its type goes ahead of others. While it is untried and ready, its `due_at` is then -1.
+    is_first INTEGER NOT NULL DEFAULT 0,
+    -- If it can expire: its endpoint's `counted` at the moment when it came due. Null counts as 0.
+    waits_from INTEGER,
+    -- It means nothing once that batch is gone.
+    batch INTEGER,
     PRIMARY KEY (event, endpoint, replay)
 ) WITHOUT ROWID;
 
@@ -460,6 +466,8 @@ CREATE TABLE sealpost_flows (
     quarantines    INTEGER NOT NULL DEFAULT 0,
     -- The events that the endpoint's `when` turned down. Their deliveries are 'filtered'.
     filtered INTEGER NOT NULL DEFAULT 0,
+    superseded INTEGER NOT NULL DEFAULT 0,
+    expired INTEGER NOT NULL DEFAULT 0,
     UNIQUE (endpoint, type, aggregate_type)
 );
 
@@ -1315,4 +1323,37 @@ CREATE TABLE sealpost_schedules (
     error     TEXT
 ) WITHOUT ROWID;
 
--- The digest of a new file's schema (src/store/drift.rs): 307100d8d40d310da322d62b7619ba5bad92abdd1fa5eaf710c94a4e2cde0e0e
+-- ==== backlog ====
+
+-- A backlog's rules. They add two finished states of a delivery: 'superseded' and 'expired'.
+
+-- For each endpoint that has `expire_after`: the time in which it could have been sent to.
+CREATE TABLE sealpost_wait_clocks (
+    endpoint     INTEGER PRIMARY KEY,
+    counted      INTEGER NOT NULL,
+    -- The boot, uptime and wall time at which `counted` was read. With no boot, the time since then does not count.
+    boot         TEXT,
+    uptime       INTEGER NOT NULL,
+    at           INTEGER NOT NULL,
+    -- From this wall time on, the clock has kept step with the uptime, and there was no pause.
+    steady_since INTEGER NOT NULL
+);
+
+-- ==== batches ====
+
+-- Batches: several deliveries in one request.
+
+-- A request that must go again as it was. It is saved before it leaves.
+CREATE TABLE sealpost_batches (
+    -- Random, so that none is used again.
+    number    INTEGER PRIMARY KEY,
+    -- JSON: the positions of its events, in order, and the endpoint's `batch` as it was then.
+    events    TEXT NOT NULL,
+    settings  TEXT NOT NULL,
+    -- The receiver may have acted on it.
+    is_unsure INTEGER NOT NULL,
+    -- It is half of one that was refused.
+    is_half   INTEGER NOT NULL
+);
+
+-- The digest of a new file's schema (src/store/drift.rs): e52ae38d25af93f88d1be3f3ee8339b80731f7887c8ec37c6dc3a1cf9c883ac7

@@ -181,7 +181,7 @@ pub use ops::chores::{Chores, ChoresBuilder};
 pub use ops::schedule::Schedule;
 pub use outbox::contract::{Contract, OnBreach};
 pub use outbox::credentials::OAuth2;
-pub use outbox::endpoint::{BodyFormat, Endpoint, Mail, OnQuarantine};
+pub use outbox::endpoint::{Batch, BodyFormat, Endpoint, Mail, OnQuarantine};
 pub use outbox::{Event, EventType, cancel, emit};
 pub use relay::{Relay, RelayBuilder};
 pub use secret::Secret;

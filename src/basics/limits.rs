@@ -58,6 +58,20 @@ pub(crate) const PREFETCH: usize = 512;
 pub(crate) const PREFETCH_BYTES: usize = 1 << 20;
 /// Deliveries read ahead for all endpoints together. Each still gets one for each slot.
 pub(crate) const PREFETCH_SHARED: usize = 4096;
+/// The deliveries that one read finds superseded or expired, and that one transaction ends behind those.
+pub(crate) const OUTDATED_ROWS: usize = 512;
+/// Of so many requests in a row, one is for the types that do not go first.
+pub(crate) const FIRST_TURNS: usize = 4;
+/// The wall clock keeps step with the uptime if the two differ by no more than this.
+pub(crate) const CLOCK_DRIFT: Duration = Duration::from_secs(1);
+/// A batch's events and bytes: unless set, and at most. And the longest that one waits to fill.
+pub(crate) const BATCH_EVENTS: usize = 100;
+pub(crate) const BATCH_EVENTS_CEILING: usize = 5000;
+pub(crate) const BATCH_BYTES: usize = 1 << 20;
+pub(crate) const BATCH_BYTES_CEILING: usize = 16 << 20;
+pub(crate) const BATCH_WAIT: Duration = Duration::from_secs(3600);
+/// No further batch is formed in a transaction that has so many events.
+pub(crate) const BATCHED_AT_ONCE: usize = 1000;
 /// Requests in flight that any endpoint may add to, and more that the endpoints with a recent success share.
 pub(crate) const SENDERS: usize = 64;
 pub(crate) const BUSY_SENDERS: usize = 512;

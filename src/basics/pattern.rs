@@ -30,14 +30,19 @@ pub(crate) fn overlap(these: &[String], those: &[String]) -> bool {
     these.iter().any(|one| those.iter().any(|other| share_a_type(one, other)))
 }
 
+const HINT: &str = "list each pattern on its own, such as [\"order.*\", \"refund.created\"]; \"*\" is every type";
+
 /// Refuses patterns that would silently match nothing.
 pub(crate) fn check(patterns: &[String]) -> Result<()> {
-    let hint = "list each pattern on its own, such as [\"order.*\", \"refund.created\"]; \"*\" is every type";
     if patterns.is_empty() {
-        return Err(Error::invalid("types is empty, so no event would match", hint));
+        return Err(Error::invalid("types is empty, so no event would match", HINT));
     }
+    check_each("types", patterns)
+}
+
+pub(crate) fn check_each(setting: &str, patterns: &[String]) -> Result<()> {
     match patterns.iter().find(|p| p.is_empty() || p.trim() != *p || p.contains(|c: char| c.is_control() || c == ',')) {
-        Some(pattern) => Err(Error::invalid(format!("types: {pattern:?} is not a type pattern"), hint)),
+        Some(pattern) => Err(Error::invalid(format!("{setting}: {pattern:?} is not a type pattern"), HINT)),
         None => Ok(()),
     }
 }

@@ -32,6 +32,10 @@ impl Random {
         id.to_string()
     }
 
+    pub(crate) fn number(&self) -> i64 {
+        self.generator.lock().i64(1..)
+    }
+
     /// Between 80% and all of `wait`: retries spread out, and none is later than promised.
     pub(crate) fn jitter(&self, wait: Duration) -> Duration {
         wait.mul_f64(1.0 - 0.2 * self.generator.lock().f64())

@@ -3,6 +3,7 @@
 //! `plan` and `route` give it its deliveries, `prepare` says whether one may go and as what bytes, and `settle` writes
 //! down what came of it.
 
+pub(crate) mod backlog;
 pub(crate) mod event;
 pub(crate) mod local;
 pub(crate) mod plan;
@@ -13,4 +14,4 @@ pub(crate) mod renew;
 mod reply;
 pub(crate) mod route;
 pub(crate) mod settle;
-mod tally;
+pub(crate) mod tally;

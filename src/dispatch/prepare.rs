@@ -13,7 +13,7 @@ use crate::outbox::template::Condition;
 use crate::probe::planted_bug;
 use crate::tables::cause::{Cause, Reason};
 use crate::tables::due::DueDelivery;
-use crate::transport::{self, Delivery};
+use crate::transport::{self, BatchRequest, Delivery};
 
 /// Who asks, which decides what has been asked already.
 #[derive(Clone, Copy)]
@@ -32,8 +32,13 @@ pub(crate) enum Occasion<'a> {
 /// Why an event does not go.
 #[derive(Clone, PartialEq)]
 pub(crate) enum Unsent {
-    Waits { from: Millis, wait: Millis },
+    Waits {
+        from: Millis,
+        wait: Millis,
+    },
     Filtered,
+    /// As its `outdated` says.
+    Outdated,
     Quarantined(Reason),
 }
 
@@ -47,6 +52,7 @@ impl From<String> for Unsent {
 pub(crate) fn prepare(event: &OutgoingEvent, endpoint: &Endpoint, occasion: Occasion<'_>) -> Result<Delivery, Unsent> {
     let settings = &endpoint.settings;
     let shape = match occasion {
+        Occasion::Due { delivery, .. } if delivery.outdated.is_some() => return Err(Unsent::Outdated),
         Occasion::Due { delivery, shape, now } => check_time(event, delivery, settings, now).map(|()| shape.clone())?,
         #[cfg(feature = "link")]
         Occasion::Lost(shape) => shape.clone(),
@@ -67,6 +73,9 @@ pub(crate) fn prepare(event: &OutgoingEvent, endpoint: &Endpoint, occasion: Occa
     // The transport fills in a URL or an address as it sends, so only the rest need it tried.
     if matches!(occasion, Occasion::Shadow | Occasion::Trial) {
         transport::check_fields(endpoint, &request)?;
+        if let Some(batch) = &settings.batch {
+            request = BatchRequest::of_one(batch, request)?;
+        }
     }
     Ok(request)
 }

@@ -2,12 +2,14 @@
 
 use rusqlite::Connection;
 
+use super::backlog::Rules;
 use super::event::Loader;
 use super::prepare::{self, Unsent};
 use super::render::{Shape, render};
+use super::tally::Tally;
 use crate::outbox::endpoint::Settings;
 use crate::tables::deliveries::{self, DeliveryKey, DeliveryState};
-use crate::tables::{events, templates};
+use crate::tables::{due, events, templates};
 use crate::{Result, Tx};
 
 /// Why the filter stops the event at this position, if it does.
@@ -23,12 +25,17 @@ pub(super) fn template_number(tx: &Tx<'_>, settings: &Settings) -> Result<Option
     settings.template().map(|template| templates::number_or_add(tx, &template.to_stored())).transpose()
 }
 
-/// Filters a pending delivery again, and gives it the current template if it is to be sent.
+/// Filters a pending delivery again, and gives it the current template and rules if it is to be sent.
 pub(crate) fn renew(tx: &Tx<'_>, key: DeliveryKey, settings: &Settings) -> Result<()> {
     match stopped_by_filter(tx, key.event, settings)? {
         Some(Unsent::Filtered) => deliveries::end(tx, key, DeliveryState::Filtered, None).map(drop),
         Some(Unsent::Quarantined(reason)) => deliveries::quarantine(tx, key, &reason, settings.holds_lanes()).map(drop),
-        Some(Unsent::Waits { .. }) | None => {
+        Some(Unsent::Waits { .. } | Unsent::Outdated) | None => {
+            if settings.has_backlog_rules()
+                && let Some((delivery, _)) = due::pending(tx, key)?
+            {
+                Rules::of(settings).admit(tx, key, delivery.flow, false, &mut Tally::default())?;
+            }
             deliveries::set_template(tx, key, template_number(tx, settings)?, settings.body)
         }
     }

@@ -5,6 +5,7 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 
+use super::backlog::Rules;
 use super::plan::{self, Plan, Planned};
 use super::prepare::Unsent;
 use super::renew;
@@ -35,6 +36,7 @@ struct Router<'a> {
     flows: HashMap<(i64, &'a str, &'a str), i64>,
     /// By endpoint.
     templates: HashMap<i64, Option<i64>>,
+    rules: HashMap<i64, Rules<'a>>,
     tally: Tally,
     routed: RoutedBatch,
 }
@@ -44,8 +46,8 @@ pub(crate) fn batch(tx: &Tx<'_>, endpoints: &StoredEndpoints, ahead: Option<Plan
     let plan = Plan::renew(ahead, tx, endpoints)?;
     let Some(last) = plan.events.last() else { return Ok(RoutedBatch::default()) };
     let routed = RoutedBatch { events: plan.events.len(), endpoints: BTreeSet::new() };
-    let (flows, templates, tally) = Default::default();
-    let mut router = Router { tx, endpoints, now: tx.now(), flows, templates, tally, routed };
+    let (flows, templates, rules, tally) = Default::default();
+    let mut router = Router { tx, endpoints, now: tx.now(), flows, templates, rules, tally, routed };
     plan.aggregates.iter().try_for_each(|(name, (number, last))| events::save_aggregate(tx, name, *number, *last))?;
     plan.events.iter().try_for_each(|planned| router.route(planned))?;
     state::set_routed(tx, last.event.position)?;
@@ -153,7 +155,10 @@ impl<'a> Router<'a> {
                 deliveries::quarantine(self.tx, key, &reason, settings.is_none_or(|it| it.holds_lanes())).map(drop)
             }
             _ if is_shadowed => deliveries::end(self.tx, key, DeliveryState::Shadowed, None).map(drop),
-            _ => Ok(()),
+            _ => settings.map_or(Ok(()), |settings| {
+                let rules = self.rules.entry(endpoint).or_insert_with(|| Rules::of(settings));
+                rules.admit(self.tx, key, flow, event.corrects.is_none(), &mut self.tally)
+            }),
         }
     }
 

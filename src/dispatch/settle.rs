@@ -1,9 +1,11 @@
 //! Writes down what came of deliveries: of one request, of a batch, or of none that left.
 
+use super::backlog::Rules;
 use super::prepare::Unsent;
 use super::tally::Tally;
 use super::{local, reply};
 use crate::clock::Millis;
+use crate::tables::batches::{self, Regrouping};
 use crate::tables::cause::Reason;
 use crate::tables::contracts::{self, Judgement};
 use crate::tables::deliveries::{self, AT_ONCE, DeliveryState};
@@ -11,7 +13,7 @@ use crate::tables::due::DueDelivery;
 use crate::tables::history::{self, FAILURES};
 use crate::tables::{events, state};
 use crate::transport::attempt::{Attempt, ForInbox};
-use crate::{Endpoint, Result, Tx};
+use crate::{Endpoint, Result, Tx, limits};
 
 pub(crate) struct Settlement {
     /// With its progress brought up to date.
@@ -20,8 +22,17 @@ pub(crate) struct Settlement {
     pub(crate) next: NextState,
     /// Set if the file does not have it yet.
     pub(crate) judgement: Option<Judgement>,
+    /// One of a batch's settlements says what becomes of the batch.
+    pub(crate) regrouping: Option<Box<Regrouping>>,
 }
 
+impl Settlement {
+    pub(crate) fn new(delivery: DueDelivery, attempt: Option<Attempt>, next: NextState) -> Self {
+        Self { delivery, attempt, next, judgement: None, regrouping: None }
+    }
+}
+
+#[derive(Clone)]
 pub(crate) enum NextState {
     Delivered {
         ends_outage: bool,
@@ -32,6 +43,8 @@ pub(crate) enum NextState {
         wait: Millis,
     },
     Filtered,
+    /// As its `outdated` says.
+    Outdated,
     Quarantined(Reason),
     /// It was delivered, and its peer has since lost it.
     #[cfg_attr(not(feature = "link"), expect(dead_code, reason = "only a peer can say so"))]
@@ -44,6 +57,7 @@ impl From<Unsent> for NextState {
         match unsent {
             Unsent::Waits { from, wait } => Self::Waits { from, wait },
             Unsent::Filtered => Self::Filtered,
+            Unsent::Outdated => Self::Outdated,
             Unsent::Quarantined(reason) => Self::Quarantined(reason),
         }
     }
@@ -51,8 +65,16 @@ impl From<Unsent> for NextState {
 
 /// The caller has checked, in this same transaction, that these are its own to settle: by its lease, or a peer's log.
 pub(crate) fn settle(tx: &Tx<'_>, endpoint: &Endpoint, settlements: &[Settlement]) -> Result<()> {
-    let mut tally = Tally::default();
-    settlements.iter().try_for_each(|settlement| settle_one(tx, endpoint, settlement, &mut tally))?;
+    let (mut tally, mut rules) = (Tally::default(), Rules::of(&endpoint.settings));
+    for settlement in settlements {
+        settle_one(tx, endpoint, settlement, &mut tally)?;
+        let mut delivery = settlement.delivery;
+        // A newer event may have come while it was in flight, and must not wait for a retry that would not be made.
+        if matches!(settlement.next, NextState::Waits { .. }) && settlement.attempt.is_some() {
+            rules.judge(tx, tx.store().clock(), &mut delivery)?;
+        }
+        rules.end_in_lane(tx, delivery, limits::OUTDATED_ROWS / settlements.len(), &mut tally)?;
+    }
     // This comes last, so that deliveries that failed in this same batch are made due too.
     if let Some(it) = settlements.iter().find(|it| matches!(it.next, NextState::Delivered { ends_outage: true })) {
         tracing::info!(endpoint = endpoint.name, "back; catching up");
@@ -62,8 +84,14 @@ pub(crate) fn settle(tx: &Tx<'_>, endpoint: &Endpoint, settlements: &[Settlement
 }
 
 fn settle_one(tx: &Tx<'_>, endpoint: &Endpoint, settlement: &Settlement, tally: &mut Tally) -> Result<()> {
-    let Settlement { delivery: delivery @ DueDelivery { key, flow, progress, .. }, attempt, next, judgement } =
-        settlement;
+    let Settlement {
+        delivery: delivery @ DueDelivery { key, flow, progress, .. },
+        attempt,
+        next,
+        judgement,
+        regrouping,
+    } = settlement;
+    regrouping.iter().try_for_each(|regrouping| batches::regroup(tx, *key, regrouping))?;
     if let Some(judgement) = judgement {
         contracts::save_judgement(tx, key.event, judgement)?;
     }
@@ -72,7 +100,7 @@ fn settle_one(tx: &Tx<'_>, endpoint: &Endpoint, settlement: &Settlement, tally: 
     }
     match (next, attempt) {
         (NextState::Delivered { .. }, Some(attempt)) => return deliver(tx, endpoint, delivery, attempt, tally),
-        (NextState::Unchanged, None) if !delivery.stamped => return Ok(()),
+        (NextState::Unchanged | NextState::Outdated, None) if !delivery.stamped => return Ok(()),
         (_, Some(attempt)) => {
             attempt.record(tx, *key, progress.attempts)?;
             tally.flow(*flow).failures += 1;

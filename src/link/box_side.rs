@@ -234,7 +234,7 @@ impl Caller {
         {
             let reason = format!("{problem}: {} bytes; {hint}", call.bytes.len());
             let next = NextState::Quarantined(Cause::Unsendable.because(reason));
-            let settlement = Settlement { delivery: entry.delivery, attempt: None, next, judgement: None };
+            let settlement = Settlement::new(entry.delivery, None, next);
             outgoing::withdraw(&self.store, self.endpoint, &[*entry], &[settlement])?;
             return Ok(Next::default());
         }

@@ -9,8 +9,9 @@ use std::collections::HashSet;
 use rusqlite::Connection;
 
 use super::batch::{Batch, SentEvent};
-use super::order;
-use crate::clock::Millis;
+use super::order::{self, endpoint_of};
+use crate::clock::{Clock, Millis};
+use crate::dispatch::backlog::Rules;
 use crate::dispatch::event::{Loader, OutgoingEvent};
 use crate::dispatch::prepare::{Occasion, Unsent, prepare};
 use crate::dispatch::release;
@@ -20,7 +21,7 @@ use crate::limits::link::BATCH_EVENTS;
 use crate::tables::deliveries::DeliveryState;
 use crate::tables::peer_log::{self, Entry};
 use crate::tables::peers::{self, LogOffset, Peer};
-use crate::tables::{due, endpoints, leases, pause};
+use crate::tables::{due, leases, pause};
 use crate::transport::attempt::Attempt;
 use crate::{Endpoint, Result, Store, Tx};
 
@@ -69,7 +70,7 @@ pub(super) fn next(
     may_judge: bool,
 ) -> Result<NextBatch> {
     loop {
-        let mut page = match store.read(|connection| find(connection, endpoint, after, most_bytes, store.now()))? {
+        let mut page = match store.read(|connection| find(connection, endpoint, after, most_bytes, store.clock()))? {
             Found::Nothing => return Ok(NextBatch::Nothing),
             Found::Due if order::append(store, endpoint, run)? => continue,
             Found::Due => return Ok(NextBatch::Nothing),
@@ -91,20 +92,16 @@ pub(super) fn next(
     }
 }
 
-fn find(connection: &Connection, endpoint: i64, after: LogOffset, most_bytes: usize, now: Millis) -> Result<Found> {
+fn find(connection: &Connection, endpoint: i64, after: LogOffset, most_bytes: usize, clock: &Clock) -> Result<Found> {
     let Some(peer) = peers::numbered(connection, endpoint)?.filter(|peer| !peer.is_paused) else {
         return Ok(Found::Nothing);
     };
     let end = peer_log::end(connection, endpoint)?;
     if after.number < end.number {
-        return read_page(connection, &peer, (after, end), most_bytes);
+        return read_page(connection, &peer, (after, end), most_bytes, clock);
     }
-    let is_due = due::is_any_due(connection, endpoint, now)?;
+    let is_due = due::is_any_due(connection, endpoint, clock.now())?;
     Ok(if is_due && peer.acked.number >= end.number { Found::Due } else { Found::Nothing })
-}
-
-fn endpoint_of(connection: &Connection, peer: &Peer) -> Result<Endpoint> {
-    Ok(Endpoint::from_stored(&peer.name, &endpoints::settings(connection, &peer.name)?.unwrap_or_default()))
 }
 
 fn read_page(
@@ -112,6 +109,7 @@ fn read_page(
     peer: &Peer,
     (after, end): (LogOffset, LogOffset),
     most_bytes: usize,
+    clock: &Clock,
 ) -> Result<Found> {
     let (endpoint, acked, only_alerts) = (endpoint_of(connection, peer)?, peer.acked.number, pause::is_on(connection)?);
     // What this build cannot read may say that the peer must not get something.
@@ -122,11 +120,15 @@ fn read_page(
     }
     let logged = peer_log::entries(connection, peer.endpoint, (after.number, end.number), BATCH_EVENTS)?;
     let (mut loader, mut entries, mut bytes) = (Loader::default(), Vec::new(), 0);
+    let mut rules = Rules::of(&endpoint.settings);
     // The receiver notes only the run that a batch ends in, so a batch stays within one.
     for entry in logged.iter().take_while(|entry| entry.offset.run == logged[0].offset.run) {
         let expected = if entry.offset.number <= acked { DeliveryState::Delivered } else { DeliveryState::Pending };
-        let (delivery, mut sendable) = (entry.delivery, None);
+        let (mut delivery, mut sendable) = (entry.delivery, None);
         if entry.state == expected {
+            if expected == DeliveryState::Pending {
+                rules.judge(connection, clock, &mut delivery)?;
+            }
             let event = loader.event(connection, delivery.key.event)?;
             let is_erased = expected == DeliveryState::Delivered && event.row.payload.is_none();
             if !is_erased && (!only_alerts || pause::lets_pass(delivery.key, &event.row.envelope.event_type)) {
@@ -134,7 +136,7 @@ fn read_page(
                 sendable = Some((event, loader.shape(connection, delivery.format, delivery.template)?));
             }
         }
-        entries.push((*entry, sendable));
+        entries.push((Entry { delivery, ..*entry }, sendable));
         if bytes > most_bytes {
             break;
         }
@@ -159,7 +161,8 @@ impl Page {
                 Ok(SentEvent::new(&event.row.envelope, request, lane.is_some()))
             });
             let judgement = sendable.and_then(|(event, _)| event.new_judgement());
-            let settlement = |next| Settlement { delivery, attempt: None, next, judgement: judgement.clone() };
+            let settlement =
+                |next| Settlement { judgement: judgement.clone(), ..Settlement::new(delivery, None, next) };
             match prepared {
                 Some(Ok(event)) if bytes > 0 && bytes + event.bytes() > most_bytes => break,
                 Some(Ok(event)) => {
@@ -208,12 +211,7 @@ pub(super) fn acknowledge(tx: &Tx<'_>, peer: &Peer, through: LogOffset) -> Resul
     let entries = peer_log::entries(tx, peer.endpoint, (peer.acked.number, through.number), usize::MAX)?;
     let delivered = |Entry { mut delivery, .. }| {
         delivery.progress.attempts += 1;
-        Settlement {
-            delivery,
-            attempt: Some(Attempt::accepted(tx.now())),
-            next: NextState::Delivered { ends_outage: false },
-            judgement: None,
-        }
+        Settlement::new(delivery, Some(Attempt::accepted(tx.now())), NextState::Delivered { ends_outage: false })
     };
     let settlements: Vec<_> = entries.into_iter().map(delivered).collect();
     settle::settle(tx, &endpoint_of(tx, peer)?, &settlements)?;

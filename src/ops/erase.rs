@@ -5,13 +5,13 @@ use std::fmt;
 use rusqlite::Connection;
 use serde::Serialize;
 
-use super::Fingerprint;
+use super::{Fingerprint, words};
 use crate::dispatch::route;
 use crate::error::needs_the_application;
 use crate::probe::kill_point;
 use crate::tables::deliveries::{self, DeliveryState};
 use crate::tables::selections::erasure::{Affected, Subject};
-use crate::tables::{audit, captures, events, messages, state};
+use crate::tables::{audit, batches, captures, events, messages, state};
 use crate::{Actor, Error, Result, Store, Tx};
 
 /// Whose payloads to erase. Each erasure rewrites the file, so name many in one.
@@ -73,6 +73,9 @@ pub struct Erased {
     pub cancelled_events: u64,
     /// Messages that will now never be handled.
     pub cancelled_messages: u64,
+    /// What else a person should know.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// What was counted, for [`Erasure::as_planned`].
     #[serde(skip)]
     pub fingerprint: Fingerprint,
@@ -173,7 +176,11 @@ fn plan(connection: &Connection, erasure: &Erasure) -> Result<(Affected, Erased)
     let mut fingerprint = Fingerprint::default();
     affected.events.iter().for_each(|position| fingerprint.add(&[*position], "event"));
     affected.messages.iter().for_each(|position| fingerprint.add(&[*position], "message"));
-    Ok((affected, Erased { events, messages, cancelled_events, cancelled_messages, fingerprint }))
+    let is_batched = |key| batches::is_in_unsure_batch(connection, key).map(u64::from);
+    let warnings =
+        words::broken_batch(affected.open_deliveries(connection)?.into_iter().map(is_batched).sum::<Result<_>>()?);
+    let warnings = warnings.into_iter().collect();
+    Ok((affected, Erased { events, messages, cancelled_events, cancelled_messages, warnings, fingerprint }))
 }
 
 /// Also replaces the reasons of quarantines, which may quote the payload.

@@ -1,6 +1,7 @@
 //! Holding and releasing all sending at once.
 
 pub use crate::tables::pause::Pause;
+use crate::tables::wait_clocks::around_pause;
 use crate::tables::{audit, pause, state};
 use crate::{Actor, Result, Store, Tx};
 
@@ -13,7 +14,7 @@ impl Store {
     /// # Errors
     /// If the file cannot be written.
     pub fn pause_all(&self, actor: &Actor) -> Result<bool> {
-        self.write(|tx| announce(tx, pause::begin(tx, actor)?, "pause", actor))
+        self.write(|tx| announce(tx, around_pause(tx, None, || pause::begin(tx, actor))?, "pause", actor))
     }
 
     /// Ends the pause of all sending, and returns whether there was one. An endpoint that was paused singly stays so.
@@ -21,7 +22,7 @@ impl Store {
     /// # Errors
     /// If the file cannot be written.
     pub fn resume_all(&self, actor: &Actor) -> Result<bool> {
-        self.write(|tx| announce(tx, pause::end(tx)?, "resume", actor))
+        self.write(|tx| announce(tx, around_pause(tx, None, || pause::end(tx))?, "resume", actor))
     }
 }
 

@@ -139,7 +139,7 @@ fn preview(endpoint: &Endpoint, event: &OutgoingEvent, target: Option<&str>) -> 
             ..about
         },
         Err(Unsent::Quarantined(reason)) => Preview { quarantined: true, reason: Some(reason.text), ..about },
-        Err(Unsent::Waits { .. }) => unsent("it would wait".to_owned())?,
+        Err(Unsent::Waits { .. } | Unsent::Outdated) => unsent("it would wait".to_owned())?,
         Err(Unsent::Filtered) => {
             unsent(format!("it is filtered, since `{}` is false", settings.when.as_deref().unwrap_or_default().trim()))?
         }

@@ -6,6 +6,7 @@ use crate::outbox::endpoint::stored;
 use crate::probe::kill_point;
 use crate::relay::endpoints::fit_backlog;
 use crate::tables::sources::{self, LOCAL_PROVIDER, REPLY_PROVIDER};
+use crate::tables::wait_clocks::WaitClock;
 use crate::tables::{alerts, audit, endpoints, renames, state};
 use crate::{Actor, Endpoint, Error, Result, Store, Tx, text};
 
@@ -52,6 +53,7 @@ impl Store {
             names.sort_by_key(|(last, _)| *last);
             renames::set_former_names(tx, into, &names)?;
             kill_point!(Rename);
+            WaitClock::tick(tx, into)?;
             renames::move_deliveries(tx, from, into, &format!("{old} was renamed, and {new} has the event too"))?;
             renames::hand_on_pause(tx, from, into)?;
             endpoints::remove(tx, from)?;

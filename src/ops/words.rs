@@ -41,3 +41,9 @@ pub(crate) fn shell_word(text: &str) -> String {
 pub(crate) fn operand(text: &str) -> String {
     format!("{}{}", if text.starts_with('-') { "-- " } else { "" }, shell_word(text))
 }
+
+/// The warning for ending so many deliveries that are in a batch whose outcome is unknown.
+pub(crate) fn broken_batch(events: u64) -> Option<String> {
+    let rest = "the rest of that batch goes again under a new key, and so may arrive twice";
+    (events > 0).then(|| format!("{} in a batch that may have arrived; {rest}", count(events, "event is|events are")))
+}

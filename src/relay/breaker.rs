@@ -67,9 +67,10 @@ impl Breaker {
     }
 
     /// Returns whether this success ends a doubt.
-    pub(crate) fn accept(&mut self, now: Millis) -> bool {
+    pub(crate) fn accept(&mut self, now: Millis, events: usize) -> bool {
         let was_in_doubt = self.is_in_doubt();
-        self.health = Health { accepted: self.health.accepted + 1, accepted_at: Some(now), ..Health::default() };
+        self.health =
+            Health { accepted: self.health.accepted + events as i64, accepted_at: Some(now), ..Health::default() };
         was_in_doubt
     }
 

@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
-use super::job::Job;
+use super::fetch::{self, Fetch, Fetched};
 use super::lease::{ClaimTime, LeaseWatch};
 use super::read_ahead::{ReadAhead, Share};
 use super::schedule::ClockReading;
 use super::sender::Senders;
-use super::{endpoints, fetch};
-use crate::clock::{self, Millis};
+use super::{endpoints, gather};
+use crate::clock::{self, Clock, Millis};
 use crate::dispatch::release;
 use crate::dispatch::settle::{NextState, Settlement, settle};
+use crate::outbox::endpoint::Settings;
 use crate::probe::planted_bug;
 use crate::store::{Store, Tx};
 use crate::tables::attempts::Blame;
@@ -139,6 +140,11 @@ impl EndpointWorker {
         if !self.is_held() {
             self.forget_unsettled();
         }
+    }
+
+    /// Whether it has found deliveries to end, which no sender will wake the engine for.
+    pub(super) fn has_outdated(&self) -> bool {
+        self.unsettled.last().is_some_and(|it| matches!(it.next, NextState::Outdated))
     }
 
     pub(super) fn has_unsettled(&self) -> bool {
@@ -267,38 +273,65 @@ impl EndpointWorker {
             return Ok(());
         }
         self.look_at = time.now + clock::millis(limits::POLL_IDLE);
-        let mut jobs = self.fetch(connection, time, share, read_ahead)?;
-        if !jobs.is_empty() && self.senders.lock().schedule.endpoint.settings.stamps_requests() {
-            jobs = store.write_in_background(|tx| {
-                let mut jobs = self.fetch(tx, time, share, read_ahead)?;
-                jobs.iter_mut().try_for_each(|job| fetch::stamp(tx, &mut job.delivery, tx.now()))?;
-                Ok(jobs)
+        let endpoint = Arc::clone(&self.senders.lock().schedule.endpoint);
+        let (settings, clock) = (&endpoint.settings, store.clock());
+        let mut fetched = self.fetch(connection, (settings, clock), time, share, read_ahead)?;
+        if fetched.jobs.iter().any(|job| settings.stamps_requests() || job.batch.is_some()) {
+            fetched = store.write_in_background(|tx| {
+                // Batches are too large to be read again under the write lock, so saving one checks it.
+                let Fetched { jobs, outdated } = match settings.batch.is_some() && self.may_send(tx)? {
+                    true => fetched,
+                    false => self.fetch(tx, (settings, clock), time, share, read_ahead)?,
+                };
+                let mut saved = Vec::with_capacity(jobs.len());
+                for mut job in jobs {
+                    if gather::save(tx, &mut job)? {
+                        for member in job.members_mut().filter(|_| settings.stamps_requests()) {
+                            fetch::stamp(tx, &mut member.delivery, tx.now())?;
+                        }
+                        saved.push(job);
+                    }
+                }
+                Ok(Fetched { jobs: saved, outdated })
             })?;
         }
-        release::due_timers(store, jobs.iter_mut().map(|job| (&job.delivery, &mut job.event)))?;
+        let Fetched { mut jobs, outdated } = fetched;
+        release::due_timers(
+            store,
+            jobs.iter_mut().flat_map(|job| job.members_mut()).map(|it| (&it.delivery, &mut it.event)),
+        )?;
         planted_bug!(SettleBeforeSending => for job in &jobs {
             use crate::tables::deliveries::{self, DeliveryState};
-            store.write(|tx| deliveries::end(tx, job.delivery.key, DeliveryState::Delivered, None))?;
+            store.write(|tx| deliveries::end(tx, job.lead.delivery.key, DeliveryState::Delivered, None))?;
         });
-        self.taken.extend(jobs.iter().map(|job| job.delivery.key));
+        self.taken
+            .extend(jobs.iter().flat_map(|job| job.members()).map(|it| &it.delivery).chain(&outdated).map(|it| it.key));
+        // The deliveries behind them have yet to be looked at, so the lease is still needed.
+        self.has_work = !outdated.is_empty();
+        self.unsettled
+            .extend(outdated.into_iter().map(|delivery| Settlement::new(delivery, None, NextState::Outdated)));
         self.senders.lock().schedule.enqueue(jobs);
         Ok(())
+    }
+
+    fn may_send(&self, connection: &Connection) -> Result<bool> {
+        self.lease.as_ref().map_or(Ok(false), |held| leases::may_send(connection, self.number, &held.token))
     }
 
     fn fetch(
         &self,
         connection: &Connection,
+        (settings, clock): (&Settings, &Clock),
         time: ClockReading,
         share: Share,
         read_ahead: &mut ReadAhead,
-    ) -> Result<Vec<Job>> {
+    ) -> Result<Fetched> {
         let demand = self.senders.lock().schedule.demand(time, share);
-        match &self.lease {
-            Some(held) if demand.jobs > 0 && leases::may_send(connection, self.number, &held.token)? => {
-                fetch::due(connection, self.number, time.now, &demand, &self.taken, read_ahead)
-            }
-            _ => Ok(Vec::new()),
+        if demand.jobs + demand.firsts == 0 || !self.may_send(connection)? {
+            return Ok(Fetched::default());
         }
+        Fetch { connection, clock, settings, demand: &demand, taken: &self.taken, read_ahead }
+            .due(self.number, time.now)
     }
 }
 

@@ -5,6 +5,7 @@ use crate::outbox::endpoint::Settings;
 use crate::outbox::endpoint::{Endpoint, Merged, stored};
 use crate::store::{Actor, Store, Tx};
 use crate::tables::deliveries::{self, DeliveryState};
+use crate::tables::wait_clocks::{self, WaitClock};
 use crate::tables::{audit, backfills, endpoints, leases, peers, state};
 use crate::{Error, Result, limits, transport};
 
@@ -193,7 +194,7 @@ pub(crate) fn fit_backlog(tx: &Tx<'_>, number: i64, old: Option<&Settings>, new:
     if !new.holds_lanes() {
         deliveries::unblock_lanes(tx, number)?;
     }
-    Ok(())
+    if new.expire_after.is_empty() { wait_clocks::remove(tx, number) } else { WaitClock::tick(tx, number).map(drop) }
 }
 
 /// Only an invitation or a join makes a peer, and only its removal ends one.
@@ -211,7 +212,8 @@ fn check_peer(tx: &Tx<'_>, endpoint: &Endpoint) -> Result<()> {
 }
 
 pub(super) fn pause(tx: &Tx<'_>, number: i64, name: &str, actor: &Actor) -> Result<bool> {
-    let was_running = endpoints::pause(tx, number, actor.reason.as_deref())?;
+    let was_running =
+        wait_clocks::around_pause(tx, Some(number), || endpoints::pause(tx, number, actor.reason.as_deref()))?;
     if was_running {
         audit::record(tx, actor, "pause", &format!("endpoint {name}"))?;
         state::announce_change(tx)?;
@@ -220,7 +222,7 @@ pub(super) fn pause(tx: &Tx<'_>, number: i64, name: &str, actor: &Actor) -> Resu
 }
 
 fn resume(tx: &Tx<'_>, number: i64, name: &str, actor: &Actor) -> Result<bool> {
-    let was_paused = endpoints::resume(tx, number)?;
+    let was_paused = wait_clocks::around_pause(tx, Some(number), || endpoints::resume(tx, number))?;
     if was_paused {
         try_again_now(tx, number)?;
         audit::record(tx, actor, "resume", &format!("endpoint {name}"))?;

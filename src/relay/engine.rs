@@ -221,7 +221,10 @@ impl Engine {
             self.workers.values_mut().try_for_each(|worker| worker.look(&store, connection, time, &mut self.read_ahead))
         })?;
         Ok(self.seen.logged > self.seen.routed
-            || self.workers.values().any(|worker| worker.needs_lease_change(time, LeasePolicy::Keep)))
+            || self
+                .workers
+                .values()
+                .any(|worker| worker.has_outdated() || worker.needs_lease_change(time, LeasePolicy::Keep)))
     }
 
     fn can_settle_later(&self) -> Result<bool> {

@@ -35,7 +35,7 @@ impl LeaseWatch {
         else {
             return Ok(ClaimTime::At(Millis::MAX));
         };
-        let work_at = if due_at == READY { lease.untried_not_before } else { due_at.max(lease.not_before) };
+        let work_at = if due_at <= READY { lease.untried_not_before } else { due_at.max(lease.not_before) };
         let has_work = work_at <= time.now.max(AT_ONCE);
         if lease.holder.is_none() {
             return Ok(if has_work { ClaimTime::Now } else { ClaimTime::At(work_at) });

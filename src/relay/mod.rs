@@ -1,6 +1,7 @@
 //! When a delivery leaves, and how many at once: the schedule, leases and senders.
 
 mod admission;
+mod batch;
 mod breaker;
 mod clock_step;
 mod configured;
@@ -9,6 +10,7 @@ pub(crate) mod endpoint_worker;
 pub(crate) mod endpoints;
 pub(crate) mod engine;
 mod fetch;
+mod gather;
 mod handle;
 pub(crate) mod job;
 mod lease;

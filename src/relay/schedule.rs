@@ -5,8 +5,9 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::batch::Refusal;
 use super::breaker::{Allowed, Breaker, backoff};
-use super::job::Job;
+use super::job::{Job, Member};
 use super::read_ahead::Share;
 use crate::clock::{self, Clock, Millis};
 use crate::dispatch::prepare::past_window;
@@ -15,7 +16,7 @@ use crate::duration::Period;
 use crate::limits;
 use crate::outbox::endpoint::Endpoint;
 use crate::random::Random;
-use crate::tables::attempts::Blame;
+use crate::tables::attempts::{Blame, StatusKind};
 use crate::tables::cause::Cause;
 use crate::tables::leases::Health;
 use crate::transport::attempt::Attempt;
@@ -36,6 +37,9 @@ impl ClockReading {
 /// How much more the schedule wants queued.
 pub(crate) struct Demand {
     pub(crate) jobs: usize,
+    /// Jobs of the types that go first, and whether those come on top of `jobs`.
+    pub(crate) firsts: usize,
+    pub(crate) are_firsts_extra: bool,
     /// This many jobs could leave at once, so they are wanted whatever their size.
     pub(crate) free_slots: usize,
     pub(crate) free_replay_slots: usize,
@@ -64,6 +68,8 @@ pub(crate) struct Schedule {
     breaker: Breaker,
     is_gone: bool,
     last_was_retry: bool,
+    /// The requests in a row that were of the types that go first.
+    first_streak: usize,
     /// Past this, another relay may soon take the lease, so nothing more may leave.
     lease_good_until: Duration,
     next_probe: Duration,
@@ -85,6 +91,7 @@ impl Schedule {
             breaker: Breaker::default(),
             is_gone: false,
             last_was_retry: false,
+            first_streak: 0,
             lease_good_until: Duration::ZERO,
             next_probe: Duration::ZERO,
             next_request: Duration::ZERO,
@@ -124,19 +131,32 @@ impl Schedule {
         let usual = (settings.concurrency() * limits::PREFETCH_PER_SLOT)
             .min(limits::PREFETCH.min(share.jobs))
             .max(settings.concurrency());
+        // A batch counts as in flight from when it is formed.
+        let usual = if settings.batch.is_some() { settings.concurrency() } else { usual };
         let depth = match settings.rate_limit {
             Some(rate) => usual.min((f64::from(rate.count) / rate.per.as_secs_f64()).ceil() as usize),
             None => usual,
         };
+        let is_stopped = self.is_gone || self.wait(time) > limits::HEARTBEAT;
         let jobs = match allowed {
-            _ if self.is_gone || self.wait(time) > limits::HEARTBEAT => 0,
+            _ if is_stopped => 0,
             Allowed::Nothing => usize::from(may_probe),
             // A delivery is stamped as sent when it is fetched, so only those that can leave soon are.
             _ if settings.stamps_requests() => unclaimed_slots.min(depth.saturating_sub(self.queued())),
             _ => depth.saturating_sub(self.live.len()),
         };
+        // A full queue must not keep them out. Where nothing is read ahead, they leave the others a share.
+        let are_firsts_extra =
+            !(settings.first.is_empty() || is_stopped || allowed == Allowed::Nothing || settings.stamps_requests());
+        let firsts = match are_firsts_extra {
+            true => depth.saturating_sub(self.live.iter().filter(|job| job.lead.delivery.is_first).count()),
+            false if self.is_others_turn() => jobs - jobs.div_ceil(limits::FIRST_TURNS),
+            false => jobs - jobs / limits::FIRST_TURNS,
+        };
         Demand {
             jobs,
+            firsts,
+            are_firsts_extra,
             // Queued replays may fill the byte budget, and must not keep live events out.
             free_slots: settings.concurrency().saturating_sub(self.in_flight + self.live.len()),
             free_replay_slots: unclaimed_slots,
@@ -165,7 +185,7 @@ impl Schedule {
                 self.leave_unsent(job, NextState::Unchanged);
                 continue;
             }
-            self.queued_bytes += job.event.row.payload_bytes();
+            self.queued_bytes += job.payload_bytes();
             if job.is_replay() { self.replays.push_back(job) } else { self.live.push_back(job) }
         }
     }
@@ -194,6 +214,16 @@ impl Schedule {
         if self.breaker.allowed().covers(is_retry) { self.next_request } else { self.next_request.max(self.next_probe) }
     }
 
+    fn is_others_turn(&self) -> bool {
+        self.first_streak + 1 >= limits::FIRST_TURNS
+    }
+
+    fn next_live(&mut self) -> Option<Job> {
+        let has_turn = |job: &Job| job.lead.delivery.is_first != self.is_others_turn();
+        let place = if self.endpoint.settings.first.is_empty() { None } else { self.live.iter().position(has_turn) };
+        self.live.remove(place.unwrap_or(0))
+    }
+
     fn is_probe_due(&self, time: ClockReading) -> bool {
         self.in_flight == 0 && time.elapsed >= self.next_probe
     }
@@ -207,8 +237,8 @@ impl Schedule {
         loop {
             // Replays use what live events leave, and never more than half of the slots.
             let replay_fits = self.replays_in_flight < (concurrency / 2).max(1);
-            let mut job = self.live.pop_front().or_else(|| replay_fits.then(|| self.replays.pop_front())?)?;
-            self.queued_bytes -= job.event.row.payload_bytes();
+            let mut job = self.next_live().or_else(|| replay_fits.then(|| self.replays.pop_front())?)?;
+            self.queued_bytes -= job.payload_bytes();
             job.is_probe = !self.breaker.allowed().covers(job.is_retry);
             if job.is_probe && !self.is_probe_due(time) {
                 self.leave_unsent(job, NextState::Unchanged);
@@ -216,6 +246,7 @@ impl Schedule {
             }
             self.in_flight += 1;
             self.last_was_retry = job.is_retry;
+            self.first_streak = if job.lead.delivery.is_first { self.first_streak + 1 } else { 0 };
             self.replays_in_flight += usize::from(job.is_replay());
             if let Some(rate) = self.endpoint.settings.rate_limit {
                 self.next_request = time.elapsed + rate.per / rate.count;
@@ -225,8 +256,8 @@ impl Schedule {
     }
 
     fn leave_unsent(&mut self, mut job: Job, next: NextState) {
-        job.delivery.progress.first_sent_at.take_if(|_| job.delivery.stamped);
-        self.settlements.push(job.settlement(None, next));
+        job.members_mut().for_each(Member::unstamp);
+        job.settle(None, next, false, &mut self.settlements);
     }
 
     fn free_slot(&mut self, job: &Job) {
@@ -248,20 +279,33 @@ impl Schedule {
         if withdrawals != self.withdrawals {
             return self.leave_unsent(job, NextState::Unchanged);
         }
-        self.queued_bytes += job.event.row.payload_bytes();
+        self.queued_bytes += job.payload_bytes();
         if job.is_replay() { self.replays.push_front(job) } else { self.live.push_front(job) }
     }
 
-    pub(crate) fn finish(&mut self, mut job: Job, attempt: Attempt, time: ClockReading, random: &Random) {
+    pub(crate) fn finish(&mut self, mut job: Job, mut attempt: Attempt, time: ClockReading, random: &Random) {
         self.free_slot(&job);
-        job.delivery.progress.attempts += 1;
-        if self.endpoint.settings.stamp_marks_flight() || job.delivery.stamped && !attempt.may_have_acted {
-            job.delivery.progress.first_sent_at = None;
+        let refusal = job.batch.as_ref().and_then(|batch| batch.refusal(&attempt, &self.endpoint.settings));
+        attempt.may_have_acted |= refusal == Some(Refusal::Unknown);
+        for Member { delivery, .. } in job.members_mut() {
+            delivery.progress.attempts += 1;
+            if self.endpoint.settings.stamp_marks_flight() || delivery.stamped && !attempt.may_have_acted {
+                delivery.progress.first_sent_at = None;
+            }
+        }
+        // A search for one bad event is no outage. But once there may be one, it must keep to the pace of probes.
+        if refusal.is_some() && (attempt.status_kind == StatusKind::SaidNo || self.breaker.is_in_doubt()) {
+            self.tell_breaker(&mut job, &attempt, time, random);
         }
         let next = match attempt.blame {
+            _ if refusal == Some(Refusal::Halve) => NextState::Unchanged,
+            _ if refusal.is_some() => NextState::Quarantined(
+                Cause::OutcomeUnknown
+                    .because(format!("the receiver may have taken some of its batch, and {}", attempt.cause())),
+            ),
             Blame::Accepted => {
                 self.next_probe = Duration::ZERO;
-                NextState::Delivered { ends_outage: self.breaker.accept(time.now) }
+                NextState::Delivered { ends_outage: self.breaker.accept(time.now, job.members().count()) }
             }
             Blame::Event if attempt.status.is_some() => {
                 NextState::Quarantined(Cause::Failed.because(format!("refused: {}", attempt.cause())))
@@ -274,7 +318,7 @@ impl Schedule {
             }
             Blame::Endpoint | Blame::Unknown | Blame::LikelyEvent => self.fail(&mut job, &attempt, time, random),
         };
-        self.settlements.push(job.settlement(Some(attempt), next));
+        job.settle(Some(attempt), next, refusal == Some(Refusal::Halve), &mut self.settlements);
     }
 
     fn fail(&mut self, job: &mut Job, attempt: &Attempt, time: ClockReading, random: &Random) -> NextState {
@@ -285,7 +329,7 @@ impl Schedule {
         if attempt.may_have_acted && self.endpoint.settings.never_repeats() {
             return NextState::Quarantined(past_window(Duration::ZERO));
         }
-        let progress = &mut job.delivery.progress;
+        let progress = &mut job.lead.delivery.progress;
         let wait = if spends {
             let Some(Period(wait)) = self.endpoint.settings.retry.get(progress.spent as usize) else {
                 return NextState::Quarantined(Cause::Failed.because(format!("out of retries: {}", attempt.cause())));
@@ -307,7 +351,7 @@ impl Schedule {
     /// Slows the endpoint down as far as the failure calls for. Returns whether it spends one of the event's attempts.
     fn tell_breaker(&mut self, job: &mut Job, attempt: &Attempt, time: ClockReading, random: &Random) -> bool {
         let (was_in_doubt, was_away) = (self.breaker.is_in_doubt(), self.breaker.health.away_since.is_some());
-        let spends = self.breaker.fail(&mut job.delivery.progress, job.is_retry, attempt, &self.endpoint.settings);
+        let spends = self.breaker.fail(&mut job.lead.delivery.progress, job.is_retry, attempt, &self.endpoint.settings);
         let is_away = self.breaker.health.away_since.is_some();
         if is_away && !was_away {
             tracing::warn!(endpoint = self.endpoint.name, cause = attempt.cause(), "away; its events wait in the file");
@@ -320,7 +364,7 @@ impl Schedule {
                 self.withdraw();
             }
         }
-        let holds_endpoint = attempt.blame == Blame::Endpoint && (is_away || !job.delivery.progress.suspect);
+        let holds_endpoint = attempt.blame == Blame::Endpoint && (is_away || !job.lead.delivery.progress.suspect);
         if let Some(asked) = attempt.retry_after.filter(|_| holds_endpoint) {
             self.next_request = self.next_request.max(time.elapsed + asked);
             self.withdraw();

@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::admission::Usage;
-use super::job::Job;
+use super::job::{Job, Request};
 use super::schedule::{ClockReading, Schedule};
 use crate::dispatch::prepare::{Occasion, Unsent, check_time, prepare};
 use crate::outbox::endpoint::Endpoint;
@@ -96,7 +96,9 @@ impl SenderState {
                     Deferral::Resend => {
                         // The first request has started the idempotency window, whatever becomes of the second.
                         // With a window of zero, only a refusal leads here.
-                        job.delivery.stamped &= self.schedule.endpoint.settings.never_repeats();
+                        let never_repeats = self.schedule.endpoint.settings.never_repeats();
+                        job.members_mut().for_each(|member| member.delivery.stamped &= never_repeats);
+                        job.batch.iter_mut().for_each(|batch| batch.is_unsure = true);
                         time.elapsed
                     }
                 };
@@ -126,13 +128,13 @@ impl Finished {
 impl InFlight {
     /// About how much memory its body takes.
     pub(super) fn bytes(&self) -> usize {
-        self.job.prepared.as_ref().map_or_else(|| self.job.event.row.payload_bytes(), |delivery| delivery.body.len())
+        self.job.prepared.as_ref().map_or_else(|| self.job.payload_bytes(), |delivery| delivery.body.len())
     }
 
     pub(crate) fn send(self, store: &Store) -> Finished {
         let Self { mut job, endpoint, transport, withdrawals } = self;
-        planted_bug!(RestampEachAttempt => job.event.row.envelope.created_at = store.now());
-        let (number, event) = (job.delivery.progress.attempts + 1, &job.event.row.envelope);
+        planted_bug!(RestampEachAttempt => job.lead.event.row.envelope.created_at = store.now());
+        let (number, event) = (job.lead.delivery.progress.attempts + 1, &job.lead.event.row.envelope);
         let aggregate = || event.aggregate.as_ref().map(|(kind, id)| format!("{kind}/{id}"));
         let _span = tracing::debug_span!(
             "attempt",
@@ -144,13 +146,16 @@ impl InFlight {
         .entered();
         let started = ClockReading::of(store.clock());
         let was_deferred = job.prepared.is_some();
-        let (delivery, shape, now) = (&job.delivery, &job.shape, started.now);
-        let prepared = match job.prepared.take() {
-            Some(request) => check_time(&job.event, delivery, &endpoint.settings, now).map(|()| *request),
-            None => prepare(&job.event, &endpoint, Occasion::Due { delivery, shape, now }),
+        let (Request { lead, batch, prepared, .. }, now) = (&mut *job, started.now);
+        let prepared = match (prepared.take(), batch) {
+            (Some(request), _) => check_time(&lead.event, &lead.delivery, &endpoint.settings, now).map(|()| *request),
+            (None, Some(batch)) => batch.prepare(lead, &endpoint, now),
+            (None, None) => {
+                prepare(&lead.event, &endpoint, Occasion::Due { delivery: &lead.delivery, shape: &lead.shape, now })
+            }
         };
-        job.event.row.payload = None;
-        let has_old_stamp = job.delivery.progress.first_sent_at.is_some() && !job.delivery.stamped;
+        lead.event.row.payload = None;
+        let has_old_stamp = job.lead.delivery.progress.first_sent_at.is_some() && !job.lead.delivery.stamped;
         let outcome = match prepared {
             Err(unsent) => return Finished::Unsent(job, unsent),
             // Otherwise a command that restarts or kills its relay would run without end.
@@ -176,13 +181,13 @@ impl InFlight {
         match attempt.blame {
             Blame::Accepted => tracing::debug!(status = attempt.status, took_ms = took, "delivered"),
             // A week's outage would otherwise fill the log.
-            _ if job.is_probe || job.delivery.progress.unspent > 0 => {
+            _ if job.is_probe || job.lead.delivery.progress.unspent > 0 => {
                 tracing::debug!(cause = attempt.cause(), "failed again")
             }
             _ => {
                 tracing::warn!(
                     endpoint = endpoint.name,
-                    event = job.event.row.envelope.id,
+                    event = job.lead.event.row.envelope.id,
                     cause = attempt.cause(),
                     "not delivered"
                 )

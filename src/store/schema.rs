@@ -45,6 +45,8 @@ const FORMATS: &[&[&str]] = &[
         include_str!("../../schema/3/place.sql"),
         include_str!("../../schema/3/grants.sql"),
         include_str!("../../schema/3/schedules.sql"),
+        include_str!("../../schema/3/backlog.sql"),
+        include_str!("../../schema/3/batches.sql"),
         include_str!("../../schema/3/spellings.sql"),
         include_str!("../../schema/3/format_1.sql"),
         include_str!("../../schema/3/version.sql"),

@@ -29,6 +29,10 @@ text_enum! {
         Shadowed = "shadowed",
         /// The endpoint's `when` turned it down.
         Filtered = "filtered",
+        /// A newer event of its aggregate and type went in its place, by `latest_only`.
+        Superseded = "superseded",
+        /// It waited longer than `expire_after`.
+        Expired = "expired",
         /// A correction took its place.
         Amended = "amended",
         /// Called off with its endpoint, by an erasure or with its replay.
@@ -39,12 +43,7 @@ text_enum! {
 impl DeliveryState {
     /// Whether it is unfinished. `is_open!` says the same in SQL.
     pub(crate) const fn is_open(self) -> bool {
-        match self {
-            Self::Pending | Self::Quarantined => true,
-            Self::Delivered | Self::Skipped | Self::Shadowed | Self::Filtered | Self::Amended | Self::Cancelled => {
-                false
-            }
-        }
+        matches!(self, Self::Pending | Self::Quarantined)
     }
 }
 
@@ -74,7 +73,7 @@ pub enum BodyFormat {
     Form,
 }
 
-/// The `due_at` of a delivery that is untried and ready.
+/// The `due_at` of a delivery that is untried and ready. One that goes first has -1.
 pub(crate) const READY: Millis = 0;
 /// The `due_at` of a delivery that is to be tried again at once, whatever the clock says.
 pub(crate) const AT_ONCE: Millis = 1;
@@ -325,7 +324,7 @@ pub(crate) fn retract(tx: &Tx<'_>, key: DeliveryKey) -> Result<()> {
 pub(crate) fn advance(connection: &Connection, key: DeliveryKey, aggregate: Option<i64>) -> Result<()> {
     let Some(aggregate) = aggregate else { return Ok(()) };
     if let Some(event) = head(connection, key, aggregate)? {
-        let sql = "UPDATE sealpost_deliveries SET due_at = 0
+        let sql = "UPDATE sealpost_deliveries SET due_at = -is_first
                    WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state = 'pending' AND due_at IS NULL";
         execute(connection, sql, (event, key.endpoint, key.replay))?;
     }
@@ -374,12 +373,17 @@ pub(crate) fn lane_of(connection: &Connection, key: DeliveryKey) -> Result<Optio
 /// Makes all that an outage delayed due at once. Deliveries on their own schedule keep it.
 ///
 /// They go behind those that are due already, or events that always fail would be first again after each success.
+/// Only those of a type that goes first do not.
 pub(crate) fn hurry_after_outage(tx: &Tx<'_>, endpoint: i64) -> Result<()> {
     let now = tx.now();
     let sql =
         "UPDATE sealpost_deliveries INDEXED BY sealpost_deliveries_retrying SET due_at = max(?2, ?3), scheduled_at = ?3
          WHERE endpoint = ?1 AND attempts > 0 AND due_at BETWEEN ?3 AND ?4 AND unspent > 0";
-    execute(tx, sql, (endpoint, AT_ONCE, now, now + crate::clock::millis(limits::LONGEST_BACKOFF)))
+    let latest = now + crate::clock::millis(limits::LONGEST_BACKOFF);
+    execute(tx, sql, (endpoint, AT_ONCE, now, latest))?;
+    let sql = "UPDATE sealpost_deliveries INDEXED BY sealpost_deliveries_retrying SET due_at = -1
+               WHERE endpoint = ?1 AND attempts > 0 AND due_at BETWEEN 1 AND ?2 AND unspent > 0 AND is_first";
+    execute(tx, sql, (endpoint, latest))
 }
 
 /// After the clock has stepped back, starts each wait that began in its future again from now.

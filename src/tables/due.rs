@@ -2,12 +2,15 @@
 //!
 //! All sending starts from here, so this is where the pause of all sending is enforced.
 
+use std::sync::LazyLock;
+
 use rusqlite::{Connection, Row};
 
 use super::deliveries::{AT_ONCE, BodyFormat, DeliveryKey, Progress, is_open};
 use super::{pause, select};
 use crate::Result;
 use crate::clock::Millis;
+use crate::duration::Period;
 
 #[derive(Clone, Copy)]
 pub(crate) struct DueDelivery {
@@ -20,13 +23,25 @@ pub(crate) struct DueDelivery {
     /// It has a delay to wait out, which ends at `since`.
     pub(crate) is_delayed: bool,
     pub(crate) progress: Progress,
+    pub(crate) is_first: bool,
+    pub(crate) waits_from: Option<Millis>,
+    pub(crate) batch: Option<i64>,
+    /// Set by whoever reads it to send it, if a backlog's rule ends it.
+    pub(crate) outdated: Option<Outdated>,
     /// Its sender has just set `first_sent_at`, which is cleared again if the receiver cannot have acted on the request.
     pub(crate) stamped: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Outdated {
+    Superseded,
+    /// After this long.
+    Expired(Period),
+}
+
 /// The first columns of a query that [`DueDelivery::read`] reads.
 pub(super) const COLUMNS: &str = "event, endpoint, replay, flow, format, template, aggregate, since,
-    attempts, spent, unspent, accepted_mark, suspect, first_sent_at, is_delayed";
+    attempts, spent, unspent, accepted_mark, suspect, first_sent_at, is_delayed, is_first, waits_from, batch";
 
 impl DueDelivery {
     pub(super) fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
@@ -35,13 +50,31 @@ impl DueDelivery {
         let (accepted_mark, suspect, first_sent_at) = (row.get(11)?, row.get(12)?, row.get(13)?);
         let progress = Progress { attempts, spent, unspent, accepted_mark, suspect, first_sent_at };
         let key = DeliveryKey { event, endpoint, replay };
-        Ok(Self { key, flow, format, template, lane, since, is_delayed: row.get(14)?, progress, stamped: false })
+        let (is_delayed, is_first, waits_from, batch) = (row.get(14)?, row.get(15)?, row.get(16)?, row.get(17)?);
+        let (outdated, stamped) = (None, false);
+        Ok(Self {
+            key,
+            flow,
+            format,
+            template,
+            lane,
+            since,
+            is_delayed,
+            progress,
+            is_first,
+            waits_from,
+            batch,
+            outdated,
+            stamped,
+        })
     }
 }
 
 /// Which due deliveries to read, and in what order. Each is one seek in the index, however long the backlog.
 #[derive(Clone, Copy)]
 pub(crate) enum Search {
+    /// The untried ones of the types that go first.
+    First,
     /// Those that have waited for a time, up to this one, in the order in which they came due.
     Retries(Millis),
     /// The untried ones from this position in the log on.
@@ -73,6 +106,7 @@ pub(crate) fn scan(
     mut visit: impl FnMut(DueDelivery) -> Result<bool>,
 ) -> Result<()> {
     let (condition, bound) = match search {
+        Search::First => ("due_at = +?3 ORDER BY event", -1),
         Search::Retries(now) => ("due_at BETWEEN 1 AND max(1, ?3) ORDER BY due_at, event", now),
         Search::UntriedFrom(position) => ("due_at = 0 AND event >= +?3 ORDER BY event", position),
         Search::UntriedBackFrom(position) => ("due_at = 0 AND event <= +?3 ORDER BY event DESC", position),
@@ -87,6 +121,34 @@ pub(crate) fn scan(
         }
     }
     Ok(())
+}
+
+/// The delivery, if it is pending, and whether it heads its lane or has none.
+pub(crate) fn pending(connection: &Connection, key: DeliveryKey) -> Result<Option<(DueDelivery, bool)>> {
+    let sql = format!(
+        "SELECT {COLUMNS}, due_at IS NOT NULL FROM sealpost_deliveries
+         WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state = 'pending'"
+    );
+    select::first(connection, &sql, (key.event, key.endpoint, key.replay), |row| {
+        Ok((DueDelivery::read(row)?, row.get(18)?))
+    })
+}
+
+/// The delivery that follows this one in its lane, unless that is quarantined.
+pub(crate) fn next_in_lane(connection: &Connection, delivery: &DueDelivery) -> Result<Option<DueDelivery>> {
+    static SQL: LazyLock<String> = LazyLock::new(|| {
+        format!(
+            "SELECT {COLUMNS}, state = 'pending' FROM sealpost_deliveries INDEXED BY sealpost_deliveries_lane
+             WHERE endpoint = +?1 AND replay = +?2 AND aggregate = +?3 AND state {}
+               AND sequence > (SELECT sequence FROM sealpost_deliveries WHERE event = +?4 AND endpoint = +?1 AND replay = +?2)
+             ORDER BY sequence LIMIT 1",
+            is_open!()
+        )
+    });
+    let DueDelivery { key, lane: Some(lane), .. } = delivery else { return Ok(None) };
+    let read = |row: &Row<'_>| Ok((DueDelivery::read(row)?, row.get(18)?));
+    let next = select::first(connection, &SQL, (key.endpoint, key.replay, lane, key.event), read)?;
+    Ok(next.and_then(|(next, is_pending): (_, bool)| is_pending.then_some(next)))
 }
 
 /// The positions of an endpoint's oldest and newest untried event, among its live or replayed deliveries.

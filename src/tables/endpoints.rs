@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::deliveries::DeliveryKey;
-use super::select;
 use super::text_enum::text_enum;
+use super::{execute, select};
 use crate::Result;
 use crate::store::Tx;
 
@@ -135,7 +135,8 @@ pub(crate) fn remove(tx: &Tx<'_>, number: i64) -> Result<()> {
                    probes = 0, failed_untried = 0, failed_retries = 0, lease_token = NULL, config = NULL,
                    on_return = NULL, former_names = '[]'
                WHERE number = ?1";
-    Ok(tx.execute(sql, [number]).map(drop)?)
+    execute(tx, sql, [number])?;
+    execute(tx, "DELETE FROM sealpost_wait_clocks WHERE endpoint = ?1", [number])
 }
 
 /// Why a person must look at the endpoint before this event goes there, if it is a forwarded envelope.
@@ -148,5 +149,5 @@ pub(crate) fn envelope_hold(connection: &Connection, key: DeliveryKey) -> Result
 /// Ends that hold, since a person has retried a delivery that it applies to.
 pub(crate) fn end_envelope_hold(tx: &Tx<'_>, key: DeliveryKey) -> Result<()> {
     let sql = "UPDATE sealpost_endpoints SET envelopes_held_for = NULL WHERE number = ?1";
-    envelope_hold(tx, key)?.map_or(Ok(()), |_| super::execute(tx, sql, [key.endpoint]))
+    envelope_hold(tx, key)?.map_or(Ok(()), |_| execute(tx, sql, [key.endpoint]))
 }

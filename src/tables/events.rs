@@ -242,6 +242,11 @@ pub(crate) fn position(connection: &Connection, id: &str) -> Result<Option<i64>>
     select::first(connection, sql, [id], select::value)
 }
 
+pub(crate) fn payload_bytes(connection: &Connection, position: i64) -> Result<usize> {
+    let sql = "SELECT coalesce(octet_length(payload), 0) FROM sealpost_events WHERE position = ?1";
+    select::one(connection, sql, [position], select::value)
+}
+
 /// The only endpoint that an event is for, if it names one.
 pub(crate) fn target(connection: &Connection, position: i64) -> Result<Option<String>> {
     Ok(connection.query_row("SELECT target FROM sealpost_events WHERE position = ?1", [position], |row| row.get(0))?)
@@ -261,13 +266,19 @@ pub(crate) fn erase(tx: &Tx<'_>, positions: &[i64]) -> Result<()> {
     attempts::erase_excerpts(tx, positions)
 }
 
-/// Deletes events with their deliveries and attempts, and notes how far pruning has come.
-pub(crate) fn prune(tx: &Tx<'_>, positions: &[i64]) -> Result<()> {
+const GIVEN: &str = "IN (SELECT value FROM json_each(?1))";
+
+/// Notes that pruning has come as far as these events.
+pub(crate) fn note_pruned(tx: &Tx<'_>, positions: &[i64]) -> Result<()> {
     let positions = &serde_json::json!(positions).to_string();
-    const GIVEN: &str = "IN (SELECT value FROM json_each(?1))";
     // Reconciliation skips all that is older than this time, so one in the future is left out.
     let newest = format!("SELECT max(created_at) FROM sealpost_routed WHERE position {GIVEN} AND created_at <= ?2");
-    super::state::raise_pruned_until(tx, tx.query_row(&newest, (positions, tx.now()), |row| row.get(0))?, None)?;
+    super::state::raise_pruned_until(tx, tx.query_row(&newest, (positions, tx.now()), |row| row.get(0))?, None)
+}
+
+/// Deletes events with their deliveries and attempts.
+pub(crate) fn delete(tx: &Tx<'_>, positions: &[i64]) -> Result<()> {
+    let positions = &serde_json::json!(positions).to_string();
     for rows in [
         "sealpost_attempts WHERE event",
         "sealpost_peer_log WHERE event",

@@ -15,6 +15,8 @@ pub(crate) struct Counts {
     pub(crate) failures: i64,
     pub(crate) quarantines: i64,
     pub(crate) filtered: i64,
+    pub(crate) superseded: i64,
+    pub(crate) expired: i64,
 }
 
 /// The number of a flow, which is made on first use.
@@ -37,8 +39,16 @@ pub(crate) fn number(connection: &Connection, endpoint: i64, event_type: &str, a
 pub(crate) fn add(connection: &Connection, flow: i64, counts: &Counts) -> Result<()> {
     let sql = "UPDATE sealpost_flows
          SET routed = routed + ?2, delivered = delivered + ?3, failures = failures + ?4, quarantines = quarantines + ?5,
-             filtered = filtered + ?6
+             filtered = filtered + ?6, superseded = superseded + ?7, expired = expired + ?8
          WHERE number = ?1";
-    let values = (flow, counts.routed, counts.delivered, counts.failures, counts.quarantines, counts.filtered);
-    execute(connection, sql, values)
+    let Counts { routed, delivered, failures, quarantines, filtered, superseded, expired } = counts;
+    execute(connection, sql, (flow, routed, delivered, failures, quarantines, filtered, superseded, expired))
+}
+
+pub(crate) fn event_type(connection: &Connection, flow: i64) -> Result<String> {
+    select::one(connection, "SELECT type FROM sealpost_flows WHERE number = ?1", [flow], select::value)
+}
+
+pub(crate) fn has_expired(connection: &Connection) -> Result<bool> {
+    select::exists(connection, "SELECT 1 FROM sealpost_flows WHERE expired > 0", [])
 }

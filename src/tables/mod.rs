@@ -7,6 +7,8 @@ pub(crate) mod alerts;
 pub(crate) mod attempts;
 pub(crate) mod audit;
 pub(crate) mod backfills;
+pub(crate) mod backlog;
+pub(crate) mod batches;
 pub(crate) mod capture_conflicts;
 pub(crate) mod capture_triggers;
 pub(crate) mod captures;
@@ -48,6 +50,7 @@ pub(crate) mod state;
 pub(crate) mod templates;
 mod text_enum;
 pub(crate) mod timers;
+pub(crate) mod wait_clocks;
 
 use rusqlite::{Connection, Params, Row};
 

@@ -39,8 +39,8 @@ pub(crate) fn entries(connection: &Connection, endpoint: i64, range: (i64, i64),
          WHERE endpoint = +?1 AND number > +?2 AND number <= +?3 ORDER BY number"
     ))?;
     let entry = |row: &Row<'_>| {
-        let offset = LogOffset { run: row.get(15)?, number: row.get(16)? };
-        Ok(Entry { offset, delivery: DueDelivery::read(row)?, state: row.get(17)? })
+        let offset = LogOffset { run: row.get(18)?, number: row.get(19)? };
+        Ok(Entry { offset, delivery: DueDelivery::read(row)?, state: row.get(20)? })
     };
     Ok(query.query_map((endpoint, range.0, range.1), entry)?.take(most).collect::<Result<_, _>>()?)
 }
@@ -67,29 +67,15 @@ pub(crate) fn withdraw(tx: &Tx<'_>, entry: &Entry, acked: i64) -> Result<()> {
 }
 
 /// The first delivery of a lane, if it is due.
-pub(crate) fn due_in_lane(connection: &Connection, lane: (i64, i64, i64), now: Millis) -> Result<Option<DeliveryKey>> {
-    let sql = concat!(
-        "SELECT event, endpoint, replay FROM (
-             SELECT event, endpoint, replay, due_at FROM sealpost_deliveries INDEXED BY sealpost_deliveries_lane
-             WHERE endpoint = +?1 AND replay = +?2 AND aggregate = +?3 AND state ",
-        is_open!(),
-        " ORDER BY sequence LIMIT 1) WHERE due_at <= max(?4, 1)"
+pub(crate) fn due_in_lane(connection: &Connection, lane: (i64, i64, i64), now: Millis) -> Result<Option<DueDelivery>> {
+    let sql = format!(
+        "SELECT * FROM (
+             SELECT {COLUMNS}, due_at FROM sealpost_deliveries INDEXED BY sealpost_deliveries_lane
+             WHERE endpoint = +?1 AND replay = +?2 AND aggregate = +?3 AND state {} ORDER BY sequence LIMIT 1
+         ) WHERE due_at <= max(?4, 1)",
+        is_open!()
     );
-    first(connection, sql, (lane.0, lane.1, lane.2, now), fields!(DeliveryKey: event, endpoint, replay))
-}
-
-/// The delivery that follows `key` in its lane, unless that one is quarantined.
-pub(crate) fn next_in_lane(connection: &Connection, key: DeliveryKey, lane: i64) -> Result<Option<DeliveryKey>> {
-    let sql = concat!(
-        "SELECT event, state FROM sealpost_deliveries INDEXED BY sealpost_deliveries_lane
-         WHERE endpoint = +?1 AND replay = +?2 AND aggregate = +?3 AND state ",
-        is_open!(),
-        " AND sequence > (SELECT sequence FROM sealpost_deliveries WHERE event = +?4 AND endpoint = +?1 AND replay = +?2)
-         ORDER BY sequence LIMIT 1"
-    );
-    let next: Option<(i64, DeliveryState)> =
-        first(connection, sql, (key.endpoint, key.replay, lane, key.event), |row| row.try_into())?;
-    Ok(next.filter(|(_, state)| *state == DeliveryState::Pending).map(|(event, _)| DeliveryKey { event, ..key }))
+    first(connection, &sql, (lane.0, lane.1, lane.2, now), DueDelivery::read)
 }
 
 /// How far the run of `asked` has come, or 0 if it is not known. For a folded run, how much of `asked` it is sure to hold.

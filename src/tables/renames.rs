@@ -55,6 +55,7 @@ pub(crate) fn hand_on_pause(tx: &Tx<'_>, from: i64, into: i64) -> Result<()> {
 }
 
 /// Moves the deliveries that `into` has no twin of, with their attempts, and cancels the open ones that stay.
+/// Their time towards expiry starts again, since each endpoint has a clock of its own.
 pub(crate) fn move_deliveries(tx: &Tx<'_>, from: i64, into: i64, reason: &str) -> Result<()> {
     const IS_OPEN: &str = concat!("state ", is_open!());
     let twin_at = |endpoint: &str| {
@@ -77,7 +78,7 @@ pub(crate) fn move_deliveries(tx: &Tx<'_>, from: i64, into: i64, reason: &str) -
         "UPDATE OR IGNORE sealpost_deliveries SET endpoint = ?2, flow = (
              SELECT new.number FROM sealpost_flows AS old JOIN sealpost_flows AS new USING (type, aggregate_type)
              WHERE old.number = flow AND new.endpoint = ?2
-         ) WHERE endpoint = ?1"
+         ), waits_from = (SELECT counted FROM sealpost_wait_clocks WHERE endpoint = ?2) WHERE endpoint = ?1"
             .to_owned(),
         "UPDATE sealpost_replays SET endpoint = ?2 WHERE endpoint = ?1".to_owned(),
     ];
@@ -92,7 +93,7 @@ pub(crate) fn move_deliveries(tx: &Tx<'_>, from: i64, into: i64, reason: &str) -
         "UPDATE sealpost_deliveries AS d SET due_at = iif(EXISTS (
              SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_lane
              WHERE endpoint = ?1 AND replay = d.replay AND aggregate = d.aggregate AND sequence < d.sequence AND {IS_OPEN}
-         ), NULL, coalesce(due_at, 0))
+         ), NULL, coalesce(due_at, -is_first))
          WHERE endpoint = ?1 AND aggregate IS NOT NULL AND state = 'pending' AND {IS_OPEN}"
     );
     Ok(tx.execute(&one_head, [into]).map(drop)?)

@@ -79,6 +79,20 @@ pub fn built_in_transport(store: &Store, endpoint: &Endpoint) -> Result<Arc<dyn 
     transport::connect(endpoint, Some(store))
 }
 
+/// Chores with no thread.
+pub struct SteppedChores(crate::ops::chores::ChoreSchedule);
+
+impl SteppedChores {
+    pub fn new(chores: crate::ChoresBuilder) -> Result<Self> {
+        chores.build().map(Self)
+    }
+
+    /// Gives each that is due one slice.
+    pub fn step(&mut self) {
+        self.0.step();
+    }
+}
+
 /// An inbox's handlers with no thread.
 pub struct SteppedInbox(Worker);
 

@@ -119,6 +119,11 @@ impl Attempt {
         }
     }
 
+    /// For another event of the same request.
+    pub(crate) fn copy(&self) -> Self {
+        Self { excerpt: self.excerpt.clone(), unclear: self.unclear.clone(), for_inbox: None, ..*self }
+    }
+
     /// What went wrong, without the response's body: fit for a log, and for grouping.
     pub(crate) fn cause(&self) -> String {
         match (&self.unclear, self.status, self.status_kind) {

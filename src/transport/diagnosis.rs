@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::open::{check, open};
 use super::template::{self, TemplatePart};
-use super::{Answer, Delivery, Outcome, Stage, StageError};
+use super::{Answer, BatchRequest, Delivery, Outcome, Stage, StageError};
 use crate::Store;
 use crate::clock::{self, Clock};
 use crate::envelope::Envelope;
@@ -166,7 +166,7 @@ fn test_delivery(settings: &Settings, clock: &Clock) -> Result<Delivery, String>
             ("application/json", envelope.around(&payload).map_err(|error| error.to_string())?)
         }
     };
-    Ok(Delivery {
+    let delivery = Delivery {
         aggregate: Some((PLACEHOLDER.to_owned(), PLACEHOLDER.to_owned())),
         sequence: Some(1),
         correlation_id: Some(PLACEHOLDER.to_owned()),
@@ -174,7 +174,8 @@ fn test_delivery(settings: &Settings, clock: &Clock) -> Result<Delivery, String>
         payload: Some(payload.into()),
         data_in: DataIn::Body,
         ..Delivery::new(id, EVENT_TYPE, body)
-    })
+    };
+    settings.batch.iter().try_fold(delivery, |delivery, batch| BatchRequest::of_one(batch, delivery))
 }
 
 fn test_payload(settings: &Settings) -> Value {

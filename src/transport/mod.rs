@@ -2,6 +2,7 @@
 
 mod answer;
 pub(crate) mod attempt;
+mod batch;
 mod built_in;
 #[cfg(unix)]
 mod command;
@@ -34,6 +35,7 @@ mod url;
 #[cfg(feature = "link")]
 pub(crate) use self::http::hub::{HUB_PATH, HubConnection, NoAnswer};
 pub(crate) use answer::Answer;
+pub(crate) use batch::BatchRequest;
 pub use diagnosis::Diagnosis;
 pub(crate) use interface::Deferral;
 pub use interface::{Delivery, Outcome, Transport};

@@ -135,10 +135,10 @@ fn it_names_the_messages_that_are_handled_again_and_keeps_a_skipped_one_skipped(
     assert!(said.contains(&format!("handled again at the next start: 1 (jobs/{handled})")), "{said}");
     let again = json!([{ "source": "jobs", "id": handled, "is_in_backup": true }]);
     assert_eq!(shop.run(&RESTORE).json()["handled_again"], again);
-    assert_eq!(
-        shop.query::<String>("SELECT group_concat(status ORDER BY position) FROM sealpost_inbox"),
-        "pending,skipped,pending"
-    );
+    // Each is of another aggregate, so they arrive in any order.
+    let statuses =
+        "SELECT group_concat(i.status ORDER BY e.position) FROM sealpost_inbox i JOIN sealpost_events e USING (id)";
+    assert_eq!(shop.query::<String>(statuses), "pending,skipped,pending");
 }
 
 #[test]

@@ -87,8 +87,10 @@ fn a_file_is_read_when_the_endpoint_is_added() {
     }
     folder.write("sealpost.toml", config("file = 'terms.pdf'"));
     folder.run(&["init"]).ok();
-    folder.run(&["emit", "order.paid", "{}"]).ok();
-    assert!(folder.run(&["endpoint", "preview", "m"]).ok().contains("attached: \"terms.pdf\", 2097152 bytes"));
+    let id = folder.run(&["emit", "order.paid", "{}"]).ok();
+    assert!(
+        folder.run(&["endpoint", "preview", "m", id.trim()]).ok().contains("attached: \"terms.pdf\", 2097152 bytes")
+    );
     std::fs::remove_file(folder.path("terms.pdf")).unwrap();
     let store = sealpost::Store::open(folder.path("shop.db")).unwrap();
     let _relay = sealpost::Relay::start(&store).unwrap();

@@ -11,8 +11,16 @@ use crate::mail_server::MailServer;
 use crate::support::{Receiver, wait_for, wait_until};
 use crate::tools::repository;
 
+pub fn copy_of(example: &str) -> Folder {
+    let folder = Folder::empty();
+    for file in fs::read_dir(repository(example)).unwrap().map(Result::unwrap) {
+        folder.write(file.file_name().to_str().unwrap(), fs::read(file.path()).unwrap());
+    }
+    folder
+}
+
 /// Runs one of the example's files, giving each statement the parameters that it names.
-fn run(folder: &Folder, file: &str, parameters: &[(&str, &dyn ToSql)]) {
+pub fn run(folder: &Folder, file: &str, parameters: &[(&str, &dyn ToSql)]) {
     let (connection, sql) = (folder.connect(), fs::read_to_string(folder.path(file)).unwrap());
     let mut statements = Batch::new(&connection, &sql);
     while let Some(mut statement) = statements.next().unwrap() {
@@ -27,10 +35,8 @@ fn run(folder: &Folder, file: &str, parameters: &[(&str, &dyn ToSql)]) {
 
 #[test]
 fn a_shop_gets_through_its_day_with_the_mail_server_down_for_a_while() {
-    let (folder, mail, chat, accounting) = (Folder::empty(), MailServer::start(&[]), Receiver::ok(), Receiver::ok());
-    for file in fs::read_dir(repository("examples/no_glue")).unwrap().map(Result::unwrap) {
-        folder.write(file.file_name().to_str().unwrap(), fs::read(file.path()).unwrap());
-    }
+    let (folder, mail, chat, accounting) =
+        (copy_of("examples/no_glue"), MailServer::start(&[]), Receiver::ok(), Receiver::ok());
     let urls = [("CHAT_URL", chat.url("/")), ("ACCOUNTING_URL", accounting.url("/")), ("SMTP_URL", mail.url("smtp"))];
     let mut serve = Running::start(folder.command(&["serve"]).envs(urls));
     serve.wait_for_log("ready");

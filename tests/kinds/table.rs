@@ -40,6 +40,17 @@ rows! {
     sending::pause;
     sending::pause_of_all_sending;
 
+    apis::answer_rules;
+    apis::refresh_token { mail: "it signs in only over TLS; tests/interop/mail has a server for that" };
+    apis::attachment { http | command | local | nats | hub | till: "only a mail has parts" };
+
+    backlog::latest_only;
+    backlog::latest_only_for_a_backlog_from_before;
+    backlog::expiry;
+    backlog::expiry_in_an_outage { local: "the file's own inbox is never away" };
+    backlog::first;
+    backlog::batch { mail | local | nats: "each event is a message of its own", hub | till: "a link has its own batches" };
+
     repair::refusal {
         local | till: "an inbox stores whatever it is sent, and has a quarantine of its own",
     };
@@ -52,6 +63,7 @@ rows! {
 
     timers::timer;
     timers::exact_time;
+    timers::schedule;
     timers::cancel;
     timers::cancel_too_late;
     timers::timer_retried_early;

@@ -73,6 +73,12 @@ fn simulation() {
 
 #[test]
 #[ignore = "part of the long run"]
+fn rules() {
+    sweep("rule seeds", 2000, "steps", simulation::backlog::run);
+}
+
+#[test]
+#[ignore = "part of the long run"]
 fn strain() {
     sweep("strain seeds", 500, "requests", simulation::run_under_strain);
 }

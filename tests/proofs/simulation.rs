@@ -172,6 +172,39 @@ fn bugs_in_templates_contracts_cancels_and_timers_are_caught() {
     BUGS_OF_BOTH.iter().for_each(|&(bug, rule)| assert_caught(bug, rule));
 }
 
+pub mod backlog {
+    use super::{Rule, assert_caught_in, assert_holds};
+    use crate::sim::backlog::history;
+
+    /// Returns how many things happened.
+    pub fn run(seed: u64) -> usize {
+        let case =
+            format!("seed {seed}; to see it again: SEED={seed} cargo test --test proofs backlogs_keep_every_promise");
+        assert_holds(history(seed), case).len()
+    }
+
+    #[test]
+    fn backlogs_keep_every_promise() {
+        let seeds = std::env::var("SEED").map(|seed| seed.parse().unwrap()).map_or(0..=23, |seed| seed..=seed);
+        seeds.for_each(|seed| assert!(run(seed) > 100, "the history is too quiet to show anything"));
+    }
+
+    #[test]
+    fn a_batch_that_is_formed_anew_after_an_unknown_outcome_is_caught() {
+        assert_caught_in(history, "ForgetTheBatch", Rule::EffectOnce);
+    }
+
+    #[test]
+    fn superseding_the_newest_is_caught() {
+        assert_caught_in(history, "SupersedeTheNewest", Rule::AtLeastOnce);
+    }
+
+    #[test]
+    fn expiring_by_a_wrong_clock_or_in_a_pause_is_caught() {
+        assert_caught_in(history, "ExpireByTheClock", Rule::OnTime);
+    }
+}
+
 #[cfg(feature = "link")]
 pub mod link {
     use super::{BUGS_OF_BOTH, Fact, Rule, assert_caught_in, assert_holds};

@@ -7,7 +7,9 @@ mod binary;
 mod support;
 
 mod answers;
+mod backlog;
 mod bad_events;
+mod batches;
 mod blame;
 mod clock;
 mod helpers;

@@ -46,6 +46,11 @@ const CHECK: &str = r#"
     [contracts."order.paid"]
     owner = "checkout"
     schemas = { 1 = "schema.json" }
+    [schedules.summary]
+    cron = "30 23 29 2 *"
+    timezone = "UTC"
+    type = "day.closed"
+    query = "SELECT count(*) AS orders FROM orders"
 "#;
 
 /// In order, beside `serve`. `ID` is a quarantined event.
@@ -91,6 +96,8 @@ const WHILE_SERVING: &str = r#"
     inbox show evt_1
     inbox skip evt_1 --yes
     inbox retry evt_1 --yes
+    schedule list
+    schedule preview summary
     reconcile
     audit
     capture add orders --columns code

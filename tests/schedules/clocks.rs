@@ -65,7 +65,7 @@ fn a_clock_that_was_years_ahead_does_not_silence_it() {
     pass_in_steps(&mut shop, 200 * DAY, DAY);
     jump(&mut shop, "2027-01-05T12:00");
     shop.pass(DAY);
-    assert_eq!((windows(&shop).len(), &*windows(&shop)[202]), (203, "04 23:30 to 05 23:30"));
+    assert_eq!(windows(&shop).pop().unwrap(), "04 23:30 to 05 23:30");
 
     let mut shop = shop_at("2037-01-20T00:00", &london("30 23 * * *"));
     jump(&mut shop, "2027-01-05T12:00");

@@ -187,6 +187,7 @@ fn each_kind_takes_only_its_own_keys() {
         ("public_only", json!(true), "HTTP NATS mail"),
         ("idempotency_window", json!("0s"), "HTTP NATS mail command"),
         ("body", json!("payload"), "HTTP NATS command local peer"),
+        ("batch", json!({ "max": 10 }), "HTTP command"),
         ("timeout", json!("1s"), "HTTP NATS mail command local"),
         ("reply", json!(false), "HTTP NATS mail command local peer"),
     ] {
@@ -194,7 +195,9 @@ fn each_kind_takes_only_its_own_keys() {
             table[key] = value.clone();
             let refusal = configured(table).check().err().map(|error| error.to_string());
             let is_taken = takers.split(' ').any(|taker| kind.contains(taker));
-            let expected = format!("endpoint \"erp\": {key} has no effect on {kind}\n  remove the setting");
+            let is_misplaced = (key, kind) == ("headers", "a mail endpoint");
+            let hint = if is_misplaced { "write it as mail.headers" } else { "remove the setting" };
+            let expected = format!("endpoint \"erp\": {key} has no effect on {kind}\n  {hint}");
             assert_eq!(refusal, (!is_taken).then_some(expected), "{key} on {kind}");
         }
     }

@@ -4,6 +4,7 @@ mod alerting;
 mod callback;
 mod cpu_budget;
 mod disk;
+mod expiry;
 mod roll_up;
 mod sample;
 mod schedule;
@@ -63,6 +64,7 @@ impl Chores {
             .with("history", roll_up::step)
             .with("replay", replay::chore::step)
             .with("capture", capture::watch::new())
+            .with("expiry", expiry::new())
             .with("prune", retention::chore::new())
     }
 

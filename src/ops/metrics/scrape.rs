@@ -49,6 +49,8 @@ const FLOW: &[Metric<Figures>] = &[
     ("events_quarantines", Counter, "Times that an event was quarantined.", |f| f.quarantines as f64),
     ("events_unwanted", Counter, "Events that no endpoint took.", |f| f.unwanted as f64),
     ("events_filtered", Counter, "Events that an endpoint's filter turned down.", |f| f.filtered as f64),
+    ("events_superseded", Counter, "Events that a newer one took the place of.", |f| f.superseded as f64),
+    ("events_expired", Counter, "Events that waited too long to be sent.", |f| f.expired as f64),
 ];
 
 const SOURCE: &[Metric<InboxFigures>] = &[

@@ -87,7 +87,7 @@ pub(super) fn correction(
     let stopped = || match prepare(&new, endpoint, Occasion::Trial).err()? {
         Unsent::Quarantined(reason) => Some(format!("the correction could not be sent either: {}", reason.text)),
         Unsent::Filtered => Some("the correction would be filtered".to_owned()),
-        Unsent::Waits { .. } => None,
+        Unsent::Waits { .. } | Unsent::Outdated => None,
     };
     if let Some(problem) = problem.or_else(stopped) {
         return Ok(Err(Obstacle::new(problem, FIX_THE_AMENDMENT)));

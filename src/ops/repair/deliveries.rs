@@ -11,6 +11,7 @@ use crate::dispatch::{renew, route};
 use crate::error::Remedy;
 use crate::ops::{Fingerprint, words};
 use crate::outbox::endpoint::stored::{self, StoredEndpoints};
+use crate::tables::batches::is_in_unsure_batch;
 use crate::tables::cause::Cause;
 use crate::tables::deliveries::DeliveryState::{Amended, Pending, Quarantined, Skipped};
 use crate::tables::deliveries::{self, DeliveryState};
@@ -55,7 +56,7 @@ impl Store {
         route::catch_up(self)?;
         self.read(|connection| {
             let (mut chosen, mut report) = (Vec::new(), Repaired::default());
-            let mut in_flight = 0;
+            let (mut in_flight, mut batched) = (0, 0);
             if batches::is_repeat(connection, repair)? {
                 return Ok((chosen, Repaired::repeat(repair)));
             }
@@ -73,6 +74,7 @@ impl Store {
                     None => {
                         let is_due = delivery.attempts > 0 || delivery.delay == 0 || delivery.since <= self.now();
                         in_flight += u64::from(is_due && may_be_in_flight(connection, candidate)?);
+                        batched += u64::from(is_in_unsure_batch(connection, key)?);
                         chosen.push(candidate);
                     }
                 }
@@ -85,6 +87,7 @@ impl Store {
                 let events = words::count(in_flight, "event");
                 format!("{events} may be in flight and arrive all the same, since a request cannot be called back")
             }));
+            report.warnings.extend(words::broken_batch(batched));
             Ok((chosen, report.unless_refused(repair, !selection.ids.is_empty())?))
         })
     }
@@ -95,6 +98,7 @@ impl Store {
 fn may_be_in_flight(connection: &Connection, chosen: Selected) -> Result<bool> {
     Ok(chosen.state == Pending
         && (deliveries::holder(connection, chosen.key)?.is_none()
+            || is_in_unsure_batch(connection, chosen.key)?
             || deliveries::is_in_peer_log(connection, chosen.key)?))
 }
 
@@ -172,6 +176,8 @@ impl Action {
             | DeliveryState::Delivered
             | DeliveryState::Shadowed
             | DeliveryState::Filtered
+            | DeliveryState::Superseded
+            | DeliveryState::Expired
             | DeliveryState::Cancelled => false,
         }
     }

@@ -69,6 +69,11 @@ impl Reporter<'_> {
         let how = match (delivery.state, answered.and_then(|last| last.excerpt.as_ref())) {
             (EventState::Delivered, _) => format!(" ({})", acceptance(delivery)),
             (EventState::Filtered, _) => ": the endpoint's `when` turned it down; a replay would judge it again".into(),
+            (EventState::Superseded, _) => {
+                ": a newer event of its aggregate and type took its place, by `latest_only`; a replay would send it"
+                    .into()
+            }
+            (EventState::Expired, _) => format!(": {reason}, which is its `expire_after`; a replay would send it"),
             (EventState::Shadowed, _) => ": rendered, and not sent".into(),
             (_, Some(excerpt)) => format!(": {reason} \"{excerpt}\""),
             (state, _) if state != EventState::Quarantined && delivery.failures.iter().any(has_arrived) => {

@@ -133,6 +133,7 @@ pub struct Pruned {
 struct Cutoffs {
     payloads: Option<Cutoff>,
     keys: Option<Cutoff>,
+    expired_until: crate::clock::Millis,
 }
 
 /// They move with the clock, and two prunes are equal if their counts are.

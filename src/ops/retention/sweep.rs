@@ -12,7 +12,7 @@ use crate::tables::keys::{self, RawKey};
 use crate::tables::marks::{self, Mark};
 use crate::tables::selections::archive as lines;
 use crate::tables::selections::retention::{self, Positions, RowKind};
-use crate::tables::{events, messages, state, templates};
+use crate::tables::{batches, events, messages, state, templates};
 use crate::{Result, Store, Tx};
 
 impl Store {
@@ -76,7 +76,11 @@ impl Sweep {
             let at_age = |age: Period| cutoff(&timeline, connection, age.0);
             let cutoffs = match &retention.planned {
                 Some(planned) => planned.clone(),
-                None => Cutoffs { payloads: at_age(retention.payloads)?, keys: at_age(retention.keys)? },
+                None => Cutoffs {
+                    payloads: at_age(retention.payloads)?,
+                    keys: at_age(retention.keys)?,
+                    expired_until: store.now(),
+                },
             };
             let uncounted_seconds = if retention.trust_clock { 0 } else { timeline.uncounted().as_secs() };
             Ok(Self {
@@ -103,16 +107,17 @@ impl Sweep {
             Some(NextBatch::Misdated(rows, after)) => Some(match (self.next_misdated(rows, after)?, rows) {
                 (Some(last), _) => NextBatch::Misdated(rows, last),
                 (None, RowKind::Events) => NextBatch::Misdated(RowKind::Messages, 0),
-                (None, _) => NextBatch::Rows(RowKind::Events, 0),
+                (None, _) => NextBatch::Rows(RowKind::Expired, 0),
             }),
             Some(NextBatch::Rows(rows, after)) => Some(match (self.next_rows(rows, after)?, rows) {
                 (Some(last), _) => NextBatch::Rows(rows, last),
+                (None, RowKind::Expired) => NextBatch::Rows(RowKind::Events, 0),
                 (None, RowKind::Events) => NextBatch::Templates,
                 (None, RowKind::Bodies) => NextBatch::Rows(RowKind::Messages, 0),
                 (None, RowKind::Messages) => NextBatch::Keys(RawKey::default()),
             }),
             Some(NextBatch::Templates) => {
-                self.remove_unused_templates()?;
+                self.remove_unused()?;
                 Some(NextBatch::Rows(RowKind::Bodies, 0))
             }
             Some(NextBatch::Keys(after)) => self.next_keys(&after)?.map(NextBatch::Keys),
@@ -138,7 +143,7 @@ impl Sweep {
         let Some(&last) = batch.last() else { return Ok(None) };
         let count = if self.is_dry_run { batch.len() } else { self.remove(rows, &batch)? };
         *match rows {
-            RowKind::Events => &mut self.pruned.events,
+            RowKind::Events | RowKind::Expired => &mut self.pruned.events,
             RowKind::Bodies => &mut self.pruned.bodies,
             RowKind::Messages => &mut self.pruned.messages,
         } += count as u64;
@@ -149,7 +154,7 @@ impl Sweep {
     fn remove(&mut self, rows: RowKind, batch: &[i64]) -> Result<usize> {
         if let Some(folder) = &self.archive {
             let lines = self.store.read(|connection| match rows {
-                RowKind::Events => lines::events(connection, batch),
+                RowKind::Events | RowKind::Expired => lines::events(connection, batch),
                 RowKind::Bodies => lines::messages(connection, batch),
                 RowKind::Messages => Ok(Vec::new()),
             })?;
@@ -165,18 +170,25 @@ impl Sweep {
         })
     }
 
-    fn remove_unused_templates(&self) -> Result<()> {
+    fn remove_unused(&self) -> Result<()> {
         if self.pruned.events > 0 && !self.is_dry_run && self.store.read(templates::has_unused)? {
             self.store.write_in_background(templates::delete_unused)?;
+        }
+        if !self.is_dry_run && self.store.read(batches::has_abandoned)? {
+            self.store.write_in_background(batches::delete_abandoned)?;
         }
         Ok(())
     }
 
     fn find(&self, connection: &Connection, rows: RowKind, positions: Positions<'_>) -> Result<Vec<i64>> {
-        let Cutoffs { payloads, keys } = &self.pruned.cutoffs;
+        let Cutoffs { payloads, keys, expired_until } = &self.pruned.cutoffs;
         let cutoff = if matches!(rows, RowKind::Messages) { keys } else { payloads };
-        let Some(cutoff) = cutoff else { return Ok(Vec::new()) };
-        retention::prunable(connection, (rows, positions), (cutoff, self.store.now()), self.is_dry_run)
+        retention::prunable(
+            connection,
+            (rows, positions),
+            (cutoff.as_ref(), *expired_until, self.store.now()),
+            self.is_dry_run,
+        )
     }
 
     /// Prunes one batch and returns its last key, or none when there is no more.
@@ -201,7 +213,9 @@ impl Sweep {
 
 fn delete(tx: &Tx<'_>, rows: RowKind, positions: &[i64]) -> Result<()> {
     match rows {
-        RowKind::Events => events::prune(tx, positions),
+        // Checks skip all that is older than what was pruned by age, and these may be only minutes old.
+        RowKind::Expired => events::delete(tx, positions),
+        RowKind::Events => events::note_pruned(tx, positions).and_then(|()| events::delete(tx, positions)),
         RowKind::Bodies => messages::delete_bodies(tx, positions),
         RowKind::Messages => {
             state::raise_pruned_until(tx, None, retention::newest_message(tx, positions, tx.now())?)?;

@@ -29,6 +29,10 @@ pub struct Figures {
     pub unwanted: u64,
     /// Times since then that an endpoint's `when` turned an event down at routing.
     pub filtered: u64,
+    /// Deliveries since then that `latest_only` ended.
+    pub superseded: u64,
+    /// Deliveries since then that `expire_after` ended.
+    pub expired: u64,
     /// Deliveries in the last hour.
     pub delivered_last_hour: u64,
     /// Failed attempts in the last hour.
@@ -47,6 +51,8 @@ impl Figures {
         self.quarantines += other.quarantines;
         self.unwanted += other.unwanted;
         self.filtered += other.filtered;
+        self.superseded += other.superseded;
+        self.expired += other.expired;
         self.last_hour.merge(&other.last_hour);
         (self.delivered_last_hour, self.failed_last_hour) = (self.last_hour.delivered(), self.last_hour.failed());
         self.delivery_seconds = self.last_hour.percentiles();
@@ -66,8 +72,29 @@ pub(crate) fn by_kind(connection: &Connection, waiting: &Backlogs, now: Millis) 
     let mut last_hour = history::last_hour(connection, now / MINUTE)?;
     let backlogs: HashMap<_, _> = waiting.kinds.iter().map(|kind| (kind.flow, kind.backlog)).collect();
     let routed = status::flow_totals(connection)?.into_iter().map(|row| {
-        let (flow, name, event_type, aggregate_type, delivered, failed_attempts, quarantines, unwanted, filtered) = row;
-        let mut figures = Figures { delivered, failed_attempts, quarantines, unwanted, filtered, ..Figures::default() };
+        let (
+            flow,
+            name,
+            event_type,
+            aggregate_type,
+            delivered,
+            failed_attempts,
+            quarantines,
+            unwanted,
+            filtered,
+            superseded,
+            expired,
+        ) = row;
+        let mut figures = Figures {
+            delivered,
+            failed_attempts,
+            quarantines,
+            unwanted,
+            filtered,
+            superseded,
+            expired,
+            ..Figures::default()
+        };
         figures.backlog = backlogs.get(&Some(flow)).copied().unwrap_or_default();
         figures.last_hour = Latencies(last_hour.remove(&flow).unwrap_or_default());
         KindFigures { endpoints: Vec::from_iter(name), event_type, aggregate_type, figures }

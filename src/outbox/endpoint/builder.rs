@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::settings::TemplateSetting;
-use super::{BodyFormat, Endpoint, OnQuarantine, Rate};
+use super::{Batch, BodyFormat, Endpoint, OnQuarantine, Rate};
 use crate::Secret;
 use crate::duration::Period;
 use crate::outbox::credentials::{Auth, OAuth2};
@@ -109,6 +109,27 @@ impl Endpoint {
     /// Routes and renders deliveries but sends nothing. Going live sends only later events.
     pub fn shadow(self, shadow: bool) -> Self {
         self.set(|it| it.shadow = shadow)
+    }
+
+    /// Of one aggregate's waiting events of one of these types, only the newest goes. The others end as superseded.
+    pub fn latest_only(self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.set(|it| it.latest_only = patterns.into_iter().map(Into::into).collect())
+    }
+
+    /// An event of this type that has been due for so long ends as expired. Only time that the machine's uptime
+    /// confirms counts, and none while sending is paused. Call it again for other types.
+    pub fn expire_after(self, pattern: impl Into<String>, limit: Duration) -> Self {
+        self.set(|it| it.expire_after.extend([(pattern.into(), Period(limit))]))
+    }
+
+    /// Events of these types go ahead of others, though never ahead of their own aggregate's.
+    pub fn first(self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.set(|it| it.first = patterns.into_iter().map(Into::into).collect())
+    }
+
+    /// Sends many events in one request, over HTTP or to a command. Default: one.
+    pub fn batch(self, batch: Batch) -> Self {
+        self.set(|it| it.batch = Some(batch))
     }
 
     /// What a backlog means to the business, for alerts: `"{count} confirmed orders have no stock reservation"`.

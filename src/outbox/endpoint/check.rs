@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Answers, Endpoint, Settings};
+use super::{Answers, BodyFormat, Endpoint, Settings};
+use crate::clock::Clock;
 use crate::duration::Period;
 use crate::{Error, Result, limits, pattern};
 
@@ -29,6 +30,8 @@ impl Settings {
         self.check_templates()?;
         self.check_timing()?;
         self.check_codes()?;
+        self.check_backlog_rules()?;
+        self.check_batch()?;
         self.check_impact()
     }
 
@@ -60,6 +63,35 @@ impl Settings {
             Some(rate) => check_span("the time in rate_limit", rate.per, limits::LONGEST_WAIT),
             None => Ok(()),
         }
+    }
+
+    fn check_backlog_rules(&self) -> Result<()> {
+        let expiring = Vec::from_iter(self.expire_after.keys().cloned());
+        for (setting, patterns) in
+            [("latest_only", &self.latest_only), ("first", &self.first), ("expire_after", &expiring)]
+        {
+            pattern::check_each(setting, patterns)?;
+        }
+        if !expiring.is_empty() && Clock::system().uptime().is_none() {
+            return Err(Error::invalid(
+                "expire_after needs the uptime that Linux tells in /proc",
+                "remove the setting",
+            ));
+        }
+        self.expire_after
+            .values()
+            .try_for_each(|limit| check_span("a time in expire_after", limit.0, limits::LONGEST_WAIT))
+    }
+
+    fn check_batch(&self) -> Result<()> {
+        let Some(batch) = &self.batch else { return Ok(()) };
+        let other = match self.body {
+            _ if self.keeps_replies() => "reply",
+            BodyFormat::Form => "body = \"form\"",
+            _ => return batch.check(),
+        };
+        let hint = "it needs one event in each request, so remove one of the two";
+        Err(Error::invalid(format!("{other} is set beside batch"), hint))
     }
 
     fn check_codes(&self) -> Result<()> {

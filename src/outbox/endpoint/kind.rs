@@ -66,11 +66,13 @@ impl Endpoint {
         // Each kind's name, and the keys of `Settings` itself that mean nothing to it.
         let (name, unused): (_, &[&str]) = match kind {
             Kind::Http(_) => ("an HTTP endpoint", &[]),
-            Kind::Nats(_) => ("a NATS endpoint", &[]),
-            Kind::Mail(_) => ("a mail endpoint", &["body", "template"]),
+            Kind::Nats(_) => ("a NATS endpoint", &["batch"]),
+            Kind::Mail(_) => ("a mail endpoint", &["body", "template", "batch"]),
             Kind::Command { .. } => ("a command", &[]),
-            Kind::Local => ("a local endpoint", &["idempotency_window"]),
-            Kind::Peer(_) => ("a peer", &["idempotency_window", "retry", "timeout", "concurrency", "rate_limit"]),
+            Kind::Local => ("a local endpoint", &["idempotency_window", "batch"]),
+            Kind::Peer(_) => {
+                ("a peer", &["idempotency_window", "retry", "timeout", "concurrency", "rate_limit", "batch"])
+            }
             Kind::Custom(_) => ("a custom endpoint", &[]),
         };
         // The first two only lift a safeguard, and files hold NATS endpoints with the third.

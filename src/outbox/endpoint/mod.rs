@@ -2,6 +2,7 @@
 
 pub(crate) mod address;
 mod attachment;
+mod batch;
 mod builder;
 mod check;
 mod command;
@@ -23,6 +24,7 @@ use std::{env, fmt};
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Deserializer, de};
 
+pub use batch::Batch;
 pub(crate) use command::Command;
 pub(crate) use given::Merged;
 pub use mail::Mail;

@@ -9,12 +9,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::address::Guard;
+use super::batch::Batch;
 use super::command::Command;
 use super::mail::Mail;
 use super::rate::Rate;
 use crate::duration::Period;
 use crate::outbox::credentials::{Auth, Tls};
 use crate::outbox::template::Rule;
+use crate::pattern;
 use crate::secret::{StoredSecret, one_or_many};
 use crate::tables::deliveries::BodyFormat;
 
@@ -91,6 +93,14 @@ settings! {
         idempotency_window: Option<Period> = None,
         shadow: bool = false,
         personal_data: bool = true,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        latest_only: Vec<String> = Vec::new(),
+        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        expire_after: BTreeMap<String, Period> = BTreeMap::new(),
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        first: Vec<String> = Vec::new(),
+        #[serde(skip_serializing_if = "Option::is_none")]
+        batch: Option<Batch> = None,
         /// What a backlog means to the business; `{count}` stands for its size.
         impact: Option<String> = None,
         #[serde(skip)]
@@ -222,6 +232,16 @@ impl Settings {
     /// commands may take longer than any shutdown waits, and would otherwise be cut off with no trace.
     pub(crate) fn stamp_marks_flight(&self) -> bool {
         self.idempotency_window.is_none() && matches!(self.kind, Kind::Mail(_) | Kind::Command { .. })
+    }
+
+    pub(crate) fn has_backlog_rules(&self) -> bool {
+        !(self.first.is_empty() && self.latest_only.is_empty() && self.expire_after.is_empty())
+    }
+
+    /// After how long an event of this type expires. Of several patterns, the one that spells out the most decides.
+    pub(crate) fn expiry(&self, event_type: &str) -> Option<Period> {
+        let matching = self.expire_after.iter().filter(|(pattern, _)| pattern::matches(pattern, event_type));
+        matching.map(|(pattern, limit)| (pattern.replace('*', "").len(), *limit)).max().map(|(_, limit)| limit)
     }
 
     /// Whether later events of an aggregate wait for a quarantined one.

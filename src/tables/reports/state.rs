@@ -22,10 +22,14 @@ text_enum! {
         Skipped = "skipped",
         /// Called off with its endpoint, by an erasure or with its replay.
         Cancelled = "cancelled",
+        /// It waited longer than the endpoint's `expire_after`.
+        Expired = "expired",
         /// A correction took its place.
         Amended = "amended",
         /// The endpoint accepted it.
         Delivered = "delivered",
+        /// A newer event of its aggregate and type went in its place, by the endpoint's `latest_only`.
+        Superseded = "superseded",
         /// Rendered for a shadow endpoint, and not sent.
         Shadowed = "shadowed",
         /// No endpoint took its type when it was routed.

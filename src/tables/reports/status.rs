@@ -175,14 +175,14 @@ pub(crate) fn open_flows(connection: &Connection, endpoint: Option<&str>, now: M
 }
 
 /// A flow's number, endpoint, type and aggregate type; then its deliveries, failed attempts, quarantines, and its
-/// unwanted and filtered events.
-type FlowTotals = (i64, Option<String>, String, String, u64, u64, u64, u64, u64);
+/// unwanted, filtered, superseded and expired events.
+type FlowTotals = (i64, Option<String>, String, String, u64, u64, u64, u64, u64, u64, u64);
 
 /// In the order of first use.
 pub(crate) fn flow_totals(connection: &Connection) -> Result<Vec<FlowTotals>> {
     let sql =
         "SELECT f.number, name, type, aggregate_type, delivered, failures, quarantines, iif(endpoint = 0, routed, 0),
-                filtered
+                filtered, superseded, expired
                FROM sealpost_flows AS f LEFT JOIN sealpost_endpoints AS p ON p.number = f.endpoint ORDER BY f.number";
     select::all(connection, sql, [], |row| row.try_into())
 }

@@ -128,8 +128,9 @@ pub(crate) fn counts(connection: &Connection, replay: &StoredReplay) -> Result<(
     let count = |states| {
         format!("(SELECT count(*) FROM sealpost_deliveries WHERE replay > 0 AND replay = ?1 AND state IN ({states}))")
     };
-    let counts =
-        ["'delivered'", "'pending'", "'quarantined'", "'cancelled', 'skipped', 'filtered'"].map(count).join(", ");
+    let counts = ["'delivered'", "'pending'", "'quarantined'", "'cancelled', 'skipped', 'filtered', 'expired'"]
+        .map(count)
+        .join(", ");
     let sql = format!(
         "SELECT {counts}, EXISTS (
              SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due

@@ -5,6 +5,7 @@ use rusqlite::{Connection, OptionalExtension};
 use crate::clock::{self, Millis};
 use crate::probe::planted_bug;
 use crate::tables::deliveries::is_open;
+use crate::tables::flows;
 use crate::tables::marks::Mark;
 use crate::tables::messages::IS_FINISHED;
 use crate::{Result, limits};
@@ -14,6 +15,8 @@ const DAY: Millis = 86_400_000;
 /// What is pruned by position, in the order in which a prune takes them.
 #[derive(Clone, Copy)]
 pub(crate) enum RowKind {
+    /// Events that expired wherever they were to go, whatever their age.
+    Expired,
     Events,
     Bodies,
     Messages,
@@ -116,14 +119,18 @@ pub(crate) fn write_times(
 pub(crate) fn prunable(
     connection: &Connection,
     (kind, positions): (RowKind, Positions<'_>),
-    (cutoff, now): (&Cutoff, Millis),
+    (cutoff, expired_until, now): (Option<&Cutoff>, Millis, Millis),
     is_dry_run: bool,
 ) -> Result<Vec<i64>> {
+    let has_expired = flows::has_expired(connection)?;
+    let is_expired = if has_expired { is_expired(expired_until) } else { "0".to_owned() };
     // Each gives positions and sizes, and ends in its `WHERE`.
-    let sql = match kind {
-        RowKind::Events => finished_events(cutoff, now),
-        RowKind::Bodies => handled_bodies(cutoff, now),
-        RowKind::Messages => handled_messages(cutoff, now, is_dry_run),
+    let sql = match (kind, cutoff) {
+        (RowKind::Expired, _) if has_expired => format!("{EVENTS} WHERE {is_expired}"),
+        (RowKind::Expired, _) | (_, None) => return Ok(Vec::new()),
+        (RowKind::Events, Some(cutoff)) => format!("{} AND NOT {is_expired}", finished_events(cutoff, now)),
+        (RowKind::Bodies, Some(cutoff)) => handled_bodies(cutoff, now),
+        (RowKind::Messages, Some(cutoff)) => handled_messages(cutoff, now, is_dry_run),
     };
     let positions = match positions {
         Positions::After(position) => format!("> {position}"),
@@ -150,7 +157,7 @@ pub(crate) fn misdated(
     now: Millis,
 ) -> Result<Vec<i64>> {
     let sql = match kind {
-        RowKind::Events => format!(
+        RowKind::Events | RowKind::Expired => format!(
             "SELECT position FROM sealpost_routed AS r WHERE position <= {} AND created_at <= ?2
              AND EXISTS (SELECT 1 FROM sealpost_deliveries WHERE event = r.position AND {})",
             cutoff.events,
@@ -175,13 +182,26 @@ pub(crate) fn keep_from(connection: &Connection, kind: RowKind, positions: &[i64
     Ok(connection.execute(&sql, [now]).map(drop)?)
 }
 
+const EVENTS: &str =
+    "SELECT position, (SELECT octet_length(payload) FROM sealpost_events AS e WHERE e.position = r.position)
+     FROM sealpost_routed AS r";
+
+/// SQL: whether the event `r` had expired by this time at each endpoint that took it. One with corrections never has.
+fn is_expired(until: Millis) -> String {
+    format!(
+        "((SELECT min(state = 'expired' AND finished_at <= {until}) FROM sealpost_deliveries
+           WHERE event = r.position AND state <> 'filtered') IS 1
+          AND r.original IS NULL AND NOT EXISTS (
+              SELECT 1 FROM sealpost_replays WHERE state = 'queueing' AND r.position > queued_until AND r.position <= last
+          ))"
+    )
+}
+
 /// An event and its corrections go together: the original is their evidence, and a replay sends them in its place.
 fn finished_events(cutoff: &Cutoff, now: Millis) -> String {
-    planted_bug!(PruneUndelivered => return format!("SELECT position, 0 FROM sealpost_routed WHERE position <= {}", cutoff.events));
+    planted_bug!(PruneUndelivered => return format!("SELECT position, 0 FROM sealpost_routed AS r WHERE position <= {}", cutoff.events));
     format!(
-        "SELECT position, (SELECT octet_length(payload) FROM sealpost_events AS e WHERE e.position = r.position)
-         FROM sealpost_routed AS r
-         WHERE position <= {last} AND NOT EXISTS (
+        "{EVENTS} WHERE position <= {last} AND NOT EXISTS (
              SELECT 1 FROM sealpost_routed AS related
              WHERE (related.position = coalesce(r.original, r.position) OR related.original = coalesce(r.original, r.position))
                AND (related.position > {last} OR {created_recently} OR EXISTS (

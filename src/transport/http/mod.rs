@@ -57,6 +57,12 @@ impl Http {
         if server.tls.is_set() && url.scheme != "https" {
             return Err(Error::invalid("tls has no effect on a URL without https://", "remove the setting"));
         }
+        let is_get = own.method.as_ref().is_some_and(|method| method.trim().eq_ignore_ascii_case("GET"));
+        if settings.batch.is_some() && (url.rest.contains('{') || is_get) {
+            let problem =
+                if is_get { "method = \"GET\" is set beside batch" } else { "the URL has a field, and batch is set" };
+            return Err(Error::invalid(problem, "it needs one event in each request, so remove one of the two"));
+        }
         Ok(Self {
             template: RequestTemplate::new(url, &endpoint.name, own)?,
             signer: Signer::new(&endpoint.name, &own.message, clock)?,

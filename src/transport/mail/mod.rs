@@ -155,7 +155,10 @@ impl SignIn {
                 }
             }
             (None, Some(_)) => {
-                return Err(Error::invalid("a mail server takes no such auth", "use auth.basic or auth.oauth2"));
+                return Err(Error::invalid(
+                    "a mail server takes a user and a password, or OAuth2",
+                    "use auth.basic or auth.oauth2",
+                ));
             }
         })
     }

@@ -1,5 +1,7 @@
 //! The rows of the table. Each is given a kind of endpoint, and demands the same of all.
 
+pub mod apis;
+pub mod backlog;
 pub mod contracts;
 pub mod forwarding;
 pub mod repair;

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use sealpost::internals::SteppedChores;
 use sealpost::ops::{Repair, Replay};
-use sealpost::{Endpoint, Event};
+use sealpost::{Chores, Endpoint, Event, Schedule};
 
 use super::NOTHING;
 use crate::destinations::{Kind, NAME};
@@ -36,6 +37,17 @@ pub fn exact_time(kind: Kind) {
     assert_eq!(shop.numbers(), [21]);
     shop.pass(SECOND);
     assert_eq!(shop.numbers(), [11, 21]);
+}
+
+pub fn schedule(kind: Kind) {
+    let mut shop = Shop::with(kind);
+    let hourly = Schedule::new("count", "0 * * * *", "UTC", "order.counted").query("SELECT 7 AS n");
+    let mut chores = SteppedChores::new(Chores::builder(&shop.store).schedules([hourly])).unwrap();
+    for _ in 0..3 {
+        (0..3).for_each(|_| chores.step());
+        shop.pass(HOUR);
+    }
+    assert_eq!(Vec::from_iter(shop.data().iter().map(|data| data["rows"][0]["n"].as_i64())), [Some(7); 2]);
 }
 
 /// It wins at every endpoint, whether or not the event was routed, and frees the key.

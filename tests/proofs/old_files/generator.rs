@@ -2,9 +2,12 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
+use sealpost::internals::SteppedRelay;
 use sealpost::ops::{EventState, MessageReport, MessageSelection, Repair, Retention};
+use sealpost::testing::RecordingTransport;
 use sealpost::{BodyFormat, Endpoint, Event, Result};
 use serde_json::{Value, json};
 
@@ -88,6 +91,17 @@ fn finished_events(sim: &mut Sim) -> Result<()> {
     send(sim, &order(5, 1, &["warehouse", "mail"]))?;
     sim.remove_endpoint()?;
     set_condition(sim, "mail", Condition::Healthy);
+
+    // Superseded, and expired.
+    let display = Endpoint::custom("display").types(["reading.*"]).latest_only(["*"]);
+    sim.shop.add_endpoint(display.expire_after("*", Duration::from_secs(1)))?;
+    for number in [51, 52] {
+        send(sim, &Order { event_type: "reading.taken".to_owned(), ..order(number, 51, &[]) })?;
+    }
+    sim.wait(Duration::from_secs(1));
+    let mut late =
+        SteppedRelay::new(sim.shop.clone(), [("display".to_owned(), Arc::new(RecordingTransport::default()) as _)]);
+    while late.step()? {}
 
     // Delivered, in each format: one that spans several pages, one that is then erased, one captured, one with a key.
     sim.configure("erp", endpoint("erp").body(BodyFormat::Payload).retry([Duration::from_secs(300)]))?;

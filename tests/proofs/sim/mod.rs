@@ -1,5 +1,6 @@
 //! The real store, relay and inbox on one thread, where a seed decides all that happens.
 
+pub mod backlog;
 mod history;
 #[cfg(feature = "link")]
 pub mod link;

@@ -54,9 +54,10 @@ pub fn run(args: Args, context: &Context) -> Result {
 fn counts(erased: &Erased) -> String {
     let payloads =
         format!("the payloads of {} and {}", counted(erased.events, "event"), counted(erased.messages, "message"));
+    let warnings = String::from_iter(erased.warnings.iter().map(|warning| format!(" ({warning})")));
     match erased.cancelled_events + erased.cancelled_messages {
         0 => payloads,
-        cancelled => format!("{payloads}, cancelling {cancelled} of them"),
+        cancelled => format!("{payloads}, cancelling {cancelled} of them{warnings}"),
     }
 }
 

@@ -8,7 +8,8 @@ use crate::search::{self, Paging, SearchFilter};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  sealpost events --type 'order.*' --state pending --since 2h")]
 pub struct Args {
-    /// Only those that are pending, quarantined, delivered, skipped, amended, cancelled, shadowed, filtered or unwanted
+    /// Only those that are pending, quarantined, delivered, skipped, amended, cancelled, shadowed, filtered, superseded,
+    /// expired or unwanted
     #[arg(long)]
     state: Option<String>,
     /// Only those for this endpoint

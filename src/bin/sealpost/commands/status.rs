@@ -90,6 +90,8 @@ fn totals(Status { outbox, inbox, unrouted, .. }: &Status) {
         (backlog.replaying, "to replay"),
         (outbox.delivered, "delivered so far"),
         (outbox.filtered, "filtered"),
+        (outbox.superseded, "superseded"),
+        (outbox.expired, "expired"),
         (outbox.unwanted, "that no endpoint wanted"),
     ];
     total("outbox", backlog.pending, backlog.oldest_pending_seconds, &outgoing);
