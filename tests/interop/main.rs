@@ -26,6 +26,7 @@ mod mail_server;
 mod nats;
 mod no_glue;
 mod prometheus;
+mod real_apis;
 mod sdks;
 mod sql_consumer;
 mod tools;

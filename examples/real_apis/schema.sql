@@ -1,0 +1,2 @@
+CREATE TABLE orders (id INTEGER PRIMARY KEY, created_at TEXT NOT NULL DEFAULT (datetime('now')));
+CREATE TABLE stock (item INTEGER PRIMARY KEY, count INTEGER NOT NULL);
