@@ -412,11 +412,12 @@ CREATE TABLE sealpost_deliveries (
     -- Set in a row that stands for the deliveries of several endpoints, whose filters all turned the event down as it was
     -- routed: their numbers, as a JSON array. Its `endpoint` is then below 0, and its `flow` is that of one of them.
     endpoints TEXT,
-    -- Its type goes ahead of others. While it is untried and ready, its `due_at` is then -1.
+    -- Its type goes ahead of others. While it is untried and ready, its `due_at` is then -1. A `due_at` below that is
+    -- the turn of a superseded event: its position less 2^52, or less 2^53 for a type that goes first.
     is_first INTEGER NOT NULL DEFAULT 0,
     -- If it can expire: its endpoint's `counted` at the moment when it came due. Null counts as 0.
     waits_from INTEGER,
-    -- It means nothing once that batch is gone.
+    -- It means nothing once that batch is gone. 0: it goes alone, since it may have arrived before its endpoint had batches.
     batch INTEGER,
     PRIMARY KEY (event, endpoint, replay)
 ) WITHOUT ROWID;

@@ -1,6 +1,7 @@
 -- A backlog's rules. They add two finished states of a delivery: 'superseded' and 'expired'.
 
--- Its type goes ahead of others. While it is untried and ready, its `due_at` is then -1.
+-- Its type goes ahead of others. While it is untried and ready, its `due_at` is then -1. A `due_at` below that is
+-- the turn of a superseded event: its position less 2^52, or less 2^53 for a type that goes first.
 ALTER TABLE sealpost_deliveries ADD COLUMN is_first INTEGER NOT NULL DEFAULT 0;
 -- If it can expire: its endpoint's `counted` at the moment when it came due. Null counts as 0.
 ALTER TABLE sealpost_deliveries ADD COLUMN waits_from INTEGER;

@@ -13,5 +13,5 @@ CREATE TABLE sealpost_batches (
     is_half   INTEGER NOT NULL
 );
 
--- It means nothing once that batch is gone.
+-- It means nothing once that batch is gone. 0: it goes alone, since it may have arrived before its endpoint had batches.
 ALTER TABLE sealpost_deliveries ADD COLUMN batch INTEGER;

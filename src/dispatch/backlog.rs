@@ -126,11 +126,14 @@ impl<'a> Rules<'a> {
 }
 
 pub(crate) fn end(tx: &Tx<'_>, key: DeliveryKey, flow: i64, outdated: Outdated, tally: &mut Tally) -> Result<()> {
-    let (state, reason) = match outdated {
-        Outdated::Superseded => (DeliveryState::Superseded, None),
-        Outdated::Expired(limit) => (DeliveryState::Expired, Some(format!("it was due for {limit}"))),
+    let was_open = match outdated {
+        Outdated::Superseded => backlog::supersede(tx, key)?,
+        Outdated::Expired(limit) => {
+            let doubt = if backlog::is_unanswered(tx, key)? { "it may have arrived, unanswered; " } else { "" };
+            deliveries::end(tx, key, DeliveryState::Expired, Some(&format!("{doubt}it was due for {limit}")))?
+        }
     };
-    if deliveries::end(tx, key, state, reason.as_deref())? {
+    if was_open {
         let counts = tally.flow(flow);
         *if outdated == Outdated::Superseded { &mut counts.superseded } else { &mut counts.expired } += 1;
     }

@@ -103,8 +103,11 @@ fn settle_one(tx: &Tx<'_>, endpoint: &Endpoint, settlement: &Settlement, tally: 
         (NextState::Unchanged | NextState::Outdated, None) if !delivery.stamped => return Ok(()),
         (_, Some(attempt)) => {
             attempt.record(tx, *key, progress.attempts)?;
-            tally.flow(*flow).failures += 1;
-            tally.note(*flow, attempt.at, FAILURES);
+            // The search for a batch's bad event is no failure of the good ones.
+            if !(delivery.batch.is_some() && matches!(next, NextState::Unchanged)) {
+                tally.flow(*flow).failures += 1;
+                tally.note(*flow, attempt.at, FAILURES);
+            }
         }
         (_, None) => {}
     }

@@ -6,7 +6,7 @@ pub use crate::tables::audit::{AuditEntry, AuditFilter};
 use crate::tables::file;
 use crate::{Result, Store};
 use serde_json::Value;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 impl Store {
     /// Entries of the audit log, newest first.
@@ -38,9 +38,10 @@ impl Store {
                 changes.push(("add", subject));
                 continue;
             };
-            let new = keys(&settings).into_iter();
+            let (new, set) = (keys(&settings), |value: &&Value| !value.is_null());
+            let all = BTreeSet::from_iter(old.keys().chain(new.keys()).map(String::as_str));
             let changed =
-                Vec::from_iter(new.filter(|(key, value)| old.get(key).unwrap_or(&Value::Null) != value).map(|it| it.0));
+                Vec::from_iter(all.into_iter().filter(|key| old.get(*key).filter(set) != new.get(*key).filter(set)));
             changes.extend((!changed.is_empty()).then(|| ("change", format!("{subject}: {}", changed.join(", ")))));
         }
         if !changes.is_empty() {

@@ -126,10 +126,20 @@ impl Batched {
 
 impl Request {
     /// Gives all of its deliveries the same next state, and the lead's progress.
-    pub(super) fn settle(self, attempt: Option<Attempt>, next: NextState, is_halved: bool, out: &mut Vec<Settlement>) {
+    pub(super) fn settle(
+        self,
+        mut attempt: Option<Attempt>,
+        next: NextState,
+        is_halved: bool,
+        out: &mut Vec<Settlement>,
+    ) {
         let Self { lead, batch, .. } = self;
         let mut regrouping = None;
         if let Some(batch) = batch {
+            // It may quote any of the events, and the erasure of one would miss the others' copies.
+            if let Some(attempt) = attempt.as_mut().filter(|it| it.status.is_some() && !batch.rest.is_empty()) {
+                attempt.excerpt = format!("(the answer to a batch of {} is not kept)", batch.rest.len() + 1);
+            }
             regrouping = batch.regrouping(&lead, attempt.as_ref(), &next, is_halved).map(Box::new);
             out.extend(batch.set_aside);
             // From the back, so that none of a lane becomes due only to be ended next.

@@ -20,6 +20,7 @@ use crate::probe::planted_bug;
 use crate::store::{Store, Tx};
 use crate::tables::attempts::Blame;
 use crate::tables::deliveries::{self, DeliveryKey};
+use crate::tables::due::Outdated;
 use crate::tables::leases::{self, Health};
 use crate::{Actor, Endpoint, Result, Transport, limits, transport};
 
@@ -39,6 +40,8 @@ pub(super) struct EndpointWorker {
     transport_check: TransportCheck,
     /// It had a recent success at its last look.
     is_succeeding: bool,
+    /// Its last look took no job, to leave the slots to those that inherit a superseded delivery's turn.
+    has_waited_for_heirs: bool,
 }
 
 /// Whether this process has the secrets, certificates and features to send to the endpoint. It takes no lease without.
@@ -87,6 +90,7 @@ impl EndpointWorker {
             look_at: Millis::MIN,
             transport_check: TransportCheck::Unchecked,
             is_succeeding: false,
+            has_waited_for_heirs: false,
         }
     }
 
@@ -276,6 +280,11 @@ impl EndpointWorker {
         let endpoint = Arc::clone(&self.senders.lock().schedule.endpoint);
         let (settings, clock) = (&endpoint.settings, store.clock());
         let mut fetched = self.fetch(connection, (settings, clock), time, share, read_ahead)?;
+        let has_heirs = fetched.outdated.iter().any(|it| it.outdated == Some(Outdated::Superseded));
+        self.has_waited_for_heirs = has_heirs && !self.has_waited_for_heirs;
+        if self.has_waited_for_heirs {
+            fetched.jobs.clear();
+        }
         if fetched.jobs.iter().any(|job| settings.stamps_requests() || job.batch.is_some()) {
             fetched = store.write_in_background(|tx| {
                 // Batches are too large to be read again under the write lock, so saving one checks it.

@@ -6,7 +6,7 @@ use crate::outbox::endpoint::{Endpoint, Merged, stored};
 use crate::store::{Actor, Store, Tx};
 use crate::tables::deliveries::{self, DeliveryState};
 use crate::tables::wait_clocks::{self, WaitClock};
-use crate::tables::{audit, backfills, endpoints, leases, peers, state};
+use crate::tables::{audit, backfills, batches, endpoints, leases, peers, state};
 use crate::{Error, Result, limits, transport};
 
 impl Store {
@@ -190,6 +190,9 @@ pub(crate) fn save(tx: &Tx<'_>, name: &str, settings: &str) -> Result<i64> {
 pub(crate) fn fit_backlog(tx: &Tx<'_>, number: i64, old: Option<&Settings>, new: &Settings) -> Result<()> {
     if new.idempotency_window.is_some() && old.is_some_and(|old| old.idempotency_window.is_none()) {
         deliveries::start_windows_of_unknowns(tx, number)?;
+    }
+    if new.batch.is_some() && old.is_some_and(|old| old.batch.is_none()) {
+        batches::keep_unsure_alone(tx, number)?;
     }
     if !new.holds_lanes() {
         deliveries::unblock_lanes(tx, number)?;

@@ -116,6 +116,7 @@ impl Searcher<'_> {
             if self.is_taken(&delivery.key) {
                 return Ok(true);
             }
+            let may_join = settings.batch.is_some() && delivery.batch != Some(batches::ALONE);
             let stored = delivery.batch.map(|number| batches::load(connection, number)).transpose()?.flatten();
             delivery.batch = delivery.batch.filter(|_| stored.is_some());
             if let Some((number, stored)) = delivery.batch.zip(stored) {
@@ -125,7 +126,7 @@ impl Searcher<'_> {
             } else if self.rules.judge(connection, clock, &mut delivery)? {
                 self.found.insert(delivery.key);
                 self.fetched.outdated.push(delivery);
-            } else if settings.batch.is_some() {
+            } else if may_join {
                 heads.insert(delivery.key.event, delivery);
                 return Ok(heads.len() < most_heads);
             } else {

@@ -93,7 +93,7 @@ pub(crate) fn is_relay_behind(connection: &Connection, endpoints: &[String], now
                WHERE name IN (SELECT value FROM json_each(?1))
                  AND abs(iif(lease_token IS NULL, accepted_at, lease_at) - ?2) < ?3 AND (
                    SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due
-                   WHERE endpoint = p.number AND (replay > 0) = 0 AND due_at = 0 LIMIT 1 OFFSET ?4
+                   WHERE endpoint = p.number AND (replay > 0) = 0 AND due_at <= 0 LIMIT 1 OFFSET ?4
                )";
     let values = (json!(endpoints).to_string(), now, clock::millis(limits::LEASE_TIME), limits::BACKFILL_ROWS);
     select::exists(connection, sql, values)

@@ -2,7 +2,7 @@
 
 use rusqlite::Connection;
 
-use super::deliveries::{AT_ONCE, DeliveryKey, is_open};
+use super::deliveries::{self, AT_ONCE, DeliveryKey, DeliveryState, TURNS, is_open};
 use super::wait_clocks::WaitClock;
 use super::{execute, select};
 use crate::clock::Millis;
@@ -44,6 +44,30 @@ pub(crate) fn older(connection: &Connection, key: DeliveryKey) -> Result<Option<
     );
     let found = select::first(connection, &sql, (key.event, key.endpoint), |row| row.try_into())?;
     Ok(found.map(|(event, may_be_in_flight)| (DeliveryKey { event, ..key }, may_be_in_flight)))
+}
+
+/// Ends a delivery as superseded. If it headed its lane, the next there takes its turn and its age, or an aggregate that
+/// changes faster than the queue moves would never be sent. Returns whether it was open.
+pub(crate) fn supersede(tx: &Tx<'_>, key: DeliveryKey) -> Result<bool> {
+    let sql = "SELECT aggregate, due_at, since FROM sealpost_deliveries
+               WHERE event = ?1 AND endpoint = ?2 AND replay = 0 AND due_at IS NOT NULL AND aggregate IS NOT NULL";
+    let head: Option<(i64, i64, Millis)> = select::first(tx, sql, (key.event, key.endpoint), |row| row.try_into())?;
+    let was_open = deliveries::end(tx, key, DeliveryState::Superseded, None)?;
+    if let Some((lane, due_at, since)) = head
+        && let Some(next) = deliveries::head(tx, key, lane)?
+    {
+        let turn = if due_at < -1 { due_at.rem_euclid(TURNS) } else { key.event };
+        let sql = "UPDATE sealpost_deliveries SET due_at = ?3 - ?4 * (1 + is_first), since = min(since, ?5)
+                   WHERE event = ?1 AND endpoint = ?2 AND replay = 0 AND due_at IS NOT NULL";
+        execute(tx, sql, (next, key.endpoint, turn, TURNS, since))?;
+    }
+    Ok(was_open)
+}
+
+pub(crate) fn is_unanswered(connection: &Connection, key: DeliveryKey) -> Result<bool> {
+    let sql =
+        "SELECT 1 FROM sealpost_attempts WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND outcome = 'unknown'";
+    select::exists(connection, sql, (key.event, key.endpoint, key.replay))
 }
 
 /// Ends the wait of a delivery that is to be tried again later, unless it is in a batch.

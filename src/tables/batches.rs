@@ -40,6 +40,23 @@ pub(crate) fn add(tx: &Tx<'_>, like: DeliveryKey, batch: &StoredBatch) -> Result
     Ok((number, set_batch(tx, like, &batch.events, Some(number))?))
 }
 
+/// The `batch` of a delivery that must go in none, since the receiver may know it by its own key.
+pub(crate) const ALONE: i64 = 0;
+
+/// For an endpoint that has just been given `batch`.
+pub(crate) fn keep_unsure_alone(tx: &Tx<'_>, endpoint: i64) -> Result<()> {
+    let sql = concat!(
+        "UPDATE sealpost_deliveries AS d INDEXED BY sealpost_deliveries_open SET batch = ?2
+         WHERE flow IN (SELECT number FROM sealpost_flows WHERE endpoint = ?1) AND batch IS NULL AND state ",
+        is_open!(),
+        " AND (first_sent_at IS NOT NULL OR attempts > 0 AND EXISTS (
+             SELECT 1 FROM sealpost_attempts WHERE (event, endpoint, replay) = (d.event, d.endpoint, d.replay)
+               AND outcome IN ('unknown', 'likely-event')
+         ))"
+    );
+    execute(tx, sql, (endpoint, ALONE))
+}
+
 pub(crate) fn mark_unsure(tx: &Tx<'_>, number: i64) -> Result<()> {
     execute(tx, "UPDATE sealpost_batches SET is_unsure = 1 WHERE number = ?1", [number])
 }

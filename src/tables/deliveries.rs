@@ -75,6 +75,9 @@ pub enum BodyFormat {
 
 /// The `due_at` of a delivery that is untried and ready. One that goes first has -1.
 pub(crate) const READY: Millis = 0;
+/// More than any position. A delivery that has inherited the turn of the event at position `p` has a `due_at` of
+/// `p - TURNS`, or `p - 2 * TURNS` if it goes first.
+pub(super) const TURNS: i64 = 1 << 52;
 /// The `due_at` of a delivery that is to be tried again at once, whatever the clock says.
 pub(crate) const AT_ONCE: Millis = 1;
 

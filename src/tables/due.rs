@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use rusqlite::{Connection, Row};
 
-use super::deliveries::{AT_ONCE, BodyFormat, DeliveryKey, Progress, is_open};
+use super::deliveries::{AT_ONCE, BodyFormat, DeliveryKey, Progress, TURNS, is_open};
 use super::{pause, select};
 use crate::Result;
 use crate::clock::Millis;
@@ -105,22 +105,32 @@ pub(crate) fn scan(
     search: Search,
     mut visit: impl FnMut(DueDelivery) -> Result<bool>,
 ) -> Result<()> {
-    let (condition, bound) = match search {
-        Search::First => ("due_at = +?3 ORDER BY event", -1),
-        Search::Retries(now) => ("due_at BETWEEN 1 AND max(1, ?3) ORDER BY due_at, event", now),
-        Search::UntriedFrom(position) => ("due_at = 0 AND event >= +?3 ORDER BY event", position),
-        Search::UntriedBackFrom(position) => ("due_at = 0 AND event <= +?3 ORDER BY event DESC", position),
+    let (condition, bound, turns) = match search {
+        Search::First => ("due_at = +?3 ORDER BY event", -1, Some(-2 * TURNS..-TURNS)),
+        Search::Retries(now) => ("due_at BETWEEN 1 AND max(1, ?3) ORDER BY due_at, event", now, None),
+        Search::UntriedFrom(from) => ("due_at = 0 AND event >= +?3 ORDER BY event", from, Some(from - TURNS..-1)),
+        Search::UntriedBackFrom(position) => ("due_at = 0 AND event <= +?3 ORDER BY event DESC", position, None),
     };
-    let sendable = sendable(connection)?;
+    let from = format!("FROM {} endpoint = +?1 AND (replay > 0) = +?2", sendable(connection)?);
+    let mut query = connection.prepare_cached(&format!("SELECT {COLUMNS} {from} AND {condition}"))?;
+    let mut own = query.query_map((endpoint, is_replay, bound), DueDelivery::read)?;
+    // Those that have inherited a turn are merged in where it was.
     let mut query = connection.prepare_cached(&format!(
-        "SELECT {COLUMNS} FROM {sendable} endpoint = +?1 AND (replay > 0) = +?2 AND {condition}"
+        "SELECT {COLUMNS}, due_at {from} AND due_at >= +?3 AND due_at < +?4 ORDER BY due_at"
     ))?;
-    for delivery in query.query_map((endpoint, is_replay, bound), DueDelivery::read)? {
-        if !visit(delivery?)? {
-            break;
+    let read = |row: &Row<'_>| Ok((DueDelivery::read(row)?, row.get::<_, i64>(18)?.rem_euclid(TURNS)));
+    let turns = turns.unwrap_or_default();
+    let mut heirs = query.query_map((endpoint, is_replay, turns.start, turns.end), read)?;
+    let (mut next, mut heir) = (own.next().transpose()?, heirs.next().transpose()?);
+    loop {
+        let delivery = match heir.filter(|(_, turn)| next.is_none_or(|it| *turn < it.key.event)) {
+            Some((delivery, _)) => heirs.next().transpose().map(|it| heir = it).and(Ok(Some(delivery)))?,
+            None => std::mem::replace(&mut next, own.next().transpose()?),
+        };
+        if !delivery.map_or(Ok(false), &mut visit)? {
+            return Ok(());
         }
     }
-    Ok(())
 }
 
 /// The delivery, if it is pending, and whether it heads its lane or has none.

@@ -51,8 +51,7 @@ impl fmt::Display for Diagnosis {
         match self.failed {
             Some(stage) => write!(f, "{endpoint}: {stage} failed after {took_ms} ms: {detail}"),
             None => write!(f, "{endpoint}: {detail} in {took_ms} ms"),
-        }?;
-        self.rules.iter().try_for_each(|(setting, given)| write!(f, "\n  {setting}: {given}"))
+        }
     }
 }
 

@@ -122,3 +122,28 @@ fn a_restore_keeps_the_newer_and_a_copy_never_refreshes() {
     assert!(endpoint.test().detail.contains("Store::test_endpoint"));
     assert_eq!(provider.used(), in_turn(3));
 }
+
+#[test]
+fn an_access_token_that_the_api_quotes_is_not_kept() {
+    let api = Receiver::start(|_| Answer::status(422).body("sk_live_0123456789 is not allowed"));
+    let shop = Folder::empty();
+    shop.configure(&format!(
+        "[endpoints.books]\nurl = '{}'\nunsigned = true\nauth.bearer = 'file:token'\nretry_when = 'false'\n",
+        api.url("/")
+    ));
+    shop.write("token", "sk_live_0123456789");
+    let _serve = shop.serve();
+    shop.run(&["emit", "a", "{}"]).ok();
+    wait_until("it is refused", || shop.query("SELECT count(*) FROM sealpost_attempts"));
+    assert_eq!(shop.query::<String>("SELECT excerpt FROM sealpost_attempts"), "******** is not allowed");
+    assert!(shop.run(&["endpoint", "test", "books"]).stdout.ends_with("\n  retry_when: false\n"));
+}
+
+#[test]
+fn a_refresh_token_that_comes_with_no_access_token_is_kept() {
+    let (api, provider) = (Receiver::ok(), Provider::start());
+    provider.server.answer(|_| Answer::status(200).body(r#"{"refresh_token":"r1"}"#));
+    let shop = shop(&["books"], &api, &provider);
+    (0..2).for_each(|_| assert_eq!(shop.run(&["endpoint", "test", "books"]).code, Some(1)));
+    assert_eq!(provider.used(), in_turn(2));
+}

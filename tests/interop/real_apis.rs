@@ -45,7 +45,11 @@ fn a_shop_gets_through_its_day_though_it_is_killed() {
     let config = fs::read_to_string(folder.path("sealpost.toml")).unwrap();
     folder.write(
         "sealpost.toml",
-        config.replace("30 23 * * *", "*/2 * * * * *").replace(":8787", ":0").replace("\"1d\"", "\"1ms\""),
+        config
+            .replace("30 23 * * *", "*/2 * * * * *")
+            .replace(":8787", ":0")
+            .replace("\"1d\"", "\"2ms\"")
+            .replace("\"2s\"", "\"1ms\""),
     );
     let servers = [
         ("SHOPIFY_URL", &shopify),

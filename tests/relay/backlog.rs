@@ -74,6 +74,53 @@ fn what_is_outdated_uses_no_turn_of_the_rate_limit() {
 }
 
 #[test]
+fn aggregates_that_change_faster_than_the_queue_moves_all_get_their_turn() {
+    for first in ["*", "other"] {
+        let mut shop = RelayShop::with(erp().latest_only(["*"]).first([first]).rate_limit(1, SECOND));
+        for round in 0..30 {
+            shop.send((0..10).map(|n| Event::new(["a", "b"][round % 2], n).aggregate("product", n)));
+            shop.pass(SECOND);
+        }
+        let sent = "SELECT count(DISTINCT aggregate) FROM sealpost_deliveries WHERE state = 'delivered'";
+        assert_eq!(shop.number(sent), 10, "{first}");
+    }
+}
+
+#[test]
+fn a_busy_aggregate_is_not_passed_over_for_quiet_ones() {
+    for endpoint in [erp(), erp().batch(sealpost::Batch::new(2))] {
+        let mut shop = RelayShop::with(endpoint.latest_only(["*"]).rate_limit(1, SECOND));
+        shop.send((1..9).map(about));
+        for n in 0..40 {
+            shop.send([about(0), about(100 + n), about(200 + n)]);
+            shop.pass(SECOND);
+        }
+        let sent = "SELECT count(*) FROM sealpost_outcomes WHERE state = 'delivered' AND aggregate_id = '0'";
+        assert!(shop.number(sent) >= 2);
+    }
+}
+
+#[test]
+fn updates_do_not_put_off_their_batch_for_ever() {
+    let mut shop = RelayShop::with(erp().latest_only(["*"]).batch(sealpost::Batch::new(9).wait(3 * SECOND)));
+    for _ in 0..13 {
+        shop.send([about(1)]);
+        shop.pass(SECOND);
+    }
+    assert_eq!(shop.requests(), 4);
+}
+
+#[test]
+fn one_that_expires_with_a_request_unanswered_says_so() {
+    let mut shop = RelayShop::with(erp().expire_after("*", HOUR));
+    shop.erp.answer(|_| timed_out());
+    let id = shop.send([about(1)]).remove(0);
+    shop.pass(2 * HOUR);
+    let summary = shop.store.explain(&id, Reveal::Nothing).unwrap().events[0].deliveries[0].summary.clone();
+    assert!(states(&shop.store) == "expired" && summary.contains("may have arrived"), "{summary}");
+}
+
+#[test]
 fn in_an_outage_what_has_expired_is_ended_and_pruned_unless_another_endpoint_took_it() {
     let mut shop = with_chores(erp().expire_after("reading.*", DAY));
     shop.store.add_endpoint(Endpoint::custom("log").when("data == 0")).unwrap();

@@ -195,6 +195,36 @@ fn a_skip_an_amendment_or_an_erasure_breaks_it_up_with_a_warning() {
 }
 
 #[test]
+fn an_event_that_may_have_arrived_keeps_its_own_key_when_batches_are_turned_on() {
+    let mut shop = RelayShop::with(erp().body(BodyFormat::Payload));
+    shop.erp.answer(|_| timed_out());
+    let id = shop.send([event(101)]).remove(0);
+    shop.store.add_endpoint(batched(9)).unwrap();
+    shop.erp.answer(|_| status(200));
+    shop.emit([102, 103].map(event));
+    shop.pass(HOUR);
+    let sent = Vec::from_iter(shop.erp.attempts().into_iter().map(|it| (it.id == id, it.body)));
+    assert_eq!(sent, [(true, b"101".to_vec()), (true, b"101".to_vec()), (false, b"[102,103]".to_vec())]);
+}
+
+#[test]
+fn an_answer_that_may_quote_another_event_is_not_kept_and_a_search_fails_no_good_event() {
+    let mut shop = RelayShop::with(batched(9));
+    shop.erp.answer(|sent| if numbers(sent).contains(&201) { response(422, "201 is bad") } else { status(200) });
+    shop.send([101, 201, 301, 401].map(event));
+    let quoting =
+        "SELECT group_concat(event) + 0 FROM sealpost_attempts WHERE excerpt LIKE '%is bad%' HAVING count(*) = 1";
+    assert_eq!((shop.number(quoting), shop.number("SELECT sum(failures) FROM sealpost_flows")), (2, 1));
+}
+
+#[test]
+fn a_wait_in_which_an_event_would_expire_is_refused() {
+    let shop = RelayShop::with(erp());
+    let error = shop.store.add_endpoint(erp().batch(Batch::new(9).wait(MINUTE)).expire_after("*", MINUTE)).unwrap_err();
+    assert!(error.to_string().contains("batch.wait"), "{error}");
+}
+
+#[test]
 fn a_window_of_zero_sends_no_batch_twice() {
     let mut shop = RelayShop::with(batched(9).idempotency_window(std::time::Duration::ZERO));
     shop.erp.answer(|_| timed_out());

@@ -85,6 +85,10 @@ impl Settings {
 
     fn check_batch(&self) -> Result<()> {
         let Some(batch) = &self.batch else { return Ok(()) };
+        if let Some(limit) = self.expire_after.values().find(|limit| limit.0 <= batch.wait.0) {
+            let problem = format!("an event could expire after {limit}, while it waits {} for its batch", batch.wait);
+            return Err(Error::invalid(problem, "make batch.wait shorter than each time in expire_after"));
+        }
         let other = match self.body {
             _ if self.keeps_replies() => "reply",
             BodyFormat::Form => "body = \"form\"",

@@ -108,6 +108,16 @@ impl Http {
     }
 }
 
+/// Some APIs quote the token that they refuse, and the start of an answer is kept in the file.
+fn without_token(body: Vec<u8>, request: &Request<&[u8]>) -> Vec<u8> {
+    let token = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.rsplit(' ').next());
+    // A short one would match by chance.
+    match token.filter(|token| token.len() >= 12).and_then(|token| Some((token, str::from_utf8(&body).ok()?))) {
+        Some((token, text)) if text.contains(token) => text.replace(token, "********").into_bytes(),
+        _ => body,
+    }
+}
+
 impl BuiltInTransport for Http {
     fn try_send(&self, delivery: &Delivery) -> Result<Outcome, StageError> {
         let mut request = match self.template.request(delivery) {
@@ -116,6 +126,7 @@ impl BuiltInTransport for Http {
         };
         let mut attempt = AttemptState::until(Instant::now() + self.settings.timeout());
         let answer = self.send_signed(&mut request, delivery, &mut attempt);
+        let answer = answer.map(|answer| answer.map(|body| without_token(body, &request)));
         let is_whole = !attempt.is_cut_short;
         let outcome = if is_whole { Outcome::Response } else { Outcome::CutShort };
         if !attempt.lost_an_answer {

@@ -112,10 +112,12 @@ impl TokenCache {
             Err(it) => return (Fate::Unknown, Err(StageError { stage: Stage::Token, reason: it.to_string(), ..it })),
         };
         let issued: TokenResponse = serde_json::from_slice(answer.body()).unwrap_or_default();
+        let next = issued.refresh_token.filter(|token| !token.is_empty()).map(SecretString::from);
         let Some(token) = issued.access_token.filter(|token| answer.status().is_success() && !token.is_empty()) else {
             let code = issued.error.map_or_else(|| "no access_token".to_owned(), |code| excerpt(code.as_bytes()));
             let (fate, way_out) = match code == "invalid_grant" && self.refresh.is_some() {
                 true => (Fate::Refused, "sign in again, and give auth.oauth2 the new refresh_token"),
+                false if answer.status().is_success() && next.is_some() => (Fate::Used(next), "check auth.oauth2"),
                 false => (Fate::Unknown, "check auth.oauth2"),
             };
             let status = answer.status().as_u16();
@@ -127,7 +129,6 @@ impl TokenCache {
         let renew_at = asked_at.saturating_add(lifetime - lifetime / 10);
         let cached =
             headers::sensitive("the token", &format!("Bearer {token}")).map(|header| CachedToken { header, renew_at });
-        let next = issued.refresh_token.filter(|token| !token.is_empty()).map(SecretString::from);
         (Fate::Used(next), cached.map_err(|error| Stage::Token.failed(error.one_line())))
     }
 }

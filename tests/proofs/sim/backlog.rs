@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
@@ -105,6 +105,9 @@ struct History {
     is_paused: bool,
     /// The time that has truly passed outside pauses.
     sending_time: Duration,
+    /// All the time that has truly passed, and what each earlier setting of the clock took for its start.
+    clock_time: Duration,
+    clock_starts: Vec<SystemTime>,
     /// Each event's state, as last seen before it could be pruned.
     states: BTreeMap<usize, String>,
 }
@@ -125,8 +128,21 @@ pub fn history(seed: u64) -> Verdict<Vec<Fact>> {
     }
     store.add_endpoint(erp).unwrap();
     let (world, chores) = (Arc::default(), SteppedChores::new(Chores::builder(&store)).unwrap());
-    let (relays, (is_paused, sending_time, states)) = ([(); 2].map(|()| start(&store, &world)), Default::default());
-    let mut history = History { store, clock, world, relays, chores, random, is_paused, sending_time, states };
+    let (relays, (is_paused, sending_time, clock_time, clock_starts, states)) =
+        ([(); 2].map(|()| start(&store, &world)), Default::default());
+    let mut history = History {
+        store,
+        clock,
+        world,
+        relays,
+        chores,
+        random,
+        is_paused,
+        sending_time,
+        clock_time,
+        clock_starts,
+        states,
+    };
     for _ in 0..300 {
         history.act();
         history.check()?;
@@ -162,12 +178,7 @@ impl History {
                 self.note(format!("relay {relay} crashes"));
                 self.relays[relay] = start(&self.store, &self.world);
             }
-            95..97 => {
-                self.land();
-                let (now, step) = (self.clock.now(), EXPIRY * self.random.choice([1, 1000]).unwrap());
-                self.clock.set(if self.random.bool() { now + step } else { now - step });
-                self.note("the clock steps".to_owned());
-            }
+            95..97 => self.step_clock(),
             97 => self.set_paused(!self.is_paused),
             98 => self.set_paused(false),
             _ => self.chores.step(),
@@ -184,6 +195,20 @@ impl History {
         let event =
             aggregate.into_iter().fold(Event::new(event_type, number), |event, id| event.aggregate("product", id));
         self.store.write(|tx| tx.emit(event)).unwrap();
+    }
+
+    fn step_clock(&mut self) {
+        self.land();
+        let (now, step) = (self.clock.now(), EXPIRY * self.random.choice([1, 1000]).unwrap());
+        let then = if self.random.bool() { now + step } else { now - step };
+        // Nothing can tell that a clock went away and came back to the second, unless a relay ran in between.
+        if self.clock_starts.contains(&(then - self.clock_time)) {
+            while self.relays[0].relay.step().unwrap() {}
+            self.land();
+        }
+        self.clock_starts.push(now - self.clock_time);
+        self.clock.set(then);
+        self.note("the clock steps".to_owned());
     }
 
     fn set_paused(&mut self, is_paused: bool) {
@@ -203,6 +228,7 @@ impl History {
         self.land();
         self.note(format!("{time:?} pass"));
         self.clock.advance(time);
+        self.clock_time += time;
         self.sending_time += if self.is_paused { Duration::ZERO } else { time };
     }
 

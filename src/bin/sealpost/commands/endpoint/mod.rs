@@ -161,7 +161,10 @@ fn test(name: &str, context: &Context) -> Result {
         Ok(store) => store.test_endpoint(&endpoint),
         Err(_) => endpoint.test(),
     };
-    context.report(&diagnosis, |diagnosis| say!("{diagnosis}"));
+    context.report(&diagnosis, |diagnosis| {
+        say!("{diagnosis}");
+        diagnosis.rules.iter().for_each(|(setting, given)| say!("  {setting}: {given}"));
+    });
     if diagnosis.failed.is_some() { Err(Failure::findings()) } else { Ok(()) }
 }
 
