@@ -58,6 +58,11 @@ impl Bench {
     /// Commits a backlog, and times it from the start of delivery to its last receipt. Returns deliveries a second, and
     /// the process that delivered them.
     pub fn drain(&self, who: Who, scratch: &Scratch, backlog: &Backlog) -> Result<(f64, Process)> {
+        self.drain_with(who, scratch, backlog, "")
+    }
+
+    /// The same, with more settings for the endpoint of `serve`.
+    pub fn drain_with(&self, who: Who, scratch: &Scratch, backlog: &Backlog, settings: &str) -> Result<(f64, Process)> {
         let count = (backlog.numbers.end - backlog.numbers.start) * (1 + backlog.other_endpoints);
         let awaited = count + self.receiver.arrivals().trips_ms.len() as u64;
         let mut process = self.start(who, scratch)?;
@@ -69,7 +74,7 @@ impl Bench {
         }
         let started = Instant::now();
         if matches!(who, Who::Serve | Who::ReleaseServe) {
-            write_config(&scratch.file, &self.erp())?;
+            write_config(&scratch.file, &(self.erp() + settings))?;
             process = Process::serve_as(who, &scratch.file)?;
         } else {
             process.ask(&Command::Deliver)?;

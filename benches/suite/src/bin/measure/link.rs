@@ -63,6 +63,17 @@ pub fn measure(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
     Ok(())
 }
 
+/// Where a box's alarm comes in its hub's inbox. `fill` is given the box, and its name for the hub.
+pub fn place_at_hub(bench: &Bench, fill: impl FnOnce(&Store, &str) -> Result<()>) -> Result<u64> {
+    let pair = Pair::new(bench, Duration::ZERO)?;
+    fill(&pair.till, "link")?;
+    let sql = "SELECT coalesce(min(position), 0) FROM sealpost_messages WHERE type = 'order.alarm'";
+    let (_till, place) =
+        (pair.serve_till()?, || pair.hub.store.read(|db| Ok(db.query_row(sql, [], |row| row.get(0))?)));
+    wait_until("the alarm arrives", || Ok(place()? > 0))?;
+    Ok(place()?)
+}
+
 fn backlog(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
     let pair = Pair::new(bench, Duration::ZERO)?;
     pair.sell_offline(|number| number)?;

@@ -1,6 +1,7 @@
 //! Runs the benchmarks and prints their tables as Markdown.
 
 mod backfill;
+mod backlogs;
 mod bench;
 mod chart;
 mod figures;
@@ -34,7 +35,7 @@ use crate::sheet::Sheet;
 #[command(name = "benches/run")]
 struct Arguments {
     /// Which parts to run.
-    #[arg(value_enum, default_values_t = [Part::Race, Part::Ways, Part::Footprint, Part::Strain, Part::Templates, Part::Link, Part::Contracts, Part::Growth, Part::Backfill])]
+    #[arg(value_enum, default_values_t = [Part::Race, Part::Ways, Part::Footprint, Part::Strain, Part::Templates, Part::Link, Part::Contracts, Part::Growth, Part::Backfill, Part::Backlogs])]
     parts: Vec<Part>,
     /// Only the loads of the race and the ways whose name has this text.
     #[arg(long, default_value = "")]
@@ -67,6 +68,7 @@ enum Part {
     Link,
     Growth,
     Backfill,
+    Backlogs,
 }
 
 fn main() -> Result<()> {
@@ -96,6 +98,7 @@ fn main() -> Result<()> {
             Part::Templates => overhead::of_templates(&bench, &mut sheet)?,
             Part::Contracts => overhead::of_contracts(&bench, &mut sheet)?,
             Part::Backfill => backfill::measure(&bench, &mut sheet)?,
+            Part::Backlogs => backlogs::measure(&bench, &mut sheet)?,
             Part::Link => link::measure(&bench, &mut sheet)?,
             Part::Growth => growth::measure(&bench, &mut sheet)?,
         }

@@ -52,6 +52,12 @@ pub const LOADS: &[Load] = &[
         measure: |bench, who| drain(bench, who, if matches!(who, Honker | Webhooksmith) { 2000 } else { 50_000 }, 0),
     },
     Load {
+        rows: &["drain/s, instant receiver, batches of 100"],
+        contestants: &[Serve, HonkerBatched],
+        goals: &[(0, Goal::AtLeast(2.0, &[HonkerBatched]))],
+        measure: in_batches,
+    },
+    Load {
         rows: &["drain/s, 100,000 aggregates"],
         contestants: &[Sealpost, Serve, Release, ReleaseServe, Limit],
         goals: &[(0, Goal::AtLeast(0.6, &[Limit]))],
@@ -145,6 +151,12 @@ fn drain(bench: &Bench, who: Who, events: u64, delay_ms: u64) -> Result<Vec<f64>
     let scratch = bench.fresh()?;
     bench.receiver.arrivals().delay = Duration::from_millis(delay_ms);
     Ok(vec![bench.drain(who, &scratch, &Backlog::of(0..bench.size(events)))?.0])
+}
+
+/// honker's batches are of claims, and it still makes a request for each event.
+fn in_batches(bench: &Bench, who: Who) -> Result<Vec<f64>> {
+    let backlog = Backlog::of(0..bench.size(50_000));
+    Ok(vec![bench.drain_with(who, &bench.fresh()?, &backlog, "batch = { max = 100 }")?.0])
 }
 
 fn many_aggregates(bench: &Bench, who: Who) -> Result<Vec<f64>> {

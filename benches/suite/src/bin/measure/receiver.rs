@@ -30,6 +30,9 @@ pub struct Arrivals {
     /// From begin to receipt, for each different event.
     pub trips_ms: Vec<f64>,
     pub repeats: u64,
+    pub requests: u64,
+    /// Which of them, from 1, had the event numbered 0.
+    pub request_of_zero: Option<u64>,
     awaited: usize,
     pub delay: Duration,
     /// Events numbered below this get 422.
@@ -104,18 +107,29 @@ fn converse(mut socket: &TcpStream, shared: &Shared) -> Result<()> {
 
 impl Shared {
     fn note(&self, endpoint: usize, body: &str) -> Result<(Duration, bool)> {
-        let (n, begun) = (field(body, "\"n\":")?, field(body, "\"begun\":")?);
-        let trip_ms = kit::now_nanos().saturating_sub(begun) as f64 / 1e6;
-        let mut arrivals = self.arrivals.lock();
-        if std::mem::replace(entry(entry(&mut arrivals.seen, endpoint), n as usize), true) {
-            arrivals.repeats += 1;
-        } else {
-            arrivals.trips_ms.push(trip_ms);
+        // Only a batch is searched to its end.
+        let orders = body.match_indices("\"n\":").take(if body.starts_with('[') { usize::MAX } else { 1 });
+        let (now, mut arrivals, mut is_refused) = (kit::now_nanos(), self.arrivals.lock(), false);
+        arrivals.requests += 1;
+        for (at, _) in orders {
+            let (n, begun) = (
+                field(&body[at..], "\"n\":")?,
+                field(if body.starts_with('[') { &body[at..] } else { body }, "\"begun\":")?,
+            );
+            if std::mem::replace(entry(entry(&mut arrivals.seen, endpoint), n as usize), true) {
+                arrivals.repeats += 1;
+            } else {
+                arrivals.trips_ms.push(now.saturating_sub(begun) as f64 / 1e6);
+            }
+            if arrivals.trips_ms.len() == arrivals.awaited {
+                self.enough.notify_all();
+            }
+            if n == 0 {
+                arrivals.request_of_zero = Some(arrivals.requests);
+            }
+            is_refused |= n < arrivals.refuse_below;
         }
-        if arrivals.trips_ms.len() == arrivals.awaited {
-            self.enough.notify_all();
-        }
-        Ok((arrivals.delay, n < arrivals.refuse_below))
+        Ok((arrivals.delay, is_refused))
     }
 }
 
