@@ -264,14 +264,14 @@ pub(crate) fn end(tx: &Tx<'_>, key: DeliveryKey, state: DeliveryState, reason: O
 
 /// Gives a quarantined or skipped delivery a fresh schedule. Returns whether it was either.
 ///
-/// A skipped one comes back outside its lane, since later events may have gone ahead. Its idempotency window starts
-/// anew only if `forget_first_send`. An unsent one waits out its delay, and so can still be cancelled. That is never
-/// longer than the whole delay, since the event may be from a time when the clock was years ahead.
+/// A skipped one comes back outside its lane and its batch, since others may have gone ahead. Its idempotency window
+/// starts anew only if `forget_first_send`. An unsent one waits out its delay, and so can still be cancelled. That is
+/// never longer than the whole delay, since the event may be from a time when the clock was years ahead.
 pub(crate) fn reopen(tx: &Tx<'_>, key: DeliveryKey, forget_first_send: bool) -> Result<bool> {
     let sql = "UPDATE sealpost_deliveries
          SET state = 'pending', spent = 0, unspent = 0, finished_at = NULL, cause = NULL, reason = NULL,
              first_sent_at = iif(?4, NULL, first_sent_at),
-             aggregate = iif(state = 'skipped', NULL, aggregate),
+             aggregate = iif(state = 'skipped', NULL, aggregate), batch = iif(state = 'skipped' AND batch, NULL, batch),
              scheduled_at = max(scheduled_at, ?5),
              due_at = CASE WHEN is_delayed AND attempts = 0 AND ?5 BETWEEN scheduled_at AND since
                            THEN min(since, since + ?5 - (SELECT created_at FROM sealpost_routed WHERE position = ?1))

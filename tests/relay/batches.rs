@@ -218,6 +218,18 @@ fn an_answer_that_may_quote_another_event_is_not_kept_and_a_search_fails_no_good
 }
 
 #[test]
+fn events_that_are_skipped_and_retried_form_new_batches() {
+    let mut shop = RelayShop::with(batched(9));
+    refuse(&shop, 201, 500);
+    let selection = selecting(shop.send([101, 201].map(event)));
+    shop.store.repair(&selection, &Repair::skip(), &operator()).unwrap();
+    shop.store.add_endpoint(batched(1)).unwrap();
+    shop.store.repair(&selection, &Repair::retry(), &operator()).unwrap();
+    shop.pass(MINUTE);
+    assert_eq!((shop.count("delivered"), &requests(&shop)[0]), (1, &vec![101, 201]));
+}
+
+#[test]
 fn a_wait_in_which_an_event_would_expire_is_refused() {
     let shop = RelayShop::with(erp());
     let error = shop.store.add_endpoint(erp().batch(Batch::new(9).wait(MINUTE)).expire_after("*", MINUTE)).unwrap_err();
