@@ -91,6 +91,9 @@ fn a_test_shows_what_each_rule_gave() {
     let endpoint = erp(&api).retry_when("response.json.busy").quarantine_when("response.json.userErrors");
     let diagnosis = endpoint.success_when("response.json.ok").test();
     assert_eq!(diagnosis.failed, Some(Stage::Status));
-    let rules = "\n  retry_when: false, since a field is missing\n  quarantine_when: true\n  success_when: not asked";
-    assert!(diagnosis.to_string().ends_with(rules), "{diagnosis}");
+    let given = Vec::from_iter(diagnosis.rules.iter().map(|(setting, given)| format!("{setting}: {given}")));
+    assert_eq!(
+        given,
+        ["retry_when: false, since a field is missing", "quarantine_when: true", "success_when: not asked"]
+    );
 }
