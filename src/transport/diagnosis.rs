@@ -25,7 +25,7 @@ const EVENT_TYPE: &str = "sealpost.test";
 /// Stands for the aggregate's type and id, and for every field that the URL takes from the payload.
 const PLACEHOLDER: &str = "test";
 
-/// What became of [`Endpoint::test`]. It prints as one line, and one more for each rule.
+/// What became of [`Endpoint::test`]. It prints as one line.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Diagnosis {

@@ -109,7 +109,6 @@ fn for_spec(state: &State<'_, '_>, spec: &str, letter: &str, value: &Value) -> R
     Ok(([spec, letter].concat(), value))
 }
 
-/// From the rules that are built in, so that a template gives the same on every machine.
 pub(super) fn format_time(time: Timestamp, format: &str, zone: TimeZone) -> Option<String> {
     jiff::fmt::strtime::format(format, &time.to_zoned_datetime(zone)).ok()
 }
