@@ -10,6 +10,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{Error, Result, bounded, limits};
 
+/// What a person sees in place of one.
+pub(crate) const MASK: &str = "********";
+
 /// A literal secret, or an `env:NAME` or `file:PATH` reference to one. `Debug` shows only a reference.
 #[derive(Clone)]
 pub struct Secret(SecretString);

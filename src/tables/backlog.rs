@@ -16,10 +16,16 @@ const MAY_BE_IN_FLIGHT: &str = "(d.batch IS NOT NULL
         WHERE event = d.event AND endpoint = d.endpoint AND replay = d.replay
     ))";
 
-/// SQL: whether a request for `d` got no answer. The receiver may still be at work on it, and finish after a newer one.
-const IS_UNANSWERED: &str = "(d.attempts > 0 AND EXISTS (
-    SELECT 1 FROM sealpost_attempts WHERE event = d.event AND endpoint = d.endpoint AND replay = 0 AND outcome = 'unknown'
-))";
+/// SQL: whether a request for the delivery of this alias got no answer. The receiver may still be at work on it, and
+/// finish after a newer one.
+fn unanswered(it: &str) -> String {
+    format!(
+        "({it}.attempts > 0 AND EXISTS (
+             SELECT 1 FROM sealpost_attempts
+             WHERE event = {it}.event AND endpoint = {it}.endpoint AND replay = {it}.replay AND outcome = 'unknown'
+         ))"
+    )
+}
 
 /// SQL: the pending deliveries `d` of the same lane and flow as `own`, which is the live one of event `?1` at `?2`.
 const OF_ITS_KIND: &str = concat!(
@@ -32,15 +38,16 @@ const OF_ITS_KIND: &str = concat!(
 
 /// Whether a newer one of its aggregate and type waits, and can take its place.
 pub(crate) fn is_superseded(connection: &Connection, key: DeliveryKey) -> Result<bool> {
-    let is_unanswered = IS_UNANSWERED.replace("d.", "own.");
-    let sql = format!("SELECT 1 {OF_ITS_KIND} AND d.sequence > own.sequence AND NOT {is_unanswered}");
+    let sql = format!("SELECT 1 {OF_ITS_KIND} AND d.sequence > own.sequence AND NOT {}", unanswered("own"));
     select::exists(connection, &sql, (key.event, key.endpoint))
 }
 
 /// The one before it of its aggregate and type, and whether that may be in flight.
 pub(crate) fn older(connection: &Connection, key: DeliveryKey) -> Result<Option<(DeliveryKey, bool)>> {
     let sql = format!(
-        "SELECT d.event, {MAY_BE_IN_FLIGHT} {OF_ITS_KIND} AND d.sequence < own.sequence AND NOT {IS_UNANSWERED} ORDER BY d.sequence DESC LIMIT 1"
+        "SELECT d.event, {MAY_BE_IN_FLIGHT} {OF_ITS_KIND} AND d.sequence < own.sequence AND NOT {}
+         ORDER BY d.sequence DESC LIMIT 1",
+        unanswered("d")
     );
     let found = select::first(connection, &sql, (key.event, key.endpoint), |row| row.try_into())?;
     Ok(found.map(|(event, may_be_in_flight)| (DeliveryKey { event, ..key }, may_be_in_flight)))
@@ -65,9 +72,11 @@ pub(crate) fn supersede(tx: &Tx<'_>, key: DeliveryKey) -> Result<bool> {
 }
 
 pub(crate) fn is_unanswered(connection: &Connection, key: DeliveryKey) -> Result<bool> {
-    let sql =
-        "SELECT 1 FROM sealpost_attempts WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND outcome = 'unknown'";
-    select::exists(connection, sql, (key.event, key.endpoint, key.replay))
+    let sql = format!(
+        "SELECT 1 FROM sealpost_deliveries AS d WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND {}",
+        unanswered("d")
+    );
+    select::exists(connection, &sql, (key.event, key.endpoint, key.replay))
 }
 
 /// Ends the wait of a delivery that is to be tried again later, unless it is in a batch.

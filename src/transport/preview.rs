@@ -7,9 +7,7 @@ use super::headers::Headers;
 use super::http::UrlTemplate;
 use super::url::Url;
 use crate::outbox::endpoint::{Endpoint, Kind, Mail};
-use crate::secret::StoredSecret;
-
-const MASK: &str = "********";
+use crate::secret::{MASK, StoredSecret};
 
 /// Only an HTTP request has a method, and only that and a mail have headers.
 #[derive(Default)]

@@ -124,18 +124,21 @@ fn a_restore_keeps_the_newer_and_a_copy_never_refreshes() {
 }
 
 #[test]
-fn an_access_token_that_the_api_quotes_is_not_kept() {
-    let api = Receiver::start(|_| Answer::status(422).body("sk_live_0123456789 is not allowed"));
+fn a_token_or_key_that_the_api_quotes_is_not_kept() {
+    let refusal = b"sk_live_0123456789 is n\xf6t for /subscriptions/bot0123456789, nor the-header-key";
+    let api = Receiver::start(move |_| Answer::status(422).body(refusal));
     let shop = Folder::empty();
     shop.configure(&format!(
-        "[endpoints.books]\nurl = '{}'\nunsigned = true\nauth.bearer = 'file:token'\nretry_when = 'false'\n",
-        api.url("/")
+        "[endpoints.books]\nurl = '{}'\nunsigned = true\nauth.bearer = 'file:token'\nretry_when = 'false'\n\
+         headers.x-key = 'the-header-key'\n",
+        api.url("/subscriptions/bot0123456789")
     ));
     shop.write("token", "sk_live_0123456789");
     let _serve = shop.serve();
     shop.run(&["emit", "a", "{}"]).ok();
     wait_until("it is refused", || shop.query("SELECT count(*) FROM sealpost_attempts"));
-    assert_eq!(shop.query::<String>("SELECT excerpt FROM sealpost_attempts"), "******** is not allowed");
+    let kept = shop.query::<String>("SELECT excerpt FROM sealpost_attempts");
+    assert_eq!(kept, "******** is n\u{fffd}t for /subscriptions/********, nor ********");
     assert!(shop.run(&["endpoint", "test", "books"]).stdout.ends_with("\n  retry_when: false\n"));
 }
 

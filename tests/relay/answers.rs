@@ -115,7 +115,7 @@ fn an_answer_that_success_when_cannot_judge_is_an_unknown_outcome() {
         ("response.json.ok", r#"{"name":"Ann"}"#, "has no field response.json.ok"),
         ("response.json.errors is not defined", "<h1>Sign in, Ann</h1>", "is not JSON"),
         ("response.json.errors is not defined", "", "is not JSON"),
-        ("response.errors is not defined", r#"{"errors":[1]}"#, "can only read the status"),
+        ("response['errors'] is not defined", r#"{"errors":[1]}"#, "cannot read"),
     ] {
         let result = result(json!({ "success_when": rule }), 200, body.as_bytes());
         assert!(result.starts_with("quarantined 0 outcome unknown") && result.contains(cause), "{result}");
@@ -128,6 +128,7 @@ fn a_success_when_that_cannot_work_is_refused() {
     for (rule, cause) in [
         ("", "success_when is empty"),
         ("response.json.ok ==", "success_when does not parse"),
+        ("response.jsn.ok", "success_when has the unknown field `response.jsn`"),
         ("data.ok", "success_when has the unknown variable `data`"),
     ] {
         let error = api(json!({ "success_when": rule })).check().unwrap_err().to_string();

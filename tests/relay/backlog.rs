@@ -1,7 +1,7 @@
 //! What only the relay and the chores do for a backlog's rules. `tests/kinds` has what every kind does.
 
 use sealpost::internals::SteppedRelay;
-use sealpost::ops::{Repair, Retention, Reveal};
+use sealpost::ops::{Check, Repair, Retention, Reveal, Time};
 use sealpost::testing::RecordingTransport;
 use sealpost::{Chores, Endpoint, Event, Transport};
 use serde_json::json;
@@ -138,6 +138,18 @@ fn in_an_outage_what_has_expired_is_ended_and_pruned_unless_another_endpoint_too
         "{explained:?}"
     );
     assert_eq!(shop.number("SELECT count(events_pruned_until) FROM sealpost_state"), 0);
+}
+
+#[test]
+fn a_row_whose_event_expired_and_was_pruned_is_not_reported_as_having_none() {
+    let mut shop = with_chores(erp().expire_after("*", HOUR));
+    shop.erp.answer(|_| unreachable());
+    shop.send([reading(1).aggregate("meter", 1)]);
+    shop.pass_in_steps(4 * HOUR, HOUR);
+    assert_eq!(shop.number("SELECT count(*) FROM sealpost_events WHERE type = 'reading.taken'"), 0);
+    let rows = format!("SELECT column1, '{}' FROM (VALUES (1), (2))", Time::from(shop.clock().now() - 3 * HOUR));
+    let report = shop.store.reconcile(&[Check::missing_event("meters", rows, "meter", "reading.*")]).unwrap().remove(0);
+    assert_eq!(report.findings.iter().map(|it| &it.id).collect::<Vec<_>>(), ["2"]);
 }
 
 #[test]

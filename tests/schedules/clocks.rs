@@ -110,7 +110,8 @@ fn a_changed_cron_starts_with_its_next_time_and_leaves_no_gap() {
 #[test]
 fn what_cannot_work_is_refused_by_name() {
     for (cron, zone, event_type, cause) in [
-        ("61 * * * *", "UTC", "a", "cron \"61 * * * *\" cannot be read"),
+        ("61 * * * *", "UTC", "a", "cron \"61 * * * *\" cannot be read at its minute"),
+        ("0 0 0 1 1 FRIDAY?", "UTC", "a", "cannot be read at its weekday"),
         ("* * * *", "UTC", "a", "cannot be read"),
         ("0 0 0 1 1 * 2030", "UTC", "a", "cannot be read"),
         ("é", "UTC", "a", "cannot be read"),

@@ -89,11 +89,12 @@ impl<'a> CheckRun<'a> {
         }
         let connection = self.connection;
         let unrouted = reconcile::ids_with_unrouted(connection, aggregate_type, event_type)?;
+        let is_pruned_early = reconcile::has_expired(connection, aggregate_type, event_type)?;
         self.rows_without(&mut rows, Some(aggregate_type), |id, at| {
             Ok(unrouted.contains(id)
                 || reconcile::has_routed(connection, (aggregate_type, id), event_type)?
                 // With no time to go by, a pruned event may have been the one.
-                || at.is_none() && reconcile::has_pruned_events(connection, (aggregate_type, id))?)
+                || (at.is_none() || is_pruned_early) && reconcile::has_pruned_events(connection, (aggregate_type, id))?)
         })
     }
 

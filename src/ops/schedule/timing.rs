@@ -27,10 +27,12 @@ impl Timing {
         }
         // By croner's default rule, "30 1,13 * * *" would be lost, or fire twice, when summer time starts or ends.
         let parser = CronParser::builder().seconds(Seconds::Optional).year(Year::Disallowed);
-        let parsed = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(cron.trim());
+        let parser = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build();
         let timing = Self {
-            cron: parsed
-                .map_err(|error| refuse(&format!("cannot be read: {}", excerpt(error.to_string().as_bytes()))))?,
+            cron: parser.parse(cron.trim()).map_err(|error| {
+                let place = bad_field(&parser, cron).map(|name| format!(" at its {name}")).unwrap_or_default();
+                refuse(&format!("cannot be read{place}: {}", excerpt(error.to_string().as_bytes())))
+            })?,
             zone: time::zone(zone.trim()).ok_or_else(|| {
                 let problem = format!("timezone {:?} is unknown", excerpt(zone.as_bytes()));
                 Error::invalid(problem, "give its IANA name, such as \"Europe/London\" or \"UTC\"")
@@ -52,4 +54,13 @@ impl Timing {
     fn second_of(&self, time: Millis) -> Option<ZonedDateTime> {
         Some(Timestamp::from_second(time.div_euclid(1000)).ok()?.to_zoned_datetime(self.zone.clone()))
     }
+}
+
+/// The parser does not say which field it failed at, so each is tried alone.
+fn bad_field(parser: &CronParser, cron: &str) -> Option<&'static str> {
+    let fields: Vec<_> = cron.split_whitespace().collect();
+    let first = 6usize.checked_sub(fields.len()).filter(|first| *first < 2)?;
+    let alone = |at: usize| format!("{}{}{}", "* ".repeat(at), fields[at - first], " *".repeat(5 - at));
+    let at = (first..6).find(|at| parser.parse(&alone(*at)).is_err())?;
+    Some(["second", "minute", "hour", "day", "month", "weekday"][at])
 }

@@ -8,6 +8,8 @@ use minijinja::Value;
 use minijinja::value::Object;
 
 use super::scope::{RESPONSE, Scope, invalid, missing, parse};
+use crate::text::excerpt;
+use crate::{Error, Result};
 
 impl Scope {
     /// What cannot be read is an error and not a missing field, or `response.json.errors is not defined` would hold for
@@ -19,6 +21,17 @@ impl Scope {
             text: is_whole.then(|| String::from_utf8_lossy(answer.body()).trim_start_matches('\u{feff}').into()),
         });
         Self(BTreeMap::from([(RESPONSE, response)]).into())
+    }
+}
+
+/// Refuses a path such as `response.jsn.ok`.
+pub(super) fn check_part(setting: &str, path: &str) -> Result<()> {
+    match path.split('.').nth(1).filter(|_| path.starts_with(RESPONSE)) {
+        None | Some("status" | "headers" | "text" | "json") => Ok(()),
+        Some(part) => Err(Error::invalid(
+            format!("{setting} has the unknown field `response.{}`", excerpt(part.as_bytes())),
+            "use response.status, .headers, .text or .json",
+        )),
     }
 }
 

@@ -7,6 +7,7 @@ use std::panic::{self, AssertUnwindSafe};
 use minijinja::machinery::{self, CodeGenerator, Instructions};
 use minijinja::{AutoEscape, Environment, ErrorKind};
 
+use super::answer::check_part;
 use super::engine::{ENGINE, Operands};
 use super::rewrite::{Fields, Flaw, named, rewrite};
 use super::scope::{FUNCTIONS, MISSING, RESPONSE, Scope, VARIABLES};
@@ -132,6 +133,9 @@ impl Program {
                 format!("{setting} has the unknown variable `{}`", excerpt(name.as_bytes())),
                 format!("use {}; a field of the {field}.NAME, and text takes quotes", variables.join(", ")),
             ));
+        }
+        if source.is_on_answers {
+            template.undeclared_variables(true).iter().try_for_each(|path| check_part(setting, path))?;
         }
         let tree = machinery::parse(&source.text, NAME, ENGINE.syntax().clone()).map_err(unparsed)?;
         let tree = rewrite(&source.text, &tree, fields).map_err(|Flaw { what, hint, line }| {

@@ -42,6 +42,11 @@ pub(crate) fn has_routed(connection: &Connection, aggregate: (&str, &str), types
     any_type(connection, sql, aggregate, types)
 }
 
+pub(crate) fn has_expired(connection: &Connection, aggregate_type: &str, types: &str) -> Result<bool> {
+    let sql = "SELECT type FROM sealpost_flows WHERE aggregate_type = ?1 AND expired > 0";
+    any_type(connection, sql, [aggregate_type], types)
+}
+
 pub(crate) fn has_pruned_events(connection: &Connection, aggregate: (&str, &str)) -> Result<bool> {
     let sql = "SELECT 1 FROM sealpost_aggregates AS a WHERE type = ?1 AND id = ?2 AND sequence >
                    (SELECT count(sequence) FROM sealpost_routed WHERE aggregate = a.number AND +original IS NULL)";

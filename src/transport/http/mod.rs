@@ -10,6 +10,7 @@ mod oauth;
 mod path;
 mod proxy;
 mod request;
+mod secrets;
 mod signer;
 mod socket;
 mod tls;
@@ -24,6 +25,7 @@ use self::client::{AttemptState, Client, HttpResponse};
 pub(super) use self::oauth::TokenCache;
 pub(super) use self::path::UrlTemplate;
 use self::request::RequestTemplate;
+use self::secrets::Secrets;
 use self::signer::Signer;
 use super::built_in::BuiltInTransport;
 use super::url::Url;
@@ -37,6 +39,7 @@ pub(super) struct Http {
     signer: Option<Signer>,
     authorization: Authorization,
     client: Client,
+    secrets: Secrets,
     settings: Settings,
 }
 
@@ -63,8 +66,10 @@ impl Http {
                 if is_get { "method = \"GET\" is set beside batch" } else { "the URL has a field, and batch is set" };
             return Err(Error::invalid(problem, "it needs one event in each request, so remove one of the two"));
         }
+        let template = RequestTemplate::new(url, &endpoint.name, own)?;
         Ok(Self {
-            template: RequestTemplate::new(url, &endpoint.name, own)?,
+            secrets: Secrets::new(url, &template.headers.extra),
+            template,
             signer: Signer::new(&endpoint.name, &own.message, clock)?,
             authorization,
             client,
@@ -108,16 +113,6 @@ impl Http {
     }
 }
 
-/// Some APIs quote the token that they refuse, and the start of an answer is kept in the file.
-fn without_token(body: Vec<u8>, request: &Request<&[u8]>) -> Vec<u8> {
-    let token = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.rsplit(' ').next());
-    // A short one would match by chance.
-    match token.filter(|token| token.len() >= 12).and_then(|token| Some((token, str::from_utf8(&body).ok()?))) {
-        Some((token, text)) if text.contains(token) => text.replace(token, "********").into_bytes(),
-        _ => body,
-    }
-}
-
 impl BuiltInTransport for Http {
     fn try_send(&self, delivery: &Delivery) -> Result<Outcome, StageError> {
         let mut request = match self.template.request(delivery) {
@@ -126,8 +121,10 @@ impl BuiltInTransport for Http {
         };
         let mut attempt = AttemptState::until(Instant::now() + self.settings.timeout());
         let answer = self.send_signed(&mut request, delivery, &mut attempt);
-        let answer = answer.map(|answer| answer.map(|body| without_token(body, &request)));
         let is_whole = !attempt.is_cut_short;
+        let answer = answer.map(|answer| {
+            self.secrets.hide(answer, &request, |answer| Answer::of(&self.settings, answer, is_whole) != Answer::Yes)
+        });
         let outcome = if is_whole { Outcome::Response } else { Outcome::CutShort };
         if !attempt.lost_an_answer {
             return answer.map(outcome);

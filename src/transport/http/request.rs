@@ -14,7 +14,7 @@ use crate::{Error, Result};
 pub(super) struct RequestTemplate {
     method: Method,
     target: UrlTemplate,
-    headers: Headers,
+    pub(super) headers: Headers,
 }
 
 impl RequestTemplate {
