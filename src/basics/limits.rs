@@ -334,7 +334,7 @@ pub(crate) mod link {
     pub(crate) const SMALLEST_BATCH_BYTES: usize = 256;
     /// A request or an answer, before and after inflating; its first line; and the line of a batch's columns.
     pub(crate) const EXCHANGE_BYTES: usize = 10 << 20;
-    pub(crate) const HEAD_BYTES: usize = 4 << 10;
+    pub(crate) const HEAD_BYTES: usize = 64 << 10;
     pub(crate) const COLUMNS_BYTES: usize = 3 << 19;
     /// How long a poll is held: within the minute that proxies allow, and at the least where they allow less.
     pub(crate) const HOLD: Duration = Duration::from_secs(55);
@@ -374,6 +374,23 @@ pub(crate) mod link {
     pub(crate) const HUB_CONTACT_WRITE: Duration = Duration::from_secs(30);
     /// An event dated this long before its link was made is from a clock that was lost.
     pub(crate) const CLOCK_SLACK: Duration = Duration::from_secs(86_400);
+    /// What a box lists of its quarantine: how many events, how many messages, and the bytes of each list.
+    pub(crate) const LISTED: usize = 50;
+    pub(crate) const LISTED_BYTES: usize = 24 << 10;
+    /// The transactions that a snapshot takes in one of a hub's turns.
+    pub(crate) const SNAPSHOT_SLICES: usize = 20;
+    /// The repairs in one answer.
+    pub(crate) const REPAIRS: usize = 20;
+    /// How often a box looks whether it has something new to report.
+    pub(crate) const REPORT_POLL: Duration = Duration::from_secs(2);
+    /// What one box may send a hub in a second; how many seconds of that it may send at once; and the longest that a
+    /// request is made to wait for it.
+    pub(crate) const EVENTS_A_SECOND: usize = 1000;
+    pub(crate) const BYTES_A_SECOND: usize = 1 << 20;
+    pub(crate) const BURST: Duration = Duration::from_secs(30);
+    pub(crate) const LONGEST_SLOWING: Duration = Duration::from_secs(15);
+    /// The boxes that one code lets in.
+    pub(crate) const CODE_USES: u32 = 10_000;
     /// How long a code works, unless set.
     pub(crate) const CODE_TIME: Duration = Duration::from_secs(86_400);
 }
@@ -435,6 +452,11 @@ pub(crate) const CAPTURE_COLUMNS: usize = 63;
 /// What one transaction of a backfill emits: rows, and the time that they may take.
 pub(crate) const BACKFILL_ROWS: usize = 512;
 pub(crate) const BACKFILL_SLICE: Duration = Duration::from_millis(5);
+/// How long a mirror's snapshot waits after a problem, and between two that rewinds ask for.
+pub(crate) const SNAPSHOT_REST: Duration = Duration::from_secs(10);
+/// The tables that one peer mirrors, and the bytes of its `accept`. Both travel in each exchange.
+pub(crate) const MIRRORS: usize = 8;
+pub(crate) const ACCEPT_BYTES: usize = 4 << 10;
 /// How long the alert that a capture's triggers were put back stays open.
 pub(crate) const CAPTURE_ALERT: Duration = Duration::from_secs(86_400);
 /// `doctor` wants at least this much free disk.
@@ -531,6 +553,8 @@ pub(crate) mod dashboard {
     pub(crate) const FIELDS: usize = 32;
     /// Forms that are remembered, so that one submitted twice acts once.
     pub(crate) const SUBMISSIONS: usize = 1024;
+    /// The items of boxes' quarantines on one page.
+    pub(crate) const STUCK_ON_BOXES: usize = 200;
     /// The part of a payload that is shown. Encoded for a form, it is still within `FORM_BYTES`.
     pub(crate) const SHOWN_BYTES: usize = 128 << 10;
     /// Rows of a list, groups in quarantine, examples of a group, and findings of a check.

@@ -14,6 +14,8 @@ pub(super) struct AppState {
     pub(super) prefix: String,
     pub(super) auth: Authenticator,
     pub(super) submissions: Submissions,
+    #[cfg(feature = "link")]
+    pub(super) invites: Option<(crate::Invite, Vec<crate::Endpoint>)>,
 }
 
 /// What a page or an action works with.

@@ -88,7 +88,9 @@ impl PageLayout<'_> {
 
     /// Most files have no peers, and no need of that page.
     fn is_offered(&self, tab: &str) -> bool {
-        tab != "peers" || self.is_open(tab) || self.ctx.is_some_and(|ctx| ctx.store.read(peers::exist).unwrap_or(false))
+        tab != "peers"
+            || self.is_open(tab)
+            || self.ctx.is_some_and(|ctx| ctx.store.read(peers::are_expected).unwrap_or(false))
     }
 
     fn respond(&self) -> Response<Vec<u8>> {

@@ -73,6 +73,8 @@ crate::secret::debug_fields!(Dashboard, |it| prefix = it.0.prefix);
 pub struct DashboardBuilder {
     prefix: String,
     tokens: Vec<(String, Role, Secret)>,
+    #[cfg(feature = "link")]
+    invites: Option<(crate::Invite, Vec<crate::Endpoint>)>,
 }
 
 impl DashboardBuilder {
@@ -89,6 +91,13 @@ impl DashboardBuilder {
     pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
         self.prefix = prefix.into();
         self
+    }
+
+    /// Lets an admin invite boxes, on these terms. A box with the name of one of `peers` has those settings from its
+    /// first event. Needs the `link` feature.
+    #[cfg(feature = "link")]
+    pub fn invites(self, terms: crate::Invite, peers: impl IntoIterator<Item = crate::Endpoint>) -> Self {
+        Self { invites: Some((terms, peers.into_iter().collect())), ..self }
     }
 
     /// Says what [`build`](Self::build) would refuse, before any file is opened.
@@ -109,7 +118,14 @@ impl DashboardBuilder {
     pub fn build(self, store: &Store) -> Result<Dashboard> {
         let prefix = plain_prefix(&self.prefix)?;
         let auth = Authenticator::new(store, &prefix, Tokens::read(&self.tokens)?);
-        Ok(Dashboard(Arc::new(AppState { store: store.clone(), prefix, auth, submissions: Default::default() })))
+        Ok(Dashboard(Arc::new(AppState {
+            store: store.clone(),
+            prefix,
+            auth,
+            submissions: Default::default(),
+            #[cfg(feature = "link")]
+            invites: self.invites,
+        })))
     }
 }
 

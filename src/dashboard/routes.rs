@@ -5,8 +5,10 @@ use http::{Method, Response, StatusCode};
 
 use super::Role::{self, Admin, Operator, Viewer};
 use super::access::{Denied, is_cross_site, random_text};
+#[cfg(feature = "link")]
+use super::actions::invite;
 use super::actions::repair::Action::{Amend, Retry, Skip};
-use super::actions::{endpoint, pause, repair, replay};
+use super::actions::{endpoint, pause, peer, repair, replay};
 use super::context::{AppState, PageContext};
 use super::fields::FormFields;
 use super::layout::{self, Refresh};
@@ -75,6 +77,11 @@ static ROUTES: &[Route] = &[
     button("test", "endpoints", Operator, endpoint::test),
     form("replay", "endpoints", Admin, |ctx| replay::ask(ctx, None), replay::start),
     button("cancel-replay", "endpoints", Admin, replay::cancel),
+    form("peer-retry", "peers", Operator, |ctx| peer::ask_repair(ctx, "retry", None), |ctx| peer::repair(ctx, "retry")),
+    form("peer-skip", "peers", Operator, |ctx| peer::ask_repair(ctx, "skip", None), |ctx| peer::repair(ctx, "skip")),
+    form("remove-peer", "peers", Admin, |ctx| peer::ask_remove(ctx, None), peer::remove),
+    #[cfg(feature = "link")]
+    form("invite", "peers", Admin, |ctx| invite::ask(ctx, None), invite::invite),
 ];
 
 fn find(name: &str) -> Option<&'static Route> {

@@ -48,7 +48,7 @@ tones! {
     MessageState { Done => Good, Pending | Waiting => Busy, Retrying | Held | Unhandled => Warn, Quarantined => Bad }
     Health {
         Ok => Good,
-        Failing | Unreadable | Silent | Cloned | Rewound | Invited | Paused | Unhandled | Behind => Warn,
+        Failing | Unreadable | Silent | Cloned | Rewound | Untaken | Invited | Paused | Unhandled | Behind => Warn,
         Missing | Away | Stuck => Bad
     }
     ReplayState { Done => Good, Queueing | Sending => Busy, Stuck => Bad }

@@ -16,6 +16,8 @@ use crate::outbox::template::Scope;
 use crate::probe::planted_bug;
 use crate::tables::contracts::{ContractRow, Judgement};
 use crate::tables::events::{self, RoutedEvent};
+#[cfg(feature = "link")]
+use crate::tables::{deliveries::MirroredAs, due::DueDelivery};
 use crate::tables::{pause, templates, timers};
 
 #[derive(Clone)]
@@ -26,6 +28,8 @@ pub(crate) struct OutgoingEvent {
     pub(super) awaits_release: bool,
     /// What was left of its delay when it was read to be sent.
     pub(super) delay_left: Millis,
+    /// sealpost has written its payload itself, with no more of a customer's than the aggregate's id has.
+    is_impersonal: bool,
     judgement: OnceCell<Judgement>,
     /// What filters see: without its personal fields, and with them.
     scopes: [OnceCell<Result<Scope, String>>; 2],
@@ -43,6 +47,28 @@ impl Loader {
         let row = events::load(connection, position)?;
         let awaits_release = row.may_be_timer && timers::needs_release(connection, position)?;
         Ok(OutgoingEvent { awaits_release, ..self.with_contract(connection, row)? })
+    }
+
+    /// The event as this delivery has it, which differs only for a mirror.
+    #[cfg(feature = "link")]
+    pub(crate) fn event_of(&mut self, connection: &Connection, delivery: &DueDelivery) -> Result<OutgoingEvent> {
+        let mut event = self.event(connection, delivery.key.event)?;
+        match delivery.mirrored_as {
+            None => return Ok(event),
+            Some(MirroredAs::Marker) => {}
+            // The time at which the row was read for this peer. So it is no repeat to a box that had the shared event
+            // under another name, or before this file went back in time.
+            Some(MirroredAs::Snapshot) => {
+                event.row.envelope.created_at = delivery.since;
+                return Ok(event);
+            }
+            Some(MirroredAs::Deleted) => {
+                event.row.envelope.created_at = delivery.since;
+                cut_to_key(connection, &mut event.row)?;
+            }
+        }
+        event.row.breach = None;
+        Ok(OutgoingEvent { is_impersonal: true, ..OutgoingEvent::new(event.row) })
     }
 
     /// For an event that need not be in the file.
@@ -74,6 +100,7 @@ impl OutgoingEvent {
     /// One that has no contract.
     pub(crate) fn new(row: RoutedEvent) -> Self {
         Self {
+            is_impersonal: pause::ALERT_TYPES.contains(&row.envelope.event_type.as_str()),
             row,
             contract: None,
             awaits_release: false,
@@ -120,8 +147,7 @@ impl OutgoingEvent {
         let paths = match self.contract() {
             _ if settings.personal_data => &[][..],
             Some(contract) => &contract.personal,
-            // sealpost writes these payloads itself, and they hold no customer's data.
-            None if pause::ALERT_TYPES.contains(&self.row.envelope.event_type.as_str()) => &[],
+            None if self.is_impersonal => &[],
             None => {
                 return Err("the endpoint takes no personal data, and no contract says what is personal in this \
                             type; add one, then retry"
@@ -141,4 +167,26 @@ impl OutgoingEvent {
         let parse = || Scope::new(&self.row, &self.payload_for(settings)?);
         self.scopes[usize::from(settings.personal_data)].get_or_init(parse).as_ref().map_err(String::clone)
     }
+}
+
+/// Makes a row's event into its `deleted`, whose payload has the key's columns alone.
+#[cfg(feature = "link")]
+fn cut_to_key(connection: &Connection, event: &mut RoutedEvent) -> Result<()> {
+    use serde_json::{Map, Value};
+    let columns = crate::tables::captures::of_type(connection, &event.envelope.event_type)?
+        .pop()
+        .map(|it| it.key)
+        .unwrap_or_default();
+    let Some((payload, (name, id))) = event.payload.as_ref().zip(event.envelope.aggregate.as_ref()) else {
+        return Ok(());
+    };
+    // A key's columns need not be among those that are captured, and the id of one column does not show its type.
+    let mut row: Map<_, _> = serde_json::from_slice(payload).unwrap_or_default();
+    let parts =
+        if columns.len() == 1 { vec![Value::from(&**id)] } else { serde_json::from_str(id).unwrap_or_default() };
+    let key =
+        columns.into_iter().zip(parts).map(|(column, part)| (column.clone(), row.remove(&column).unwrap_or(part)));
+    event.payload = Some(Value::from_iter(key).to_string().into_bytes().into());
+    event.envelope.event_type = format!("{name}.deleted");
+    Ok(())
 }

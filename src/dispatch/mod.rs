@@ -6,6 +6,7 @@
 pub(crate) mod backlog;
 pub(crate) mod event;
 pub(crate) mod local;
+pub(crate) mod mirror;
 pub(crate) mod plan;
 pub(crate) mod prepare;
 pub(crate) mod release;

@@ -1,17 +1,19 @@
 //! The half of routing that only reads: each new event's number within its aggregate, the endpoints that take it, and
 //! what their filters say. Filters may take long, so where there are any it is done before the write lock is taken.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
 use super::event::{Loader, OutgoingEvent};
+use super::mirror;
 use super::prepare::{self, Occasion, Unsent, prepare};
 use crate::outbox::endpoint::stored::StoredEndpoints;
 use crate::tables::deliveries::DeliveryKey;
 use crate::tables::events::{self, Numbering, Unrouted};
-use crate::tables::{endpoints, state};
+use crate::tables::{captures, endpoints, state};
 use crate::{Endpoint, Result, limits};
 
 /// The next events of the log, as many as a short transaction holds.
@@ -29,8 +31,15 @@ pub(crate) struct Plan {
 pub(super) struct Planned {
     pub(super) event: Unrouted,
     pub(super) numbering: Numbering,
-    /// The endpoints that take its type, or that it is aimed at, each with why it does not go there.
-    pub(super) recipients: Vec<(i64, Option<Unsent>)>,
+    /// The endpoints that take its type, mirror its table, or that it is aimed at.
+    pub(super) recipients: Vec<Recipient>,
+}
+
+pub(super) struct Recipient {
+    pub(super) endpoint: i64,
+    /// Why the event does not go there.
+    pub(super) unsent: Option<Unsent>,
+    pub(super) mirrors_it: bool,
 }
 
 impl Plan {
@@ -60,14 +69,14 @@ impl Plan {
         let origin = state::origin(connection)?.0;
         for event in events::unrouted(connection, limits::ROUTE_EVENTS)? {
             let numbering = plan.number(connection, &event, origin)?;
-            let takers: &Vec<_> =
-                by_type.entry((event.event_type.clone(), event.target.clone())).or_insert_with(|| {
-                    endpoints.iter().filter(|(_, it)| it.takes(&event.event_type, event.target.as_deref())).collect()
-                });
+            let takers: &Vec<_> = match by_type.entry((event.event_type.clone(), event.target.clone())) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(takers(connection, endpoints, &event)?),
+            };
             // It is read only if an endpoint has a filter or is a shadow, and then once for all.
-            let mut loaded = None;
+            let (mut loaded, mut judged) = (None, HashMap::new());
             let mut recipients = Vec::with_capacity(takers.len());
-            for &(&number, endpoint) in takers {
+            for &(number, endpoint, mirrors_it) in takers {
                 let mut unsent = flaw(connection, &event, number)?;
                 if unsent.is_none() && reads_events(endpoint) {
                     let started = Instant::now();
@@ -77,16 +86,19 @@ impl Plan {
                     };
                     unsent = match endpoint.settings.shadow && event.corrects.is_none() {
                         true => prepare(outgoing, endpoint, Occasion::Shadow).err(),
-                        false => prepare::filter(outgoing, &endpoint.settings).err(),
+                        // A group's members all have the same filter.
+                        false => (judged.entry((&endpoint.settings.when, endpoint.settings.personal_data)))
+                            .or_insert_with(|| prepare::filter(outgoing, &endpoint.settings).err())
+                            .clone(),
                     };
                     if endpoint.settings.when.is_some() || endpoint.settings.template().is_some() {
                         plan.filter_time += started.elapsed();
                     }
                 }
-                recipients.push((number, unsent));
+                recipients.push(Recipient { endpoint: number, unsent, mirrors_it });
             }
             // Those that are filtered share their rows, and cost little more than a count.
-            let filtered = recipients.iter().filter(|(_, unsent)| *unsent == Some(Unsent::Filtered)).count();
+            let filtered = recipients.iter().filter(|it| it.unsent == Some(Unsent::Filtered)).count();
             deliveries += recipients.len() - filtered + filtered.div_ceil(8);
             plan.events.push(Planned { event, numbering, recipients });
             if deliveries >= limits::ROUTE_DELIVERIES || plan.filter_time >= limits::ROUTE_FILTER_TIME {
@@ -111,6 +123,19 @@ impl Plan {
         self.aggregates.insert(aggregate.clone(), (number, sequence.unwrap_or(last)));
         Ok(Numbering { aggregate: Some(number), sequence, ..unordered })
     }
+}
+
+/// The endpoints that an event of this type and target is for, and whether each mirrors its table.
+fn takers<'a>(
+    connection: &Connection,
+    endpoints: &'a StoredEndpoints,
+    event: &Unrouted,
+) -> Result<Vec<(i64, &'a Endpoint, bool)>> {
+    let has_mirrors = endpoints.values().any(|it| !it.settings.peer().mirror.is_empty());
+    let captures = if has_mirrors { captures::of_type(connection, &event.event_type)? } else { Vec::new() };
+    let all = endpoints.iter().map(|(number, it)| (*number, &**it, mirror::is_among(&captures, &it.settings)));
+    let target = event.target.as_deref();
+    Ok(all.filter(|(_, it, mirrors)| it.takes(&event.event_type, target) || *mirrors && target.is_none()).collect())
 }
 
 fn reads_events(endpoint: &Endpoint) -> bool {

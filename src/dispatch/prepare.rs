@@ -83,6 +83,7 @@ pub(crate) fn prepare(event: &OutgoingEvent, endpoint: &Endpoint, occasion: Occa
 /// The endpoint's `when`. Routing takes this step ahead of the others, so that a later edit leaves a backlog as it is.
 pub(crate) fn filter(event: &OutgoingEvent, settings: &Settings) -> Result<(), Unsent> {
     let Some(when) = &settings.when else { return Ok(()) };
+    tracing::trace!(event = event.row.envelope.id, "judging a filter");
     let condition = Condition::of(when).map_err(|error| error.one_line())?;
     if condition.holds(event.scope_for(settings)?)? { Ok(()) } else { Err(Unsent::Filtered) }
 }

@@ -4,12 +4,13 @@ use rusqlite::Connection;
 
 use super::backlog::Rules;
 use super::event::Loader;
+use super::mirror;
 use super::prepare::{self, Unsent};
 use super::render::{Shape, render};
 use super::tally::Tally;
 use crate::outbox::endpoint::Settings;
-use crate::tables::deliveries::{self, DeliveryKey, DeliveryState};
-use crate::tables::{due, events, templates};
+use crate::tables::deliveries::{self, DeliveryKey, DeliveryState, MirroredAs};
+use crate::tables::{captures, due, events, mirrors, templates};
 use crate::{Result, Tx};
 
 /// Why the filter stops the event at this position, if it does.
@@ -27,7 +28,11 @@ pub(super) fn template_number(tx: &Tx<'_>, settings: &Settings) -> Result<Option
 
 /// Filters a pending delivery again, and gives it the current template and rules if it is to be sent.
 pub(crate) fn renew(tx: &Tx<'_>, key: DeliveryKey, settings: &Settings) -> Result<()> {
-    match stopped_by_filter(tx, key.event, settings)? {
+    let unsent = match deliveries::mirrored_as(tx, key)? {
+        Some(MirroredAs::Marker | MirroredAs::Deleted) => None,
+        _ => follow_mirror(tx, key, settings, stopped_by_filter(tx, key.event, settings)?)?,
+    };
+    match unsent {
         Some(Unsent::Filtered) => deliveries::end(tx, key, DeliveryState::Filtered, None).map(drop),
         Some(Unsent::Quarantined(reason)) => deliveries::quarantine(tx, key, &reason, settings.holds_lanes()).map(drop),
         Some(Unsent::Waits { .. } | Unsent::Outdated) | None => {
@@ -38,6 +43,21 @@ pub(crate) fn renew(tx: &Tx<'_>, key: DeliveryKey, settings: &Settings) -> Resul
             }
             deliveries::set_template(tx, key, template_number(tx, settings)?, settings.body)
         }
+    }
+}
+
+/// A later event of the row may have been routed since, so this one never takes the row off the peer's list.
+fn follow_mirror(tx: &Tx<'_>, key: DeliveryKey, settings: &Settings, unsent: Option<Unsent>) -> Result<Option<Unsent>> {
+    if settings.peer().mirror.is_empty() {
+        return Ok(unsent);
+    }
+    let captures = captures::of_type(tx, &events::load(tx, key.event)?.envelope.event_type)?;
+    match (events::aggregate_and_flaw(tx, key.event)?.0.filter(|_| mirror::is_among(&captures, settings)), &unsent) {
+        (Some(row), None) => mirrors::set_has_row(tx, key.endpoint, row, true).and(Ok(None)),
+        (Some(row), Some(Unsent::Filtered)) if key.replay == 0 && mirrors::has_row(tx, key.endpoint, row)? => {
+            deliveries::send_as_deleted(tx, key).and(Ok(None))
+        }
+        _ => Ok(unsent),
     }
 }
 

@@ -6,19 +6,19 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 
 use super::backlog::Rules;
-use super::plan::{self, Plan, Planned};
+use super::plan::{self, Plan, Planned, Recipient};
 use super::prepare::Unsent;
-use super::renew;
 use super::tally::Tally;
+use super::{mirror, renew};
 use crate::Result;
 use crate::clock::Millis;
 use crate::outbox::endpoint::BodyFormat;
 use crate::outbox::endpoint::stored::{self, StoredEndpoints};
 use crate::store::{Store, Topic, Tx};
-use crate::tables::deliveries::{self, DeliveryKey, DeliveryState, LanePosition, NewDelivery};
+use crate::tables::deliveries::{self, DeliveryKey, DeliveryState, LanePosition, MirroredAs, NewDelivery};
 use crate::tables::events::{self, Numbering, Unrouted};
 use crate::tables::flows::{self, NO_ENDPOINT};
-use crate::tables::{endpoints, state, timers};
+use crate::tables::{endpoints, mirrors, state, timers};
 
 /// What one batch did.
 #[derive(Default)]
@@ -90,13 +90,17 @@ impl<'a> Router<'a> {
         let lane = aggregate.filter(|_| sequence.is_some() || event.in_order);
         let place = lane.map(|aggregate| LanePosition { aggregate, rank: event.position });
         let mut turned_down = Vec::new();
-        for (endpoint, unsent) in recipients {
-            if *unsent == Some(Unsent::Filtered) {
-                let flow = self.count(event, *endpoint)?;
+        for &Recipient { endpoint, ref unsent, mirrors_it } in recipients {
+            let fate = match lane.filter(|_| mirrors_it && event.corrects.is_none()) {
+                Some(row) => mirror::follow_row(self.tx, (endpoint, row), &event.event_type, unsent.clone())?,
+                None => (unsent.clone(), None),
+            };
+            if fate.0 == Some(Unsent::Filtered) {
+                let flow = self.count(event, endpoint)?;
                 self.tally.flow(flow).filtered += 1;
-                turned_down.push((*endpoint, flow));
+                turned_down.push((endpoint, flow));
             } else {
-                self.deliver(event, *endpoint, place, unsent.clone())?;
+                self.deliver(event, endpoint, place, fate)?;
             }
         }
         match &event.target {
@@ -104,10 +108,12 @@ impl<'a> Router<'a> {
                 deliveries::add_filtered(self.tx, event.position, event.created_at, &turned_down)
             }
             None => self.count(event, NO_ENDPOINT).map(drop),
+            Some(name) if name == mirrors::TARGET && event.event_type.contains(".snapshot") => Ok(()),
             Some(name) => {
                 let endpoint = endpoints::number_or_add(self.tx, name)?;
                 let unknown = "its only target is not an endpoint; add it, then retry".to_owned();
-                self.deliver(event, endpoint, place, plan::flaw(self.tx, event, endpoint)?.or(Some(unknown.into())))
+                let unsent = plan::flaw(self.tx, event, endpoint)?.or(Some(unknown.into()));
+                self.deliver(event, endpoint, place, (unsent, None))
             }
         }
     }
@@ -128,7 +134,7 @@ impl<'a> Router<'a> {
         event: &'a Unrouted,
         endpoint: i64,
         place: Option<LanePosition>,
-        unsent: Option<Unsent>,
+        (unsent, mirrored_as): (Option<Unsent>, Option<MirroredAs>),
     ) -> Result<()> {
         let (key, flow) = (DeliveryKey { event: event.position, endpoint, replay: 0 }, self.count(event, endpoint)?);
         let settings = self.endpoints.get(&endpoint).map(|endpoint| &endpoint.settings);
@@ -140,7 +146,8 @@ impl<'a> Router<'a> {
         };
         let format = settings.map_or(BodyFormat::Envelope, |settings| settings.body);
         let template = self.template(endpoint)?;
-        let new = NewDelivery { key, flow, format, template, place, created_at: event.created_at, delay: event.delay };
+        let Unrouted { created_at, delay, .. } = *event;
+        let new = NewDelivery { key, flow, format, template, place, created_at, delay, mirrored_as };
         deliveries::add(self.tx, &new)?;
         self.routed.endpoints.insert(endpoint);
         if event.delay.is_some() && timers::end_if_cancelled(self.tx, key)? {

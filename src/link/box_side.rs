@@ -12,15 +12,15 @@ use super::denial::{self, Denial};
 use super::exchange::{self, Answer, Request, number_from, random_number};
 use super::frame::{Key, Signature};
 use super::outgoing::{self, Outgoing};
-use crate::clock::Millis;
+use super::{report, terms};
 use crate::dispatch::settle::{NextState, Settlement};
 use crate::limits::link::{
     BATCH_BYTES, CHALLENGES, FIRST_REST, HOLD, LONGEST_REST, SHORT_HOLD, SHORTEST_HOLD, SMALLEST_BATCH_BYTES,
 };
 use crate::tables::cause::Cause;
+use crate::tables::leases;
+use crate::tables::peer_quarantine::Item;
 use crate::tables::peers::{self, LogOffset, Peer, Report};
-use crate::tables::reports::status;
-use crate::tables::{leases, messages};
 use crate::transport::{NoAnswer, Stage};
 use crate::{Result, Store, limits};
 
@@ -55,6 +55,12 @@ pub(crate) struct Caller {
     batch_bytes: usize,
     hold: Duration,
     reported_backlog: u32,
+    /// Whether the hub's last answer had terms, which shows that it reads a list of what is in quarantine.
+    hub_has_terms: bool,
+    /// What the hub is known to have heard from the sending caller. A change is worth a call.
+    told: Option<Troubles>,
+    /// What became of the hub's last repairs.
+    repaired: Vec<(String, Option<String>)>,
     /// Calls since the last success.
     misses: u32,
     /// Those of them that a smaller batch could not help. Each doubles the rest before the next call.
@@ -62,6 +68,9 @@ pub(crate) struct Caller {
     /// The failure that `status` shows, and whether it counts the hub as away. At first, what an earlier process left.
     stored_failure: Option<(String, bool)>,
 }
+
+/// The report without its backlog, and the list of what is in quarantine if the hub reads one.
+type Troubles = (Report, Option<Vec<Item>>);
 
 /// A request on its way.
 pub(crate) struct Call {
@@ -71,6 +80,7 @@ pub(crate) struct Call {
     signature: Signature,
     outgoing: Option<Outgoing>,
     acked: LogOffset,
+    tells: Option<Troubles>,
 }
 
 /// What follows an exchange.
@@ -101,6 +111,9 @@ impl Caller {
             batch_bytes: BATCH_BYTES,
             hold: HOLD,
             reported_backlog: 0,
+            hub_has_terms: false,
+            told: None,
+            repaired: Vec::new(),
             misses: 0,
             backoffs: 0,
             stored_failure: peer.last_error.clone().map(|cause| (cause, true)),
@@ -109,27 +122,28 @@ impl Caller {
 
     /// Makes the next call ask where the hub stands, even with nothing to send.
     pub(crate) fn recheck(&mut self) {
-        self.must_ask = true;
+        (self.must_ask, self.told) = (true, None);
     }
 
     /// `None` if there is nothing to send, or the key is no longer the peer's.
     pub(crate) fn call(&mut self) -> Result<Option<Call>> {
         let store = self.store.clone();
         let Some(peer) = store.read(|connection| peers::with_key(connection, self.key.id()))? else { return Ok(None) };
-        let mut outgoing = None;
+        let (mut outgoing, mut tells) = (None, None);
         // No batch goes before the first answer, which may show that this file has gone back in time.
         if self.direction == Direction::Send && !self.challenges.is_empty() {
             let after = self.resend_after.unwrap_or(peer.acked);
             outgoing = outgoing::next(&store, (self.endpoint, self.run), after, self.batch_bytes, true)?.ready();
-            if outgoing.is_none() && !self.must_ask {
+            tells = Some(store.read(|file| self.troubles(file, &peer))?).filter(|now| Some(now) != self.told.as_ref());
+            if outgoing.is_none() && tells.is_none() && !self.must_ask {
                 return Ok(None);
             }
         }
         let batch = outgoing.as_ref().map(|outgoing| &outgoing.batch);
         let leaving = batch.filter(|_| self.resend_after.is_none()).map_or(0, |batch| batch.events.len());
         let (state, report) = store.read(|connection| {
-            let now = store.now();
-            Ok((contact::state(connection, &peer, self.hub_acked, now)?, report(connection, &peer, leaving, now)?))
+            let state = contact::state(connection, &peer, self.hub_acked, store.now())?;
+            Ok((state, report::figures(&store, connection, &peer, leaving)?))
         })?;
         let (want, wait) = match self.direction {
             Direction::Send => (0, Duration::ZERO),
@@ -148,10 +162,20 @@ impl Caller {
             want,
             wait: wait.as_millis() as u32,
             report,
+            quarantine: tells
+                .as_ref()
+                .and_then(|(_, list)| list.clone().filter(|_| self.told.as_ref().is_none_or(|it| it.1 != *list))),
+            repaired: std::mem::take(&mut self.repaired),
             state,
         };
         let (bytes, signature) = self.key.sign_request(&exchange::encode(&request, batch)?);
-        Ok(Some(Call { bytes, wait, signature, outgoing, acked: peer.acked }))
+        Ok(Some(Call { bytes, wait, signature, outgoing, acked: peer.acked, tells }))
+    }
+
+    fn troubles(&self, connection: &Connection, hub: &Peer) -> Result<Troubles> {
+        let list = self.hub_has_terms.then(|| report::quarantine(connection, hub)).transpose()?;
+        let report = report::troubles(&self.store, connection, hub)?;
+        Ok((report, list.map(|list| list.into_iter().map(|(item, _)| item).collect())))
     }
 
     /// Takes in what came of a call, which lasted for `took`.
@@ -192,6 +216,11 @@ impl Caller {
         if let Some(challenge) = answer.challenge {
             return self.take_challenge(call, challenge);
         }
+        self.told = call.tells.clone().or(self.told.take());
+        self.hub_has_terms = answer.terms.is_some();
+        if let Some(terms) = answer.terms {
+            self.repaired = terms::follow(&self.store, self.endpoint, terms)?;
+        }
         // Each success gives back some of what failures took from the batch's size and from the hold.
         if has_batch || stored.is_some() {
             self.batch_bytes = (self.batch_bytes * 2).min(BATCH_BYTES);
@@ -205,7 +234,7 @@ impl Caller {
         let hub_has_changed = self.misses > 0 || self.resend_after.is_some();
         (self.must_ask, self.challenged, self.misses, self.backoffs, self.stored_failure) = (false, 0, 0, 0, None);
         // A hub that is stopping or crowded does not hold a poll, and must not be asked again at once.
-        let was_not_held = !has_batch && took < call.wait / 2;
+        let was_not_held = !has_batch && self.repaired.is_empty() && took < call.wait / 2;
         Ok(Next {
             rest: if was_not_held || was_not_stored { limits::FIRST_BACKOFF } else { Duration::ZERO },
             hub_has_changed,
@@ -218,7 +247,7 @@ impl Caller {
         self.challenges.truncate(CHALLENGES);
         // A restored VM snapshot counts from an old value, which the hub takes for a replay. A new id starts afresh.
         self.id = random_number(&self.store);
-        self.challenged += 1;
+        (self.challenged, self.told) = (self.challenged + 1, None);
         if self.challenged > CHALLENGES {
             return self.fail(call, "the hub takes no request as new".to_owned(), false, Duration::ZERO);
         }
@@ -230,6 +259,8 @@ impl Caller {
         let (denial, (problem, hint)) = (Denial::of(response), denial::explain(response));
         if let Some(Outgoing { batch, last: Some(entry) }) = &call.outgoing
             && batch.events.len() == 1
+            // The list may be what was too large. After a failure the next call has none.
+            && !matches!(&call.tells, Some((_, Some(list))) if !list.is_empty())
             && denial == Some(Denial::TooLarge)
         {
             let reason = format!("{problem}: {} bytes; {hint}", call.bytes.len());
@@ -258,7 +289,7 @@ impl Caller {
         if (SHORTEST_HOLD..call.wait).contains(&took) {
             self.hold = (took * 3 / 4).max(SHORTEST_HOLD);
         }
-        self.misses += 1;
+        (self.misses, self.hub_has_terms) = (self.misses + 1, false);
         let failure = (cause, self.backoffs >= limits::FAILURES_UNTIL_DOUBT);
         // One failure is common on a bad link, and is not worth a write.
         if self.misses > 1 && self.stored_failure.as_ref() != Some(&failure) {
@@ -267,22 +298,12 @@ impl Caller {
             self.store.write_in_background(|tx| leases::set_failure(tx, self.endpoint, Some(cause), *is_away))?;
             self.stored_failure = Some(failure);
         }
-        let rest = FIRST_REST.saturating_mul(1 << self.backoffs.min(16)).min(LONGEST_REST);
-        Ok(Next { rest: self.store.random().jitter(rest), hub_has_changed: false })
+        Ok(Next { rest: rest_after(&self.store, self.backoffs), hub_has_changed: false })
     }
 }
 
-/// The box's figures, as they will be once the `leaving` events have arrived.
-fn report(connection: &Connection, hub: &Peer, leaving: usize, now: Millis) -> Result<Report> {
-    let (mut backlog, mut oldest) = (0, 0.0_f64);
-    for flow in status::open_flows(connection, Some(&hub.name), now)? {
-        backlog += flow.backlog.due() + flow.backlog.replaying;
-        oldest = oldest.max(flow.backlog.oldest_pending_seconds);
-    }
-    let quarantined = messages::count_quarantined(connection)? + status::quarantined(connection)?;
-    let [backlog, quarantined] =
-        [backlog.saturating_sub(leaving as u64), quarantined].map(|count| count.try_into().unwrap_or(u32::MAX));
-    Ok(Report { backlog, oldest_seconds: if backlog > 0 { oldest as u32 } else { 0 }, quarantined })
+pub(super) fn rest_after(store: &Store, failures: u32) -> Duration {
+    store.random().jitter(FIRST_REST.saturating_mul(1 << failures.min(16)).min(LONGEST_REST))
 }
 
 /// A hash of the boot's id and the file's inode. So two processes on one file agree, and two copies of a box differ.

@@ -11,13 +11,14 @@ use super::frame::KeyId;
 use super::incoming::Incoming;
 use super::outgoing;
 use crate::clock::{self, Millis};
-use crate::limits::BOX_CONTACT_WRITE;
 use crate::limits::link::{HUB_CONTACT_WRITE, MACHINES, RUNS_TOLD};
+use crate::limits::{BOX_CONTACT_WRITE, SNAPSHOT_REST};
+use crate::outbox::endpoint::stored;
 use crate::probe::{kill_point, planted_bug};
 use crate::tables::peer_log::{self, BRANCH_BITS, Side};
 use crate::tables::peers::{self, Contact, LogOffset, Peer, Report};
-use crate::tables::state;
-use crate::{Result, Store, text};
+use crate::tables::{mirrors, state};
+use crate::{Result, Store, Tx, ops, text};
 
 /// What the other side has said, in a request or an answer that is authentic and no replay.
 pub(super) struct Heard<'a> {
@@ -26,7 +27,6 @@ pub(super) struct Heard<'a> {
     pub(super) from: Speaker,
 }
 
-#[derive(Clone, Copy)]
 pub(super) enum Speaker {
     /// A box acknowledges the hub's log through `State::have`, in its next request.
     Box { machine: i64, report: Report },
@@ -66,7 +66,8 @@ pub(super) fn state(connection: &Connection, peer: &Peer, their_acked: LogOffset
         have.push(LogOffset { number, ..their_acked });
     }
     let software_version = env!("CARGO_PKG_VERSION").to_owned();
-    Ok(State { software_version, time: now, acked: peer.acked, have, rewind: peer.contact.own_rewind })
+    let mirrors = mirrors::names(connection, peer.endpoint)?;
+    Ok(State { software_version, time: now, acked: peer.acked, have, rewind: peer.contact.own_rewind, mirrors })
 }
 
 /// Returns the comparison and whether the batch was stored, or `None` if no peer has that key any more. On an idle link
@@ -84,7 +85,8 @@ pub(super) fn take_in(store: &Store, key_id: KeyId, mut heard: Heard<'_>) -> Res
     if !is_news && batch.is_none() {
         return Ok(Some((comparison, false)));
     }
-    let incoming = batch.map(|batch| Incoming::new(batch, &peer));
+    let settings = store.read(|connection| stored::settings(connection, &peer.name))?;
+    let incoming = batch.map(|batch| Incoming::new(batch, (&peer, &settings), &heard.state.mirrors));
     let taken = store.write_in_background(|tx| {
         let Some(mut peer) = peers::with_key(tx, key_id)? else { return Ok(None) };
         let comparison = compare(tx, &peer, heard.state)?;
@@ -92,6 +94,7 @@ pub(super) fn take_in(store: &Store, key_id: KeyId, mut heard: Heard<'_>) -> Res
         if contact.own_rewind != peer.contact.own_rewind {
             tracing::info!(peer = peer.name, "this file has gone back in time or is a copy; catching up");
         }
+        renew_snapshots(tx, &peer, &contact)?;
         peers::set_contact(tx, peer.endpoint, &contact)?;
         peer.contact = contact;
         if let Some(through) = heard.acknowledges(&peer, &comparison) {
@@ -104,6 +107,21 @@ pub(super) fn take_in(store: &Store, key_id: KeyId, mut heard: Heard<'_>) -> Res
         kill_point!(BeforeAcknowledgingPeer);
     }
     Ok(taken)
+}
+
+/// What either side has lost may have been pruned since, so the peer is sent its mirrors anew.
+fn renew_snapshots(tx: &Tx<'_>, peer: &Peer, new: &Contact) -> Result<()> {
+    let old = &peer.contact;
+    // Two copies of a box would each seem to go back at every exchange.
+    if (new.own_rewind != old.own_rewind || ![0, old.peer_rewind].contains(&new.peer_rewind))
+        && !ops::peers::is_cloned(peer, tx.now())
+    {
+        mirrors::restart(tx, Some(peer.endpoint), None)?;
+        if old.rewound_at.is_some_and(|at| (tx.now() - at).abs() < clock::millis(SNAPSHOT_REST)) {
+            mirrors::hold(tx, peer.endpoint, None)?;
+        }
+    }
+    Ok(())
 }
 
 fn compare(connection: &Connection, peer: &Peer, theirs: &State) -> Result<Comparison> {
@@ -150,8 +168,8 @@ impl Heard<'_> {
         if ![0, peer.contact.peer_rewind].contains(&self.state.rewind) {
             (contact.rewound_at, contact.keys_pruned_until) = (Some(now), state::pruned_until(connection)?.1);
         }
-        if let Speaker::Box { machine, report } = self.from {
-            contact.report = Some(report);
+        if let Speaker::Box { machine, ref report } = self.from {
+            contact.report = Some(report.clone());
             // A reboot changes a box's number for good. So if an earlier number calls again, two copies are taking turns.
             if contact.machines.iter().skip(1).any(|known| *known == machine) {
                 contact.cloned_at = Some(now);
@@ -169,7 +187,7 @@ fn is_news(peer: &Peer, contact: &Contact) -> bool {
     let lasting = |contact: &Contact| Contact {
         at: None,
         clock_error: None,
-        report: contact.report.map(|report| Report { oldest_seconds: 0, ..report }),
+        report: contact.report.clone().map(|report| Report { oldest_seconds: 0, ..report }),
         ..contact.clone()
     };
     let interval = if peer.hub.is_some() { BOX_CONTACT_WRITE } else { HUB_CONTACT_WRITE };

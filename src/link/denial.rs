@@ -14,18 +14,20 @@ pub(crate) enum Denial {
     UnknownKey,
     UsedCode,
     ExpiredCode,
+    ClosedCode,
     Busy,
     Unavailable,
 }
 
 /// In the order of the variants.
-const WORDS: [(Denial, StatusCode, &str); 8] = [
+const WORDS: [(Denial, StatusCode, &str); 9] = [
     (Denial::Damaged, StatusCode::BAD_REQUEST, "damaged"),
     (Denial::TooLarge, StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
     (Denial::Version, StatusCode::BAD_REQUEST, "unknown_version"),
     (Denial::UnknownKey, StatusCode::FORBIDDEN, "unknown_key"),
     (Denial::UsedCode, StatusCode::FORBIDDEN, "used_code"),
     (Denial::ExpiredCode, StatusCode::FORBIDDEN, "expired_code"),
+    (Denial::ClosedCode, StatusCode::FORBIDDEN, "closed_code"),
     (Denial::Busy, StatusCode::TOO_MANY_REQUESTS, "busy"),
     (Denial::Unavailable, StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
 ];
@@ -76,13 +78,16 @@ pub(super) fn explain(response: &Response<Vec<u8>>) -> (String, &'static str) {
             "get a code with `sealpost peer invite` or `peer rekey` on the hub, and join again under the same name; \
              what waits here is kept",
         ),
-        Some(Denial::UsedCode) => {
-            ("the code has been used", "get another on the hub: `sealpost peer rekey`, or `peer invite` for a new box")
-        }
+        Some(Denial::UsedCode) => (
+            "the code has been used up",
+            "get another on the hub: `sealpost peer rekey`, or `peer invite` for a new box",
+        ),
         Some(Denial::ExpiredCode) => ("the code has expired", "run `sealpost peer invite` on the hub again"),
-        Some(Denial::Busy) => {
-            ("the hub has too many requests open with this box's key", "see whether copies of this box are running")
-        }
+        Some(Denial::ClosedCode) => ("the code has been closed", "run `sealpost peer invite` on the hub again"),
+        Some(Denial::Busy) => (
+            "the hub has too many requests or events with this box's key",
+            "see whether copies of this box are running",
+        ),
         Some(Denial::Unavailable) => ("the hub cannot use its file just now", "see the hub's log"),
         None => {
             let problem = format!("the hub's address answered {}", response.status().as_u16());

@@ -7,8 +7,8 @@ use http::StatusCode;
 use super::denial;
 use super::exchange::{self, Answer, Request, random_number};
 use super::frame::Key;
-use crate::ops::{self, in_words};
-use crate::tables::peers::{HubAddress, Peer};
+use crate::ops::in_words;
+use crate::tables::peers::{self, HubAddress, Peer};
 use crate::transport::HubConnection;
 use crate::{Diagnosis, Result, Stage, Store, clock, limits, text};
 
@@ -23,7 +23,7 @@ impl Store {
     /// [`Error::NotFound`](crate::Error::NotFound) if there is no such peer.
     pub fn test_peer(&self, name: &str) -> Result<Diagnosis> {
         self.check_live()?;
-        let (peer, started) = (self.read(|connection| ops::peers::find(connection, name))?, Instant::now());
+        let (peer, started) = (self.read(|connection| peers::find(connection, name))?, Instant::now());
         let mut http_status = None;
         let result = match (&peer.hub, &peer.key) {
             (Some(hub), Some(key)) => self.call(name, hub, &Key::new(key), &mut http_status)?,
@@ -64,6 +64,10 @@ impl Store {
 fn last_call(peer: &Peer, now: clock::Millis) -> TestResult {
     let hint = "on the box, see that `sealpost serve` runs, and use `sealpost endpoint test`";
     match peer.contact.at.map(|at| clock::duration(now - at)) {
+        _ if peer.hub.is_some() => {
+            let waiting = "this box has yet to join, which `sealpost serve` does";
+            Err((Stage::Settings, peer.last_error.as_deref().unwrap_or(waiting).to_owned()))
+        }
         _ if peer.key.is_none() => {
             Err((Stage::Settings, "it has not joined; run `sealpost peer join` on the box".into()))
         }

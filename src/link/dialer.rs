@@ -1,13 +1,14 @@
-//! The two threads with which a box calls one hub.
+//! The two threads with which a box calls one hub, and the one with which it first joins.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded, never, select};
 
-use super::box_side::{Caller, Direction, Next};
+use super::box_side::{Caller, Direction, Next, rest_after};
+use super::self_join;
 use crate::inbox::throttle::Throttle;
-use crate::limits::link::ANSWER_TIME;
+use crate::limits::link::{ANSWER_TIME, REPORT_POLL};
 use crate::tables::peers::{HubAddress, Peer};
 use crate::threads::Running;
 use crate::transport::HubConnection;
@@ -44,6 +45,12 @@ impl Dialer {
         let connect = || HubConnection::new(&hub.url, hub.pin, &endpoint.settings).map(Arc::new);
         let ((stop, running), work, change, free) = (link.subgroup(), bounded(1), bounded(1), bounded(2));
         let dialer = Self { stop: Some(stop), has_work: work.0, connections: [connect()?, connect()?] };
+        if peer.key.is_none() {
+            let (store, endpoint, first) = (store.clone(), peer.endpoint, (hub.clone(), dialer.connections[0].clone()));
+            let span = tracing::warn_span!("link", peer = peer.name);
+            link.spawn("dialer", move |_| span.in_scope(|| join(&store, endpoint, first, &running)))?;
+            return Ok(dialer);
+        }
         for connection in &dialer.connections {
             // There is room for both.
             let _ = free.0.send(Arc::clone(connection));
@@ -84,7 +91,7 @@ impl CallingThread {
                     }
                     self.wait(&never(), rest);
                 }
-                Ok(None) => self.wait(&self.has_work.clone(), limits::LONGEST_BACKOFF),
+                Ok(None) => self.wait(&self.has_work.clone(), REPORT_POLL),
                 Err(error) => {
                     survive(error, &errors, &self.store)?;
                     // Each try may fetch or send a whole batch, so they must not follow each other closely.
@@ -118,6 +125,26 @@ impl CallingThread {
                 Err(_) => self.hub_has_changed = never(),
             },
             default(longest) => {}
+        }
+    }
+}
+
+/// Tries to join until it has. The key then starts a new dialer.
+fn join(store: &Store, endpoint: i64, own: (HubAddress, Arc<HubConnection>), running: &Running) -> Result<()> {
+    let (errors, mut failures) = (Throttle::default(), 0);
+    let post = |at: &HubAddress, hub: &Endpoint, request: &[u8]| {
+        // A person may have put in the code of another hub.
+        let other = (*at != own.0).then(|| HubConnection::new(&at.url, at.pin, &hub.settings)).transpose()?;
+        Ok(other.as_ref().unwrap_or(&own.1).post(request, Duration::ZERO, ANSWER_TIME))
+    };
+    loop {
+        match self_join::attempt(store, endpoint, failures >= limits::FAILURES_UNTIL_DOUBT, post) {
+            Ok(true) => return Ok(()),
+            Ok(false) => failures += 1,
+            Err(error) => survive(error, &errors, store).map(|()| failures += 1)?,
+        }
+        if !running.sleep(rest_after(store, failures)) {
+            return Ok(());
         }
     }
 }

@@ -15,6 +15,7 @@ use super::batch::Batch;
 use super::denial::Denial;
 use crate::clock::Millis;
 use crate::limits::link::{COLUMNS_BYTES, EXCHANGE_BYTES, HEAD_BYTES};
+use crate::tables::peer_quarantine::{AskedRepair, Item};
 use crate::tables::peers::{LogOffset, Report};
 use crate::{Error, Result, Store};
 
@@ -31,6 +32,9 @@ pub(crate) struct State {
     pub(crate) have: Vec<LogOffset>,
     /// Changes when it finds that it has gone back in time.
     pub(crate) rewind: i64,
+    /// The names of the captures that it mirrors to the other side.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) mirrors: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -46,8 +50,31 @@ pub(crate) struct Request {
     /// How long the hub may hold the request while it has none, in milliseconds.
     pub(crate) wait: u32,
     pub(crate) report: Report,
+    /// Sent when it has changed, and only to a hub that has told its terms: an older one refuses so long a head.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) quarantine: Option<Vec<Item>>,
+    /// The id of each repair in the last answer, and why it was refused if it was.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) repaired: Vec<(String, Option<String>)>,
     pub(crate) state: State,
 }
+
+/// What a hub asks of a box.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub(crate) struct Terms {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) accept: Option<Vec<String>>,
+    /// Only in the answer to a poll.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) repairs: Vec<AskedRepair>,
+    /// Only in the answer to a join with a group's code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) group: Option<String>,
+}
+
+/// A box whose nonce ends in this is answered with the terms too, on a line after its name.
+pub(super) const ASKS_FOR_TERMS: &[u8] = b"terms";
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default)]
@@ -57,6 +84,8 @@ pub(crate) struct Answer {
     pub(crate) challenge: Option<i64>,
     /// Whether the request's batch is on the hub's disk.
     pub(crate) stored: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) terms: Option<Terms>,
     pub(crate) state: State,
 }
 

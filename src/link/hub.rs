@@ -15,7 +15,7 @@ use super::denial::{Denial, Denied};
 use super::frame::KeyId;
 use super::hub_side::{self, Accepted, Answered, May, Opened, Session};
 use crate::inbox::throttle::Throttle;
-use crate::limits::link::{CONNECTIONS_PER_BOX, EXCHANGE_BYTES, HELD_PER_BOX, OPEN_PER_BOX, WORKING};
+use crate::limits::link::{CONNECTIONS_PER_BOX, EXCHANGE_BYTES, HELD_PER_BOX, LONGEST_SLOWING, OPEN_PER_BOX, WORKING};
 use crate::store::Waker;
 use crate::tables::peers::Outlook;
 use crate::transport::HUB_PATH;
@@ -117,10 +117,11 @@ impl Hub {
         let new = || Arc::new(Mutex::new(Session::new(store)));
         let session = Arc::clone(self.0.sessions.lock().entry(request.endpoint).or_insert_with(new));
         let open = Arc::strong_count(&session) - 1;
-        if open > OPEN_PER_BOX {
-            return Err(Denial::Busy.into());
-        }
-        let accepted = self.in_turn(&self.0.working, &session, |session| session.accept(store, request))?;
+        let slowing = (open <= OPEN_PER_BOX).then(|| session.lock().allowance.wait(Instant::now()));
+        thread::sleep(slowing.filter(|wait| *wait <= LONGEST_SLOWING).ok_or(Denial::Busy)?);
+        let accepted = self.in_turn(&self.0.working, &session, |session| {
+            session.accept(store, request).inspect(|accepted| session.allowance.spend(accepted.size, Instant::now()))
+        })?;
         let until = Instant::now() + accepted.wait;
         let mut may = May { wait: open <= HELD_PER_BOX && !accepted.wait.is_zero(), judge: false };
         loop {
@@ -167,7 +168,9 @@ impl Hub {
         self.0.connections.store(peers.len() * CONNECTIONS_PER_BOX, Ordering::Relaxed);
         let now = Instant::now();
         let keeps_waiting = |poll: &HeldPoll| {
-            let is_idle = |peer: &Outlook| peer.key_id == Some(poll.key_id) && !peer.has_more_than(poll.after);
+            let is_idle = |peer: &Outlook| {
+                peer.key_id == Some(poll.key_id) && !peer.has_repairs && !peer.has_more_than(poll.after)
+            };
             now < poll.until && peers.get(&poll.endpoint).is_some_and(is_idle)
         };
         self.0.polls.lock().iter_mut().for_each(|polls| polls.retain(keeps_waiting));

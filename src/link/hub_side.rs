@@ -3,15 +3,20 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use rusqlite::Connection;
+
+use super::allowance::Allowance;
 use super::contact::{self, Heard, Speaker};
 use super::denial::{Denial, Denied};
-use super::exchange::{self, Answer, Request, random_number};
+use super::exchange::{self, Answer, Request, Terms, random_number};
 use super::frame::{Key, KeyId, Signature, SignedRequest};
-use super::joining;
 use super::outgoing::{self, NextBatch};
+use super::{admit, report};
 use crate::Store;
-use crate::limits::link::{BATCH_BYTES, CALLERS, HOLD};
-use crate::tables::peers::{self, LogOffset};
+use crate::limits::link::{BATCH_BYTES, CALLERS, HOLD, REPAIRS};
+use crate::outbox::endpoint::stored;
+use crate::tables::peer_quarantine;
+use crate::tables::peers::{self, LogOffset, Peer};
 
 pub(crate) enum Opened<'a> {
     /// The answer to a box that has used its code.
@@ -39,6 +44,9 @@ pub(crate) struct Accepted {
     want: usize,
     /// How long it may be held.
     pub(super) wait: Duration,
+    /// The events and bytes of its batch.
+    pub(super) size: (usize, usize),
+    wants_terms: bool,
 }
 
 /// What may be done before a request is answered.
@@ -63,13 +71,14 @@ pub(crate) struct Session {
     challenge: i64,
     /// The last count from each caller under that challenge.
     counts: HashMap<i64, i64>,
+    pub(super) allowance: Allowance,
 }
 
 /// Finds who signed a request. This costs one lookup and one MAC, so it is all that a stranger can cause.
 pub(crate) fn open<'a>(store: &Store, bytes: &'a [u8]) -> Result<Opened<'a>, Denied> {
     let request = SignedRequest::read(bytes)?;
     let Some(peer) = store.read(|connection| peers::with_key(connection, request.key_id))? else {
-        return joining::admit(store, &request).map(Opened::Joined);
+        return admit::answer(store, &request).map(Opened::Joined);
     };
     // A file can be both hub and box. What it signed as a box must not pass for its own hub's, if sent back to it.
     let key = Key::new(&peer.key.filter(|_| peer.hub.is_none()).ok_or(Denial::UnknownKey)?);
@@ -85,7 +94,7 @@ impl Accepted {
 
 impl Session {
     pub(crate) fn new(store: &Store) -> Self {
-        Self { run: 0, challenge: random_number(store), counts: HashMap::new() }
+        Self { run: 0, challenge: random_number(store), counts: HashMap::new(), allowance: Allowance::default() }
     }
 
     /// Stores the request's batch and settles what it acknowledges, unless it may be a replay.
@@ -93,13 +102,16 @@ impl Session {
         let Authentic { endpoint, key, signature, content } = request;
         let (request, batch) = exchange::decode::<Request>(content)?;
         let (answer, their_acked, after) = (Answer::default(), request.state.acked, LogOffset::default());
+        let (want, wait, size, wants_terms) = Default::default();
         let mut accepted =
-            Accepted { endpoint, key, signature, answer, their_acked, after, want: 0, wait: Duration::ZERO };
+            Accepted { endpoint, key, signature, answer, their_acked, after, want, wait, size, wants_terms };
         if !self.is_fresh(store, &request) {
             accepted.answer.challenge = Some(self.challenge);
             return Ok(accepted);
         }
-        let from = Speaker::Box { machine: request.machine, report: request.report };
+        let from = Speaker::Box { machine: request.machine, report: report::bounded(&request.report) };
+        accepted.size = batch.as_ref().map_or((0, 0), |batch| (batch.events.len(), batch.bytes()));
+        accepted.wants_terms = request.report.host.is_some();
         let heard = Heard { state: &request.state, batch, from };
         let (comparison, stored) = contact::take_in(store, accepted.key_id(), heard)?.ok_or(Denial::UnknownKey)?;
         comparison.renew_run(store, &mut self.run)?;
@@ -108,7 +120,7 @@ impl Session {
         if accepted.want > 0 && !stored {
             accepted.wait = Duration::from_millis(request.wait.into()).min(HOLD);
         }
-        Ok(accepted)
+        report::hear(store, endpoint, request).and(Ok(accepted)).map_err(Denied::from)
     }
 
     pub(crate) fn answer(&self, store: &Store, request: &Accepted, may: May) -> Result<Answered, Denied> {
@@ -120,12 +132,15 @@ impl Session {
         }
         let outgoing = next.and_then(NextBatch::ready);
         // This comes after the batch is read, so that a box whose key was taken away in the meantime gets none of it.
-        let state = store.read(|connection| {
-            let peer = peers::with_key(connection, request.key_id())?;
-            peer.map(|peer| contact::state(connection, &peer, request.their_acked, store.now())).transpose()
+        let said = store.read(|connection| {
+            let Some(peer) = peers::with_key(connection, request.key_id())? else { return Ok(None) };
+            let terms = request.wants_terms.then(|| terms_for(connection, &peer, want > 0)).transpose()?;
+            Ok(Some((contact::state(connection, &peer, request.their_acked, store.now())?, terms)))
         })?;
-        let answer = Answer { state: state.ok_or(Denial::UnknownKey)?, ..request.answer.clone() };
-        if outgoing.is_none() && may.wait {
+        let (state, terms) = said.ok_or(Denial::UnknownKey)?;
+        let has_repairs = terms.as_ref().is_some_and(|terms| !terms.repairs.is_empty());
+        let answer = Answer { state, terms, ..request.answer.clone() };
+        if outgoing.is_none() && !has_repairs && may.wait {
             return Ok(Answered::NotYet);
         }
         let content = exchange::encode(&answer, outgoing.as_ref().map(|outgoing| &outgoing.batch))?;
@@ -145,4 +160,10 @@ impl Session {
         }
         is_fresh
     }
+}
+
+fn terms_for(connection: &Connection, peer: &Peer, is_poll: bool) -> crate::Result<Terms> {
+    let mut repairs = if is_poll { peer_quarantine::asked(connection, peer.endpoint)? } else { Vec::new() };
+    repairs.truncate(REPAIRS);
+    Ok(Terms { accept: stored::settings(connection, &peer.name)?.peer().accept.clone(), repairs, group: None })
 }

@@ -1,18 +1,21 @@
 //! From a batch to messages in the inbox. Nothing in it is trusted, and none of it is refused: an event that cannot be
 //! read is stored in quarantine.
 
-use serde_json::json;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::batch::{Batch, SentEvent};
 use crate::clock::{self, Millis};
 use crate::document::Document;
+use crate::outbox::endpoint::Settings;
 use crate::probe::planted_bug;
 use crate::store::Topic;
 use crate::tables::messages::{self, NewMessage};
 use crate::tables::peer_log::{self, Side};
 use crate::tables::peers::{LogOffset, Peer};
-use crate::tables::state;
+use crate::tables::{captures, state};
 use crate::{Message, Result, Tx, limits, text};
 
 /// How much of a fingerprint stands for the event's time, type and aggregate. The rest stands for its body.
@@ -33,18 +36,21 @@ pub(super) struct Incoming {
 struct Arrival {
     message: Message,
     is_ordered: bool,
+    /// The capture, if it is of a mirrored table.
+    table: Option<String>,
     time: Millis,
     fingerprint: [u8; 16],
 }
 
 impl Incoming {
-    pub(super) fn new(batch: Batch, peer: &Peer) -> Self {
+    /// `mirrors` names the captures that the peer mirrors to this file.
+    pub(super) fn new(batch: Batch, sender: (&Peer, &Settings), mirrors: &[String]) -> Self {
+        let arrival = |event| Arrival::new(event, sender, mirrors);
         planted_bug!(ReverseBatch => {
-            let arrivals = batch.events.into_iter().rev().map(|event| Arrival::new(event, peer)).collect();
+            let arrivals = batch.events.into_iter().rev().map(arrival).collect();
             return Self { after: batch.after, through: batch.through, arrivals };
         });
-        let arrivals = batch.events.into_iter().map(|event| Arrival::new(event, peer)).collect();
-        Self { after: batch.after, through: batch.through, arrivals }
+        Self { after: batch.after, through: batch.through, arrivals: batch.events.into_iter().map(arrival).collect() }
     }
 
     /// Stores all of it and returns true, unless this file lacks what comes before it.
@@ -70,10 +76,14 @@ impl Incoming {
 }
 
 impl Arrival {
-    fn new(event: SentEvent, peer: &Peer) -> Self {
+    fn new(event: SentEvent, (peer, settings): (&Peer, &Settings), mirrors: &[String]) -> Self {
         let is_plain = |label: &String| label.len() <= limits::LABEL_BYTES && !label.contains(char::is_control);
         let flaw = if event.envelope.id.is_empty() || !event.labels().all(is_plain) {
             Some("it has no id, or a label that is too long or has a control character".to_owned())
+        } else if !settings.accepts(&event.envelope.event_type) {
+            Some(format!("its type is not among those that {} may send, by `accept`", peer.name))
+        } else if settings.peer().accept.is_some() && poses_as_other_type(&event.body, settings) {
+            Some(format!("its body is that of a type that {} may not send, by `accept`", peer.name))
         } else if event.content_type.contains("json") {
             Document::parse(&event.body).err()
         } else {
@@ -101,7 +111,18 @@ impl Arrival {
             ..Message::default()
         };
         let fingerprint = std::array::from_fn(|at| if at < IDENTITY_BYTES { identity[at] } else { body[at] });
-        Self { message, is_ordered: event.is_ordered, time: event.envelope.created_at, fingerprint }
+        let table = mirrors.iter().find(|name| {
+            let is_marker = |what: &str| [".snapshot_started", ".snapshot_finished"].contains(&what);
+            captures::name_in(&message.event_type) == Some(name)
+                || message.event_type.strip_prefix(*name).is_some_and(is_marker)
+        });
+        Self {
+            table: table.cloned(),
+            message,
+            is_ordered: event.is_ordered,
+            time: event.envelope.created_at,
+            fingerprint,
+        }
     }
 
     /// A program that chooses its own ids gives them to new events after a restore. Such an event gets a suffix on its
@@ -123,10 +144,30 @@ impl Arrival {
         };
         let flaw = self.message.flaw.take().or(flaw.map(str::to_owned));
         let message = Message { id, flaw, received_at: tx.now(), ..self.message };
-        if messages::add(tx, &NewMessage::of_peer(&message, self.is_ordered, &self.fingerprint))? {
+        if messages::add(tx, &NewMessage::of_peer(&message, self.is_ordered, self.table.as_deref(), &self.fingerprint))?
+        {
             let Message { source, id, flaw, .. } = &message;
             flaw.iter().for_each(|reason| tracing::warn!(source, id, reason, "message quarantined"));
         }
         Ok(())
     }
+}
+
+/// A forwarded body goes out as it came, and its receiver goes by the type in there.
+fn poses_as_other_type(body: &[u8], settings: &Settings) -> bool {
+    #[derive(Deserialize)]
+    struct Envelope {
+        #[serde(alias = "Type", alias = "TYPE")]
+        r#type: Option<Value>,
+        data: Option<IgnoredAny>,
+    }
+    let text = String::from_utf8_lossy(body);
+    let text = text.trim_start_matches('\u{feff}').trim_start();
+    text.starts_with('{')
+        && match serde_json::from_str(text) {
+            Ok(Envelope { r#type: Some(Value::String(claimed)), data: Some(_) }) => !settings.accepts(&claimed),
+            Ok(_) => false,
+            // It has the field twice, and readers differ on which counts.
+            Err(error) => error.is_data(),
+        }
 }

@@ -7,11 +7,13 @@ use serde::Serialize;
 
 use super::code::Code;
 use super::frame::Key;
+use crate::clock::Millis;
 use crate::dispatch::route;
 use crate::duration::Period;
-use crate::ops::Time;
+use crate::ops::{Time, counted};
 use crate::relay;
 use crate::secret::random_bytes;
+use crate::tables::groups::{self, StoredCode};
 use crate::tables::invitations::{self, StoredInvitation};
 use crate::tables::peers::{self, HubAddress, Peer};
 use crate::tables::sources::{self, PEER_PROVIDER, SourceRow};
@@ -33,9 +35,9 @@ pub struct Invite {
 #[derive(Clone, Serialize)]
 #[non_exhaustive]
 pub struct Invitation {
-    /// The box's name at this hub.
+    /// The box's name at this hub, or the group's.
     pub peer: String,
-    /// It works once, for whoever has it.
+    /// It works for whoever has it: once, or as often as a group's was allowed to.
     pub code: String,
     /// The address that it carries.
     pub url: String,
@@ -61,6 +63,12 @@ impl Invite {
         Self { lasts, ..self }
     }
 
+    fn code(&self, name: &str, now: Millis) -> Result<(Key, Invitation)> {
+        let code = Code { secret: Key::new(&random_bytes::<16>()?), hub: self.address()? };
+        let (peer, expires_at) = (name.to_owned(), Time(now + clock::millis(self.lasts)));
+        Ok((code.secret.clone(), Invitation { peer, code: code.write(), url: code.hub.url, expires_at }))
+    }
+
     fn address(&self) -> Result<HubAddress> {
         if !(Duration::from_secs(1)..=limits::LONGEST_WAIT).contains(&self.lasts) {
             let problem = format!("a code cannot expire after {}", Period(self.lasts));
@@ -83,15 +91,38 @@ impl Store {
         let settings = checked_settings(self, &peer)?;
         route::catch_up(self)?;
         self.write(|tx| {
-            if existing(tx, &peer.name)?.is_some_and(|known| known.key.is_some()) {
+            if existing(tx, &peer.name)?.is_some_and(|known| known.key.is_some() || known.hub.is_some()) {
                 return Err(Error::invalid(
                     format!("peer {:?} has joined already", peer.name),
                     format!("choose another name, or replace its key with `sealpost peer rekey {}`", peer.name),
                 ));
             }
-            let endpoint = save(tx, &peer, &settings)?;
+            let group = groups::of_peer(tx, &peer.name)?.map(|group| ops::groups::find(tx, &group)).transpose()?;
+            let endpoint = save(tx, &peer.name, group.as_ref().unwrap_or(&settings))?;
             audit::record(tx, actor, "invite", &format!("peer {}", peer.name))?;
             issue(tx, endpoint, &peer.name, invite)
+        })
+    }
+
+    /// Returns a code with which up to `uses` boxes join a [group](Self::add_group). The hub names each, as `north-1`.
+    ///
+    /// # Errors
+    /// [`Error::NotFound`] if there is no such group, and [`Error::Invalid`] if the terms cannot work.
+    pub fn invite_group(&self, group: &str, uses: u32, invite: &Invite, actor: &Actor) -> Result<Invitation> {
+        if !(1..=limits::link::CODE_USES).contains(&uses) {
+            let hint = format!("give it 1 to {}", limits::link::CODE_USES);
+            return Err(Error::invalid(format!("a code cannot have {uses} uses"), hint));
+        }
+        self.write(|tx| {
+            ops::groups::find(tx, group)?;
+            let (secret, invitation) = invite.code(group, tx.now())?;
+            let (secret_id, secret, expires_at) = (secret.id(), secret.bytes().to_vec(), invitation.expires_at.0);
+            let code =
+                StoredCode { secret_id, secret, group: group.into(), uses_left: uses, expires_at, is_closed: false };
+            groups::add_code(tx, &code)?;
+            let subject =
+                format!("group {group}, {} until {}", counted(uses.into(), "box|boxes"), invitation.expires_at);
+            audit::record(tx, actor, "invite", &subject).and(Ok(invitation))
         })
     }
 
@@ -102,7 +133,7 @@ impl Store {
     /// [`Error::NotFound`] if there is no such peer, and [`Error::Invalid`] if it is a hub.
     pub fn rekey_peer(&self, name: &str, invite: &Invite, actor: &Actor) -> Result<Invitation> {
         self.write(|tx| {
-            let peer = ops::peers::find(tx, name)?;
+            let peer = peers::find(tx, name)?;
             if peer.hub.is_some() {
                 let hint = "run `sealpost peer rekey` on the hub, and join again here with its code";
                 return Err(Error::invalid(format!("peer {name:?} is a hub, and keys are the hub's to replace"), hint));
@@ -116,14 +147,9 @@ impl Store {
 }
 
 fn issue(tx: &Tx<'_>, endpoint: i64, name: &str, invite: &Invite) -> Result<Invitation> {
-    let code = Code { secret: Key::new(&random_bytes::<16>()?), hub: invite.address()? };
-    let expires_at = tx.now() + clock::millis(invite.lasts);
-    invitations::save(
-        tx,
-        &StoredInvitation { endpoint, secret: code.secret.bytes().to_vec(), expires_at },
-        code.secret.id(),
-    )?;
-    Ok(Invitation { peer: name.to_owned(), code: code.write(), url: code.hub.url, expires_at: Time(expires_at) })
+    let (secret, invitation) = invite.code(name, tx.now())?;
+    let stored = StoredInvitation { endpoint, secret: secret.bytes().to_vec(), expires_at: invitation.expires_at.0 };
+    invitations::save(tx, &stored, secret.id()).and(Ok(invitation))
 }
 
 pub(super) fn checked_settings(store: &Store, peer: &Endpoint) -> Result<String> {
@@ -151,8 +177,7 @@ pub(super) fn existing(connection: &Connection, name: &str) -> Result<Option<Pee
 }
 
 /// Stores a peer's endpoint and source, and returns the endpoint's number.
-pub(super) fn save(tx: &Tx<'_>, peer: &Endpoint, settings: &str) -> Result<i64> {
-    let name = &peer.name;
+pub(super) fn save(tx: &Tx<'_>, name: &str, settings: &str) -> Result<i64> {
     route::to_end(tx)?;
     let number = relay::endpoints::save(tx, name, settings)?;
     // Batches arrive in order. Going by sequence would drop new events as stale when a restored peer repeats numbers.

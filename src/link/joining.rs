@@ -4,17 +4,19 @@ use std::io;
 use std::time::Duration;
 
 use http::{Response, StatusCode};
+use rusqlite::Connection;
 
 use super::code::Code;
-use super::denial::{self, Denial, Denied};
-use super::frame::{Key, SignedRequest};
-use super::invite;
+use super::denial::{self, Denial};
+use super::exchange::{ASKS_FOR_TERMS, Terms};
+use super::frame::Key;
+use super::{invite, terms};
 use crate::dispatch::route;
 use crate::ops::PeerStatus;
 use crate::secret::random_bytes;
 use crate::tables::peers::{self, HubAddress};
-use crate::tables::{audit, invitations, leases};
-use crate::transport::HubConnection;
+use crate::tables::{audit, groups, invitations, leases, state};
+use crate::transport::{HubConnection, NoAnswer, Stage};
 use crate::{Actor, Endpoint, Error, Result, Store, limits, text};
 
 impl Store {
@@ -23,21 +25,20 @@ impl Store {
     /// `hub` is an [`Endpoint::peer`], which names the hub here and says what it is sent. Joining again under the same
     /// name replaces the key and keeps the backlog. If the hub's answer is lost, the same code works from this file.
     ///
+    /// With no [`types`](Endpoint::types), and a code of a group or of a peer with an [`accept`](Endpoint::accept), the
+    /// hub is sent what it accepts, and such events from before that no endpoint took.
+    ///
     /// # Errors
     /// [`Error::Invalid`] if the code is mistyped, used or expired, the name is taken, or a setting cannot work.
     /// [`Error::Io`] if the hub cannot be reached.
     pub fn join_hub(&self, code: &str, hub: Endpoint, actor: &Actor) -> Result<PeerStatus> {
         self.check_live()?;
-        join(self, code, &hub, actor, |address, request| {
+        let post = |address: &HubAddress, request: &[u8]| {
             let connection = HubConnection::new(&address.url, address.pin, &hub.settings)?;
-            connection.post(request, Duration::ZERO, limits::link::ANSWER_TIME).map_err(|cause| {
-                let hint = "check that `sealpost serve` runs there, then join again with the same code";
-                Error::io(
-                    format!("cannot reach the hub at {}", address.url),
-                    io::Error::other(format!("{cause}\n  {hint}")),
-                )
-            })
-        })
+            Ok(connection.post(request, Duration::ZERO, limits::link::ANSWER_TIME))
+        };
+        join(self, code, &hub, (actor, false), post)?;
+        self.peer(&hub.name)
     }
 }
 
@@ -46,46 +47,90 @@ pub(crate) fn join(
     store: &Store,
     code: &str,
     hub: &Endpoint,
-    actor: &Actor,
-    post: impl FnOnce(&HubAddress, &[u8]) -> Result<Response<Vec<u8>>>,
-) -> Result<PeerStatus> {
-    let (Code { secret, hub: address }, settings) = (Code::read(code)?, invite::checked_settings(store, hub)?);
-    let nonce = store.write(|tx| {
-        if invite::existing(tx, &hub.name)?.is_some_and(|known| known.hub.is_none()) {
-            return Err(Error::invalid(format!("a box of this file has the name {:?}", hub.name), "choose another"));
-        }
-        if invitations::find(tx, secret.id())?.is_some() {
-            return Err(Error::invalid("the code is from this same file", "join with it on the box"));
-        }
-        invitations::begin_join(tx, secret.id(), &random_bytes::<16>()?)
+    (actor, is_by_itself): (&Actor, bool),
+    post: impl FnOnce(&HubAddress, &[u8]) -> Result<Result<Response<Vec<u8>>, NoAnswer>>,
+) -> Result<()> {
+    let Code { secret, hub: address } = Code::read(code)?;
+    let settings = invite::checked_settings(store, hub)?;
+    let new_nonce = [&random_bytes::<16>()?[..], ASKS_FOR_TERMS].concat();
+    let (nonce, routed) = store.write(|tx| {
+        check_code(tx, &secret, &hub.name)?;
+        Ok((invitations::begin_join(tx, secret.id(), &new_nonce)?, state::log_ends(tx)?.0))
     })?;
     let (request, signature) = secret.sign_request(&nonce);
-    let response = post(&address, &request)?;
+    let ended = post(&address, &request)?;
+    // A nonce that is left in a disk image would give one name to all its copies, so one that cannot have made a key goes.
+    let is_void = match &ended {
+        Ok(response) => is_by_itself && Denial::of(response).is_some() && response.status() == StatusCode::FORBIDDEN,
+        Err(no_answer) => nonce == new_nonce && no_answer.stage != Stage::Answer,
+    };
+    if is_void {
+        store.write(|tx| invitations::forget_join(tx, secret.id()))?;
+    }
+    let response = ended.map_err(|cause| {
+        let again = if is_by_itself { "" } else { ", then join again with the same code" };
+        let cause = io::Error::other(format!("{cause}\n  check that `sealpost serve` runs there{again}"));
+        Error::io(format!("cannot reach the hub at {}", address.url), cause)
+    })?;
     if response.status() != StatusCode::OK {
         return Err(denied(&response));
     }
-    let known_as = secret.verify_answer(&signature, response.body()).map(text::excerpt).ok_or_else(|| {
+    let answer = secret.verify_answer(&signature, response.body()).map(String::from_utf8_lossy).ok_or_else(|| {
         Error::invalid(
             format!("what answered at {} is not the hub", address.url),
             "check the hub's address and any proxy",
         )
     })?;
+    let (known_as, terms) = answer.split_once('\n').unwrap_or((&answer, ""));
+    let (known_as, terms): (_, Terms) =
+        (text::excerpt(known_as.as_bytes()), serde_json::from_str(terms).unwrap_or_default());
     let key = secret.derive(&nonce);
     route::catch_up(store)?;
     store.write(|tx| {
         let before = invite::existing(tx, &hub.name)?;
-        let endpoint = invite::save(tx, hub, &settings)?;
+        let given = Endpoint::from_stored(&hub.name, &settings);
+        // One that joins a group under the name of an earlier hub brings that one's settings, and has not chosen them.
+        let is_unsaid =
+            !hub.was_given_types() || terms.group.is_some() && before.as_ref().is_some_and(|it| it.key.is_some());
+        let agreed = agree(given.clone(), is_unsaid, &terms);
+        let endpoint = invite::save(tx, &hub.name, &agreed.merge(None)?.json)?;
+        let is_new = before.as_ref().is_none_or(|before| before.known_as.as_ref() != Some(&known_as));
         // Under a new name the hub has none of this log, so all of it would be sent again, and handled twice there.
-        if before.is_some_and(|before| before.known_as.as_ref() != Some(&known_as)) {
+        if is_new {
             peers::forget_history(tx, endpoint)?;
         }
-        peers::set_hub(tx, endpoint, &address, &known_as)?;
+        // The other boxes of a group may be copies of this one.
+        if is_new && (is_by_itself || terms.group.is_some()) {
+            state::renew_origin(tx, &store.random().id(tx.now()))?;
+        }
+        peers::set_hub(tx, endpoint, &address, Some(&known_as))?;
         peers::set_key(tx, endpoint, Some((key.bytes(), key.id())))?;
         leases::set_failure(tx, endpoint, None, false)?;
         invitations::end_join(tx, secret.id())?;
+        invitations::set_own_code(tx, endpoint, None, routed)?;
+        terms::send_missed(tx, endpoint, &given.settings.types, &agreed)?;
         audit::record(tx, actor, "join", &format!("peer {}, as {known_as}", hub.name))
-    })?;
-    store.peer(&hub.name)
+    })
+}
+
+pub(super) fn check_code(connection: &Connection, secret: &Key, name: &str) -> Result<()> {
+    if invite::existing(connection, name)?.is_some_and(|known| known.hub.is_none()) {
+        return Err(Error::invalid(format!("a box of this file has the name {name:?}"), "choose another"));
+    }
+    if invitations::find(connection, secret.id())?.is_some() || groups::code(connection, secret.id())?.is_some() {
+        return Err(Error::invalid("the code is from this same file", "join with it on the box"));
+    }
+    Ok(())
+}
+
+/// The hub's settings under the terms of its code. Only these can make a box send what the hub accepts, or obey it:
+/// what a hub says later cannot.
+fn agree(hub: Endpoint, is_unsaid: bool, terms: &Terms) -> Endpoint {
+    let own = hub.settings.peer().clone();
+    let follows = terms.accept.is_some() && (own.send_accepted || is_unsaid && hub.settings.types.is_empty());
+    let hub =
+        if own.managed.is_none() && terms.group.is_some() { hub.managed(true) } else { hub }.send_accepted(follows);
+    terms::accepting(hub.clone(), terms).unwrap_or(hub)
 }
 
 fn denied(response: &Response<Vec<u8>>) -> Error {
@@ -95,31 +140,9 @@ fn denied(response: &Response<Vec<u8>>) -> Error {
             "the hub does not know this code: a newer one has replaced it, or its peer was removed",
             "run `sealpost peer invite` on the hub again",
         ),
-        Some(Denial::UsedCode | Denial::ExpiredCode | Denial::Version) => Error::invalid(problem, hint),
+        Some(Denial::UsedCode | Denial::ExpiredCode | Denial::ClosedCode | Denial::Version) => {
+            Error::invalid(problem, hint)
+        }
         _ => Error::io("cannot join", io::Error::other(format!("{problem}\n  {hint}"))),
     }
-}
-
-/// The hub's side. The answer is the box's name here.
-pub(super) fn admit(store: &Store, request: &SignedRequest<'_>) -> Result<Vec<u8>, Denied> {
-    let find = |connection: &rusqlite::Connection| invitations::find(connection, request.key_id);
-    let secret = Key::new(&store.read(find)?.ok_or(Denial::UnknownKey)?.secret);
-    let key = secret.derive(request.verify(&secret)?);
-    let name = store.try_write(|tx| {
-        let invitation = find(tx)?.ok_or(Denial::UnknownKey)?;
-        let peer = peers::numbered(tx, invitation.endpoint)?.ok_or(Denial::UnknownKey)?;
-        match peer.key.as_deref().map(Key::new) {
-            // The same box again, which did not get the answer.
-            Some(known) if known.id() == key.id() => {}
-            Some(_) => return Err(Denied::from(Denial::UsedCode)),
-            None if tx.now() > invitation.expires_at => return Err(Denial::ExpiredCode.into()),
-            None => {
-                peers::set_key(tx, peer.endpoint, Some((key.bytes(), key.id())))?;
-                audit::record(tx, &Actor::new(&peer.name), "join", &format!("peer {}", peer.name))?;
-                tracing::info!(peer = peer.name, "a box has joined");
-            }
-        }
-        Ok(peer.name)
-    })?;
-    Ok(secret.sign_answer(&request.signature, name.into_bytes()))
 }

@@ -29,10 +29,12 @@ pub(super) fn endpoint_of(connection: &Connection, peer: &Peer) -> Result<Endpoi
 }
 
 /// Adds the next batch to the log. Returns false if it did a step of a replay's queueing instead: until that has ended,
-/// there is no telling which live events must wait for the replay.
+/// there is no telling which live events must wait for the replay. Also if a snapshot has yet to find a row.
 pub(super) fn append(store: &Store, endpoint: i64, run: i64) -> Result<bool> {
+    store.continue_snapshots(endpoint)?;
     match store.read(|connection| replays::queueing_for(connection, endpoint))? {
         Some(replay) => store.continue_replay(replay, |_| false).map(|_| false),
+        None if !store.read(|connection| due::is_any_due(connection, endpoint, store.now()))? => Ok(false),
         None => store.write_in_background(|tx| append_due(tx, endpoint, run)).map(|()| true),
     }
 }

@@ -21,7 +21,7 @@ use crate::limits::link::BATCH_EVENTS;
 use crate::tables::deliveries::DeliveryState;
 use crate::tables::peer_log::{self, Entry};
 use crate::tables::peers::{self, LogOffset, Peer};
-use crate::tables::{due, leases, pause};
+use crate::tables::{due, leases, mirrors, pause};
 use crate::transport::attempt::Attempt;
 use crate::{Endpoint, Result, Store, Tx};
 
@@ -46,7 +46,7 @@ impl NextBatch {
 
 enum Found {
     Nothing,
-    /// The peer has the whole log, and deliveries are due.
+    /// The peer has the whole log, and deliveries or a snapshot are due.
     Due,
     Entries(Box<Page>),
 }
@@ -100,7 +100,8 @@ fn find(connection: &Connection, endpoint: i64, after: LogOffset, most_bytes: us
     if after.number < end.number {
         return read_page(connection, &peer, (after, end), most_bytes, clock);
     }
-    let is_due = due::is_any_due(connection, endpoint, clock.now())?;
+    let now = clock.now();
+    let is_due = due::is_any_due(connection, endpoint, now)? || mirrors::next(connection, endpoint, now)?.is_some();
     Ok(if is_due && peer.acked.number >= end.number { Found::Due } else { Found::Nothing })
 }
 
@@ -129,7 +130,7 @@ fn read_page(
             if expected == DeliveryState::Pending {
                 rules.judge(connection, clock, &mut delivery)?;
             }
-            let event = loader.event(connection, delivery.key.event)?;
+            let event = loader.event_of(connection, &delivery)?;
             let is_erased = expected == DeliveryState::Delivered && event.row.payload.is_none();
             if !is_erased && (!only_alerts || pause::lets_pass(delivery.key, &event.row.envelope.event_type)) {
                 bytes += event.row.payload_bytes();

@@ -5,14 +5,18 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use http::Response;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+use super::batch::Batch;
 use super::box_side::{Call, Caller, Direction};
 use super::denial::Denied;
-use super::exchange::{self, Request};
+use super::exchange::{self, Answer, Request};
 use super::hub_side::{self, Answered, May, Opened, Session};
-use super::joining;
+use super::{joining, self_join};
+use crate::tables::peers;
 use crate::transport::{HubConnection, NoAnswer};
-use crate::{Actor, Endpoint, Error, Result, Stage, Store, ops};
+use crate::{Actor, Endpoint, Error, Result, Stage, Store};
 
 /// One process of a hub. It never holds a poll.
 pub struct SteppedHub(Store, HashMap<i64, Session>);
@@ -45,7 +49,7 @@ impl SteppedHub {
 impl SteppedCaller {
     /// The one that sends, and the one that polls.
     pub fn pair(store: &Store, hub: &str) -> Result<[Self; 2]> {
-        let peer = store.read(|connection| ops::peers::find(connection, hub))?;
+        let peer = store.read(|connection| peers::find(connection, hub))?;
         let new = |direction| Caller::new(store, &peer, direction).map(|caller| Self(caller, None));
         let pair = new(Direction::Send).zip(new(Direction::Poll));
         pair.map(Into::into).ok_or_else(|| Error::invalid("the peer is no hub", "name a hub"))
@@ -60,7 +64,7 @@ impl SteppedCaller {
     /// Takes the answer, or `None` for a broken connection. Returns whether the sending caller should [`recheck`](Self::recheck).
     pub fn finish(&mut self, answer: Option<Response<Vec<u8>>>) -> Result<bool> {
         let Some(call) = self.1.take() else { return Ok(false) };
-        let ended = answer.ok_or_else(|| NoAnswer { stage: Stage::Answer, reason: "the connection broke".to_owned() });
+        let ended = answer.ok_or_else(broken);
         Ok(self.0.finish(&call, ended, Duration::ZERO)?.hub_has_changed)
     }
 
@@ -82,13 +86,25 @@ pub fn join_by(
     hub: &Endpoint,
     post: impl FnOnce(&[u8]) -> Option<Response<Vec<u8>>>,
 ) -> Result<()> {
-    let broken = || Error::timeout("the connection broke", "join again");
-    joining::join(store, code, hub, &Actor::new("test"), |_, request| post(request).ok_or_else(broken)).map(drop)
+    joining::join(store, code, hub, (&Actor::new("test"), false), |_, request| Ok(post(request).ok_or_else(broken)))
 }
 
-/// Reads a request's content. Gives it as we would write it, and its events' bodies.
-pub fn rewrite_exchange(content: &[u8]) -> Option<(Vec<u8>, Vec<Vec<u8>>)> {
-    let (request, batch) = exchange::decode::<Request>(content).ok()?;
-    let rewritten = exchange::encode(&request, batch.as_ref()).ok()?;
+/// One try of a box that joins by itself. Returns whether it has no more to do.
+pub fn join_by_itself(store: &Store, hub: &str, post: impl FnOnce(&[u8]) -> Option<Response<Vec<u8>>>) -> Result<bool> {
+    let endpoint = store.read(|connection| peers::find(connection, hub))?.endpoint;
+    self_join::attempt(store, endpoint, false, |_, _, request| Ok(post(request).ok_or_else(broken)))
+}
+
+fn broken() -> NoAnswer {
+    NoAnswer { stage: Stage::Answer, reason: "the connection broke".to_owned() }
+}
+
+/// Reads the content of a request or an answer. Gives it as we would write it, and its events' bodies.
+pub fn rewrite_exchange(content: &[u8], is_answer: bool) -> Option<(Vec<u8>, Vec<Vec<u8>>)> {
+    fn rewrite<Head: DeserializeOwned + Serialize>(content: &[u8]) -> Option<(Vec<u8>, Option<Batch>)> {
+        let (head, batch) = exchange::decode::<Head>(content).ok()?;
+        Some((exchange::encode(&head, batch.as_ref()).ok()?, batch))
+    }
+    let (rewritten, batch) = if is_answer { rewrite::<Answer>(content) } else { rewrite::<Request>(content) }?;
     Some((rewritten, batch.into_iter().flat_map(|batch| batch.events).map(|event| event.body).collect()))
 }

@@ -13,6 +13,7 @@ mod explain;
 mod file;
 mod fingerprint;
 mod folder;
+pub(crate) mod groups;
 mod history;
 mod metrics;
 mod origin;
@@ -49,12 +50,16 @@ pub use file::restore::{HandledAgain, Restored};
 pub use file::schema::schema;
 pub use file::uninstall::Uninstalled;
 pub use fingerprint::Fingerprint;
+pub use groups::GroupCode;
 pub use history::{History, HistoryPoint, HistorySpan, Percentiles};
 pub use pause::Pause;
 pub use peers::{PeerReport, PeerStatus};
 pub use preview::Preview;
 pub use reconcile::{Check, CheckReport, Finding};
-pub use repair::{Correction, LeftOut, MessageSelection, QuarantineGroup, Quarantined, Repair, Repaired, Selection};
+pub use repair::{
+    Correction, LeftOut, MessageSelection, PeerQuarantined, PeerSelection, QuarantineGroup, Quarantined, Repair,
+    Repaired, Selection,
+};
 pub use replay::{NotReplayed, Replay, ReplayPlan, ReplayProgress, ReplayState};
 pub use report::{
     Advice, Aggregate, Body, DeliveryReport, EventReport, EventState, FailedAttempts, MessageReport, Reveal,

@@ -8,10 +8,10 @@ use super::report::Reporter;
 use super::{Backlog, Time};
 use crate::clock::{self, Millis};
 use crate::outbox::endpoint::stored;
-use crate::tables::peers::{self, Peer};
+use crate::tables::peers::{self, Peer, find, not_found};
 use crate::tables::reports::health::Health;
-use crate::tables::{audit, state};
-use crate::{Actor, Error, Result, Store, limits, text};
+use crate::tables::{audit, captures, flows, groups, mirrors, state};
+use crate::{Actor, Endpoint, Error, Result, Store, limits, text};
 
 /// One peer, as this file last heard of it.
 #[derive(Clone, Debug, Serialize)]
@@ -27,6 +27,16 @@ pub struct PeerStatus {
     pub hub_url: Option<String>,
     /// This file's name at that hub.
     pub known_as: Option<String>,
+    /// The group whose settings it has.
+    pub group: Option<String>,
+    /// The host name that a box reports.
+    pub host: Option<String>,
+    /// The event types that it may send, unless it may send any.
+    pub accept: Option<Vec<String>>,
+    /// The captured tables that it mirrors.
+    pub mirror: Vec<String>,
+    /// Whether the box obeys the hub's retries and skips.
+    pub managed: bool,
     /// The event types that it is sent.
     pub types: Vec<String>,
     /// The filter that they must pass.
@@ -127,14 +137,6 @@ impl Store {
     }
 }
 
-pub(crate) fn find(connection: &Connection, name: &str) -> Result<Peer> {
-    peers::named(connection, name)?.ok_or_else(|| not_found(name))
-}
-
-fn not_found(name: &str) -> Error {
-    Error::not_found(format!("there is no peer {:?}", text::excerpt(name.as_bytes())), "see `sealpost peer list`")
-}
-
 pub(crate) fn all(reporter: &Reporter<'_>, backlogs: &Backlogs) -> Result<Vec<PeerStatus>> {
     let backlogs = backlogs.by_endpoint();
     let status = |peer: Peer| one(reporter, backlogs.get(peer.name.as_str()).copied().unwrap_or_default(), peer);
@@ -146,7 +148,14 @@ fn one(reporter: &Reporter<'_>, outgoing: Backlog, peer: Peer) -> Result<PeerSta
     let code_expires_at = peers::code_expires_at(reporter.connection, peer.endpoint)?.filter(|_| peer.key.is_none());
     let state = state_of(&peer, reporter.paused.is_some(), reporter.now);
     let Peer { name, last_error, hub, known_as, forward, contact, .. } = peer;
+    let own = endpoint.map(|endpoint| endpoint.settings.peer());
+    let is_obeyed = own.is_some_and(|own| hub.is_some() && own.managed == Some(true));
     Ok(PeerStatus {
+        group: groups::of_peer(reporter.connection, &name)?,
+        host: contact.report.as_ref().and_then(|report| report.host.clone()),
+        accept: own.and_then(|own| own.accept.clone()),
+        mirror: own.map(|own| own.mirror.clone()).unwrap_or_default(),
+        managed: is_obeyed || contact.report.as_ref().is_some_and(|report| report.managed),
         name,
         state,
         cause: last_error,
@@ -171,12 +180,27 @@ fn one(reporter: &Reporter<'_>, outgoing: Backlog, peer: Peer) -> Result<PeerSta
     })
 }
 
+/// The types of a box's events that go nowhere, unless its owner has chosen what this hub is sent. For a person.
+pub(crate) fn untaken(connection: &Connection, hub: &Peer) -> Result<Option<String>> {
+    let mut types = flows::lately_unwanted(connection)?;
+    if types.is_empty() || hub.key.is_none() {
+        return Ok(None);
+    }
+    let endpoints = stored::load(connection)?;
+    let is_chosen = |it: &Endpoint| !it.settings.types.is_empty() && !it.settings.peer().send_accepted;
+    let mirrored = mirrors::names(connection, hub.endpoint)?;
+    types.retain(|it| !it.starts_with("sealpost.") && !endpoints.values().any(|endpoint| endpoint.takes(it, None)));
+    types.retain(|it| captures::name_in(it).is_none_or(|name| !mirrored.iter().any(|known| known == name)));
+    let is_untaken = !types.is_empty() && !endpoints.get(&hub.endpoint).is_some_and(|it| is_chosen(it));
+    Ok(is_untaken.then(|| text::excerpt(types.join(", ").as_bytes())))
+}
+
 /// What its exchanges show. The status adds what its events and messages do.
 fn state_of(peer: &Peer, is_all_paused: bool, now: Millis) -> Health {
     let silence = limits::PEER_SILENCE + peer.hub.as_ref().map(|_| limits::BOX_CONTACT_WRITE).unwrap_or_default();
     match () {
-        () if peer.key.is_none() => Health::Invited,
         () if peer.last_error.is_some() => Health::Failing,
+        () if peer.key.is_none() => Health::Invited,
         () if peer.contact.at.is_none_or(|at| clock::duration(now - at) > silence) => Health::Silent,
         () if is_cloned(peer, now) => Health::Cloned,
         () if is_rewound(peer, now) => Health::Rewound,
@@ -185,7 +209,7 @@ fn state_of(peer: &Peer, is_all_paused: bool, now: Millis) -> Health {
     }
 }
 
-pub(super) fn is_cloned(peer: &Peer, now: Millis) -> bool {
+pub(crate) fn is_cloned(peer: &Peer, now: Millis) -> bool {
     peer.contact.cloned_at.is_some_and(|at| (now - at).abs() < clock::millis(limits::CLONE_ALERT))
 }
 

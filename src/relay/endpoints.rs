@@ -6,7 +6,7 @@ use crate::outbox::endpoint::{Endpoint, Merged, stored};
 use crate::store::{Actor, Store, Tx};
 use crate::tables::deliveries::{self, DeliveryState};
 use crate::tables::wait_clocks::{self, WaitClock};
-use crate::tables::{audit, backfills, batches, endpoints, leases, peers, state};
+use crate::tables::{audit, backfills, batches, endpoints, groups, leases, mirrors, peers, state};
 use crate::{Error, Result, limits, transport};
 
 impl Store {
@@ -171,8 +171,8 @@ pub(crate) fn checked_settings(endpoint: &Endpoint, stored: Option<&str>) -> Res
         transport::check(&Endpoint::from_stored(&endpoint.name, &json))?;
     }
     for (key, line) in kept {
-        let name = &endpoint.name;
-        tracing::warn!("endpoint {name} keeps its {key}, which was left out; to lift that limit, give it `{line}`");
+        let (noun, name) = (endpoint.noun(), &endpoint.name);
+        tracing::warn!("{noun} {name} keeps its {key}, which was left out; to lift that limit, give it `{line}`");
     }
     Ok(json)
 }
@@ -183,6 +183,10 @@ pub(crate) fn save(tx: &Tx<'_>, name: &str, settings: &str) -> Result<i64> {
     let old = endpoints::settings(tx, name)?.map(|old| Endpoint::from_stored(name, &old).settings);
     let new = Endpoint::from_stored(name, settings).settings;
     endpoints::set_settings(tx, number, settings)?;
+    mirrors::set_tables(tx, number, &new.peer().mirror)?;
+    if old.as_ref().is_some_and(|old| (&old.when, old.personal_data) != (&new.when, new.personal_data)) {
+        mirrors::restart(tx, Some(number), None)?;
+    }
     fit_backlog(tx, number, old.as_ref(), &new).map(|()| number)
 }
 
@@ -202,6 +206,10 @@ pub(crate) fn fit_backlog(tx: &Tx<'_>, number: i64, old: Option<&Settings>, new:
 
 /// Only an invitation or a join makes a peer, and only its removal ends one.
 fn check_peer(tx: &Tx<'_>, endpoint: &Endpoint) -> Result<()> {
+    if let Some(group) = groups::of_peer(tx, &endpoint.name)? {
+        let hint = format!("change the group, or take it out with `sealpost peer set {} --no-group`", endpoint.name);
+        return Err(Error::invalid(format!("peer {:?} has the settings of group {group}", endpoint.name), hint));
+    }
     let (problem, hint) = match (peers::named(tx, &endpoint.name)?, endpoint.is_peer()) {
         (Some(_), false) => {
             ("a peer has this name", "choose another, or set peer = true to change what the peer is sent")

@@ -5,7 +5,7 @@ use crate::dispatch::route;
 use crate::probe::kill_point;
 use crate::store::{migrate, schema};
 use crate::tables::role::{self, FileRole, Note};
-use crate::tables::{audit, deliveries, file, leases, state, wait_clocks};
+use crate::tables::{audit, deliveries, file, leases, mirrors, peer_quarantine, state, wait_clocks};
 use crate::{Actor, Result, Store, Tx};
 
 impl Store {
@@ -105,6 +105,8 @@ fn renew_note(tx: &Tx<'_>) -> Result<()> {
 /// Makes a file fit to send in the place of the one that it was copied from at `taken_at`. A new origin must follow.
 pub(crate) fn take_over(tx: &Tx<'_>, taken_at: Millis, copied_until: Option<i64>) -> Result<()> {
     wait_clocks::stop_all(tx)?;
+    mirrors::restart(tx, None, None)?;
+    peer_quarantine::forget_repairs(tx)?;
     // Under the old origin, since the original may have sent these with it.
     route::to_end(tx)?;
     deliveries::start_idempotency_windows(tx, taken_at, copied_until.unwrap_or(i64::MAX))?;

@@ -11,7 +11,7 @@ pub(crate) struct Place {
     inode: u64,
     /// In nanoseconds, if the file system keeps it.
     born: Option<u64>,
-    host: String,
+    pub(crate) host: String,
     machine: String,
     pub(crate) path: String,
 }

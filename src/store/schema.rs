@@ -47,6 +47,7 @@ const FORMATS: &[&[&str]] = &[
         include_str!("../../schema/3/schedules.sql"),
         include_str!("../../schema/3/backlog.sql"),
         include_str!("../../schema/3/batches.sql"),
+        include_str!("../../schema/3/fleet.sql"),
         include_str!("../../schema/3/spellings.sql"),
         include_str!("../../schema/3/format_1.sql"),
         include_str!("../../schema/3/version.sql"),

@@ -108,6 +108,8 @@ pub(crate) struct Rows {
     /// The [`parameters`] for each, numbered from 1.
     marks: String,
     insert: String,
+    #[cfg_attr(not(feature = "link"), expect(dead_code, reason = "only a mirror compares rows"))]
+    select: String,
 }
 
 impl Rows {
@@ -123,7 +125,8 @@ impl Rows {
             join(key, |(column, collation)| format!("NEW.{} COLLATE {}", identifier(column), identifier(collation)));
         let table = format!("{} AS NEW", identifier(&triggers.capture.table));
         let insert = triggers.snapshot(&format!("{table} WHERE ({columns}) = ({})", marks(3)));
-        Self { table, columns, order, marks: marks(1), insert }
+        let select = triggers.one_row("NEW", &format!("{table} WHERE ({columns}) = ({})", marks(1)));
+        Self { table, columns, order, marks: marks(1), insert, select }
     }
 
     pub(crate) fn count_after(&self, connection: &Connection, key: &[KeyPart]) -> Result<u64> {
@@ -137,6 +140,15 @@ impl Rows {
         let sql = format!("SELECT {columns} {} ORDER BY {order} LIMIT {}", self.after(key), limits::BACKFILL_ROWS);
         select::all(connection, &sql, params_from_iter(parameters(key)), |row| {
             (0..row.as_ref().column_count()).map(|column| row.get(column)).collect()
+        })
+    }
+
+    /// The aggregate's id and the payload that a snapshot of this row would have.
+    #[cfg(feature = "link")]
+    pub(crate) fn read(&self, connection: &Connection, key: &[KeyPart]) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
+        select::first(connection, &self.select, params_from_iter(parameters(key)), |row| {
+            let bytes = |column| row.get_ref(column).map(|it| it.as_bytes().unwrap_or_default().to_vec());
+            Ok((bytes(0)?, bytes(1)?))
         })
     }
 

@@ -101,7 +101,7 @@ impl Triggers<'_> {
     }
 
     /// `OFFSET` keeps SQLite from working the payload out again for each mention.
-    fn one_row(&self, row: &str, source: &str) -> String {
+    pub(super) fn one_row(&self, row: &str, source: &str) -> String {
         format!(
             "SELECT (SELECT {}) AS key, {} AS body\n            FROM {source} LIMIT 1 OFFSET 0",
             self.key(row),

@@ -54,3 +54,15 @@ pub(crate) fn delete(connection: &Connection, number: i64) -> Result<()> {
 pub(crate) fn clear_conflicts(connection: &Connection) -> Result<()> {
     Ok(connection.execute_batch("DELETE FROM sealpost_capture_conflicts")?)
 }
+
+/// The name of its capture, if this may be the type of a captured row's event.
+pub(crate) fn name_in(event_type: &str) -> Option<&str> {
+    let (name, what) = event_type.rsplit_once('.')?;
+    ["created", "updated", "deleted", "snapshot"].contains(&what).then_some(name)
+}
+
+/// Those whose rows have events of this type.
+pub(crate) fn of_type(connection: &Connection, event_type: &str) -> Result<Vec<StoredCapture>> {
+    let Some(name) = name_in(event_type) else { return Ok(Vec::new()) };
+    Ok(all(connection)?.into_iter().filter(|capture| capture.name == name).collect())
+}

@@ -88,6 +88,23 @@ pub(crate) fn carry_endpoints(replaced: &Connection, tx: &Tx<'_>) -> Result<()> 
             "SELECT name, secret, secret_id, expires_at FROM sealpost_invitations JOIN sealpost_endpoints ON number = endpoint",
             "INSERT OR REPLACE INTO sealpost_invitations SELECT number, ?2, ?3, ?4 FROM sealpost_endpoints WHERE name = ?1",
         ),
+        ("SELECT * FROM sealpost_groups", "REPLACE INTO sealpost_groups VALUES (?1, ?2)"),
+        ("SELECT * FROM sealpost_group_codes", "REPLACE INTO sealpost_group_codes VALUES (?1, ?2, ?3, ?4, ?5, ?6)"),
+        (
+            "SELECT name, group_name, secret_id FROM sealpost_members JOIN sealpost_endpoints ON number = endpoint",
+            "REPLACE INTO sealpost_members SELECT number, ?2, ?3 FROM sealpost_endpoints WHERE name = ?1",
+        ),
+        // So that a box which was removed since does not lend its name to the next one.
+        (
+            "SELECT name, created_at FROM sealpost_endpoints WHERE settings IS NULL",
+            "INSERT OR IGNORE INTO sealpost_endpoints (name, created_at) VALUES (?1, ?2)",
+        ),
+        (
+            "SELECT name, code, sends_after FROM sealpost_hubs JOIN sealpost_endpoints ON number = endpoint",
+            "REPLACE INTO sealpost_hubs
+             SELECT number, ?2, min(?3, routed) FROM sealpost_endpoints, sealpost_state WHERE name = ?1",
+        ),
+        ("SELECT * FROM sealpost_joins", "REPLACE INTO sealpost_joins VALUES (?1, ?2)"),
         // A box that has joined since may have pinned a key that was made since.
         ("SELECT name, key FROM sealpost_tls_keys", "INSERT OR IGNORE INTO sealpost_tls_keys VALUES (?1, ?2)"),
     ];

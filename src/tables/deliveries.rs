@@ -73,6 +73,18 @@ pub enum BodyFormat {
     Form,
 }
 
+text_enum! {
+    /// How an event goes to a peer that mirrors its table, if not as it is.
+    pub(crate) enum MirroredAs {
+        /// The start or the end of a snapshot.
+        Marker = "marker",
+        /// A row of one. Peers share its event.
+        Snapshot = "snapshot",
+        /// `NAME.deleted`, with only the key, since the row has left the filter.
+        Deleted = "deleted",
+    }
+}
+
 /// The `due_at` of a delivery that is untried and ready. One that goes first has -1.
 pub(crate) const READY: Millis = 0;
 /// More than any position. A delivery that has inherited the turn of the event at position `p` has a `due_at` of
@@ -108,6 +120,7 @@ pub(crate) struct NewDelivery {
     pub(crate) created_at: Millis,
     /// Only for a delivery that has no place.
     pub(crate) delay: Option<Millis>,
+    pub(crate) mirrored_as: Option<MirroredAs>,
 }
 
 /// How far a delivery's attempts have come.
@@ -139,8 +152,8 @@ pub(crate) fn add(connection: &Connection, new: &NewDelivery) -> Result<()> {
     };
     let sql = "INSERT INTO sealpost_deliveries
                    (event, endpoint, replay, state, flow, format, aggregate, sequence, since, due_at, scheduled_at,
-                    is_delayed, template)
-               VALUES (?1, ?2, ?3, 'pending', ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10 IS NOT NULL, ?11)";
+                    is_delayed, template, mirrored_as)
+               VALUES (?1, ?2, ?3, 'pending', ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10 IS NOT NULL, ?11, ?12)";
     let values = (
         new.key.event,
         new.key.endpoint,
@@ -153,6 +166,7 @@ pub(crate) fn add(connection: &Connection, new: &NewDelivery) -> Result<()> {
         due_at,
         new.delay.and(Some(new.created_at)),
         new.template,
+        new.mirrored_as.map(MirroredAs::as_str),
     );
     execute(connection, sql, values)
 }
@@ -174,6 +188,16 @@ pub(crate) fn set_template(tx: &Tx<'_>, key: DeliveryKey, template: Option<i64>,
     let sql = "UPDATE sealpost_deliveries SET template = ?4, format = iif(template IS NULL, format, ?5)
                WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state = 'pending' AND template IS NOT ?4";
     execute(tx, sql, (key.event, key.endpoint, key.replay, template, format.as_sql()))
+}
+
+pub(crate) fn mirrored_as(connection: &Connection, key: DeliveryKey) -> Result<Option<MirroredAs>> {
+    let sql = "SELECT mirrored_as FROM sealpost_deliveries WHERE event = ?1 AND endpoint = ?2 AND replay = ?3";
+    Ok(select::first(connection, sql, (key.event, key.endpoint, key.replay), select::value)?.flatten())
+}
+
+pub(crate) fn send_as_deleted(tx: &Tx<'_>, key: DeliveryKey) -> Result<()> {
+    let sql = "UPDATE sealpost_deliveries SET mirrored_as = ?4 WHERE event = ?1 AND endpoint = ?2 AND replay = ?3";
+    execute(tx, sql, (key.event, key.endpoint, key.replay, MirroredAs::Deleted.as_str()))
 }
 
 /// The format and template of an event's latest delivery to an endpoint that may have made a request.

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use rusqlite::{Connection, Row};
 
-use super::deliveries::{AT_ONCE, BodyFormat, DeliveryKey, Progress, TURNS, is_open};
+use super::deliveries::{AT_ONCE, BodyFormat, DeliveryKey, MirroredAs, Progress, TURNS, is_open};
 use super::{pause, select};
 use crate::Result;
 use crate::clock::Millis;
@@ -26,6 +26,8 @@ pub(crate) struct DueDelivery {
     pub(crate) is_first: bool,
     pub(crate) waits_from: Option<Millis>,
     pub(crate) batch: Option<i64>,
+    #[cfg_attr(not(feature = "link"), expect(dead_code, reason = "only a peer mirrors"))]
+    pub(crate) mirrored_as: Option<MirroredAs>,
     /// Set by whoever reads it to send it, if a backlog's rule ends it.
     pub(crate) outdated: Option<Outdated>,
     /// Its sender has just set `first_sent_at`, which is cleared again if the receiver cannot have acted on the request.
@@ -41,7 +43,9 @@ pub(crate) enum Outdated {
 
 /// The first columns of a query that [`DueDelivery::read`] reads.
 pub(super) const COLUMNS: &str = "event, endpoint, replay, flow, format, template, aggregate, since,
-    attempts, spent, unspent, accepted_mark, suspect, first_sent_at, is_delayed, is_first, waits_from, batch";
+    attempts, spent, unspent, accepted_mark, suspect, first_sent_at, is_delayed, is_first, waits_from, batch, mirrored_as";
+/// The index of the column that follows them.
+pub(super) const NEXT_COLUMN: usize = 19;
 
 impl DueDelivery {
     pub(super) fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
@@ -64,6 +68,7 @@ impl DueDelivery {
             is_first,
             waits_from,
             batch,
+            mirrored_as: row.get(18)?,
             outdated,
             stamped,
         })
@@ -118,7 +123,7 @@ pub(crate) fn scan(
     let mut query = connection.prepare_cached(&format!(
         "SELECT {COLUMNS}, due_at {from} AND due_at >= +?3 AND due_at < +?4 ORDER BY due_at"
     ))?;
-    let read = |row: &Row<'_>| Ok((DueDelivery::read(row)?, row.get::<_, i64>(18)?.rem_euclid(TURNS)));
+    let read = |row: &Row<'_>| Ok((DueDelivery::read(row)?, row.get::<_, i64>(NEXT_COLUMN)?.rem_euclid(TURNS)));
     let turns = turns.unwrap_or_default();
     let mut heirs = query.query_map((endpoint, is_replay, turns.start, turns.end), read)?;
     let (mut next, mut heir) = (own.next().transpose()?, heirs.next().transpose()?);
@@ -140,7 +145,7 @@ pub(crate) fn pending(connection: &Connection, key: DeliveryKey) -> Result<Optio
          WHERE event = ?1 AND endpoint = ?2 AND replay = ?3 AND state = 'pending'"
     );
     select::first(connection, &sql, (key.event, key.endpoint, key.replay), |row| {
-        Ok((DueDelivery::read(row)?, row.get(18)?))
+        Ok((DueDelivery::read(row)?, row.get(NEXT_COLUMN)?))
     })
 }
 
@@ -156,7 +161,7 @@ pub(crate) fn next_in_lane(connection: &Connection, delivery: &DueDelivery) -> R
         )
     });
     let DueDelivery { key, lane: Some(lane), .. } = delivery else { return Ok(None) };
-    let read = |row: &Row<'_>| Ok((DueDelivery::read(row)?, row.get(18)?));
+    let read = |row: &Row<'_>| Ok((DueDelivery::read(row)?, row.get(NEXT_COLUMN)?));
     let next = select::first(connection, &SQL, (key.endpoint, key.replay, lane, key.event), read)?;
     Ok(next.and_then(|(next, is_pending): (_, bool)| is_pending.then_some(next)))
 }

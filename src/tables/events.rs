@@ -292,3 +292,10 @@ pub(crate) fn delete(tx: &Tx<'_>, positions: &[i64]) -> Result<()> {
     }
     Ok(())
 }
+
+/// The number of a routed event's aggregate, and why it cannot be sent if it is a captured row that breaks a rule.
+pub(crate) fn aggregate_and_flaw(connection: &Connection, position: i64) -> Result<(Option<i64>, Option<String>)> {
+    let sql =
+        "SELECT aggregate, flaw FROM sealpost_routed CROSS JOIN sealpost_events USING (position) WHERE position = ?1";
+    select::one(connection, sql, [position], |row| row.try_into())
+}

@@ -60,9 +60,11 @@ pub(crate) fn peers(connection: &Connection, format: usize) -> Result<Vec<String
 /// All that a config stores: what it is about, and its settings as a JSON object.
 pub(crate) fn settings(connection: &Connection) -> Result<Vec<(String, String)>> {
     let sql = "SELECT 'endpoint ' || name, settings FROM sealpost_endpoints WHERE settings IS NOT NULL
+             AND number NOT IN (SELECT endpoint FROM sealpost_members WHERE group_name IS NOT NULL)
          UNION ALL SELECT 'source ' || name,
              json_object('provider', provider, 'order', ordering, 'retry', retry, 'gap_wait', gap_wait)
          FROM sealpost_sources WHERE provider NOT IN ('reply', 'local', 'peer')
+         UNION ALL SELECT 'group ' || name, settings FROM sealpost_groups
          UNION ALL SELECT 'contract ' || type,
              json_object('owner', owner, 'on_breach', on_breach, 'personal', personal, 'schemas', schemas)
          FROM sealpost_contracts

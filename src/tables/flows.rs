@@ -39,7 +39,8 @@ pub(crate) fn number(connection: &Connection, endpoint: i64, event_type: &str, a
 pub(crate) fn add(connection: &Connection, flow: i64, counts: &Counts) -> Result<()> {
     let sql = "UPDATE sealpost_flows
          SET routed = routed + ?2, delivered = delivered + ?3, failures = failures + ?4, quarantines = quarantines + ?5,
-             filtered = filtered + ?6, superseded = superseded + ?7, expired = expired + ?8
+             filtered = filtered + ?6, superseded = superseded + ?7, expired = expired + ?8,
+             last_routed = iif(?2, (SELECT routed FROM sealpost_state), last_routed)
          WHERE number = ?1";
     let Counts { routed, delivered, failures, quarantines, filtered, superseded, expired } = counts;
     execute(connection, sql, (flow, routed, delivered, failures, quarantines, filtered, superseded, expired))
@@ -51,4 +52,16 @@ pub(crate) fn event_type(connection: &Connection, flow: i64) -> Result<String> {
 
 pub(crate) fn has_expired(connection: &Connection) -> Result<bool> {
     select::exists(connection, "SELECT 1 FROM sealpost_flows WHERE expired > 0", [])
+}
+
+/// The types of which an event went to no endpoint, so lately that it is not pruned.
+pub(crate) fn lately_unwanted(connection: &Connection) -> Result<Vec<String>> {
+    let sql = "SELECT DISTINCT type FROM sealpost_flows
+               WHERE endpoint = ?1 AND last_routed IN (SELECT position FROM sealpost_routed) ORDER BY type";
+    select::all(connection, sql, [NO_ENDPOINT], select::value)
+}
+
+#[cfg(feature = "link")]
+pub(crate) fn types(connection: &Connection) -> Result<Vec<String>> {
+    select::all(connection, "SELECT DISTINCT type FROM sealpost_flows", [], select::value)
 }

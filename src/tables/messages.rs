@@ -77,11 +77,14 @@ impl<'a> NewMessage<'a> {
         }
     }
 
-    /// A peer's lanes leave the origin out: a link keeps its order through a restore, which gives a new one.
+    /// A peer's lanes leave the origin out: a link keeps its order through a restore, which gives a new one. A mirrored
+    /// `table` is one lane, or a row could pass the start of its snapshot and be dropped at the end.
     #[cfg(feature = "link")]
-    pub(crate) fn of_peer(message: &'a Message, ordered: bool, fingerprint: &'a [u8]) -> Self {
+    pub(crate) fn of_peer(message: &'a Message, ordered: bool, table: Option<&str>, fingerprint: &'a [u8]) -> Self {
         let new = Self::new(message, ordered);
-        let lane = new.lane.and(message.aggregate()).map(|(kind, id)| format!("{}\n\n{kind}\n{id}", message.source));
+        let table = table.filter(|_| message.flaw.is_none()).map(|name| (name, ""));
+        let lane =
+            table.or(new.lane.and(message.aggregate())).map(|(kind, id)| format!("{}\n\n{kind}\n{id}", message.source));
         Self { lane, fingerprint: Some(fingerprint), ..new }
     }
 

@@ -25,6 +25,7 @@ pub(crate) mod file;
 pub(crate) mod flows;
 pub(crate) mod forwarded;
 pub(crate) mod grants;
+pub(crate) mod groups;
 pub(crate) mod history;
 #[cfg(feature = "link")]
 pub(crate) mod invitations;
@@ -33,9 +34,11 @@ pub(crate) mod leases;
 pub(crate) mod marks;
 pub(crate) mod message_counts;
 pub(crate) mod messages;
+pub(crate) mod mirrors;
 pub(crate) mod pause;
 #[cfg(feature = "link")]
 pub(crate) mod peer_log;
+pub(crate) mod peer_quarantine;
 pub(crate) mod peers;
 pub(crate) mod renames;
 pub(crate) mod replays;

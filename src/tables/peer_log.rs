@@ -3,7 +3,7 @@
 use rusqlite::{Connection, Row};
 
 use super::deliveries::{DeliveryKey, DeliveryState, is_open};
-use super::due::{COLUMNS, DueDelivery};
+use super::due::{COLUMNS, DueDelivery, NEXT_COLUMN};
 use super::peers::LogOffset;
 use super::select::{all, fields, first, one, value};
 use super::text_enum::text_enum;
@@ -39,8 +39,8 @@ pub(crate) fn entries(connection: &Connection, endpoint: i64, range: (i64, i64),
          WHERE endpoint = +?1 AND number > +?2 AND number <= +?3 ORDER BY number"
     ))?;
     let entry = |row: &Row<'_>| {
-        let offset = LogOffset { run: row.get(18)?, number: row.get(19)? };
-        Ok(Entry { offset, delivery: DueDelivery::read(row)?, state: row.get(20)? })
+        let offset = LogOffset { run: row.get(NEXT_COLUMN)?, number: row.get(NEXT_COLUMN + 1)? };
+        Ok(Entry { offset, delivery: DueDelivery::read(row)?, state: row.get(NEXT_COLUMN + 2)? })
     };
     Ok(query.query_map((endpoint, range.0, range.1), entry)?.take(most).collect::<Result<_, _>>()?)
 }

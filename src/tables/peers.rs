@@ -1,14 +1,16 @@
 //! Peers: how to reach and recognise each, and what the exchanges have shown of it.
 #![cfg_attr(not(feature = "link"), allow(dead_code, reason = "every build lists and removes peers"))]
 
+use std::ops::Not;
+
 use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::select::{all, fields, first, value};
-use super::{due, execute, json_column};
+use super::{due, execute, json_column, mirrors};
 use crate::clock::Millis;
-use crate::{Result, Tx};
+use crate::{Error, Result, Tx, text};
 
 const SELECT: &str = "SELECT endpoint, name, created_at, paused_at IS NOT NULL,
          last_error, hub_url, hub_pin, known_as, key, forward, acked_run, acked, contact_at, release, clock_error,
@@ -77,7 +79,7 @@ pub(crate) struct Contact {
 }
 
 /// What a box says of itself.
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default)]
 pub(crate) struct Report {
     /// Its events that wait for the hub.
@@ -85,6 +87,15 @@ pub(crate) struct Report {
     pub(crate) oldest_seconds: u32,
     /// Its events and messages in quarantine, at any endpoint or source.
     pub(crate) quarantined: u32,
+    /// Only a box that tells its host name is sent the hub's terms.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) host: Option<String>,
+    /// Whether it obeys this hub's repairs.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) managed: bool,
+    /// The types of its events that go nowhere, for a person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) untaken: Option<String>,
 }
 
 /// Whether there is anything to send to a peer.
@@ -96,6 +107,7 @@ pub(crate) struct Outlook {
     log_end: i64,
     has_due: bool,
     is_all_paused: bool,
+    pub(crate) has_repairs: bool,
 }
 
 impl Outlook {
@@ -140,12 +152,20 @@ pub(crate) fn list(connection: &Connection) -> Result<Vec<Peer>> {
 }
 
 #[cfg(feature = "dashboard")]
-pub(crate) fn exist(connection: &Connection) -> Result<bool> {
-    super::select::exists(connection, "SELECT 1 FROM sealpost_peers", [])
+pub(crate) fn are_expected(connection: &Connection) -> Result<bool> {
+    super::select::exists(connection, "SELECT 1 FROM sealpost_peers UNION ALL SELECT 1 FROM sealpost_groups", [])
 }
 
 pub(crate) fn named(connection: &Connection, name: &str) -> Result<Option<Peer>> {
     first(connection, &format!("{SELECT} WHERE name = +?1"), [name], peer)
+}
+
+pub(crate) fn find(connection: &Connection, name: &str) -> Result<Peer> {
+    named(connection, name)?.ok_or_else(|| not_found(name))
+}
+
+pub(crate) fn not_found(name: &str) -> Error {
+    Error::not_found(format!("there is no peer {:?}", text::excerpt(name.as_bytes())), "see `sealpost peer list`")
 }
 
 pub(crate) fn numbered(connection: &Connection, endpoint: i64) -> Result<Option<Peer>> {
@@ -165,18 +185,23 @@ pub(crate) fn forwards(connection: &Connection) -> Result<Vec<(String, String)>>
 
 /// A few seeks for each peer, however long its backlog.
 pub(crate) fn outlooks(connection: &Connection, now: Millis) -> Result<Vec<Outlook>> {
-    let sql = "SELECT p.endpoint, key_id, paused_at IS NOT NULL, acked,
+    let sql = format!(
+        "SELECT p.endpoint, key_id, paused_at IS NOT NULL, acked,
              coalesce((SELECT number FROM sealpost_peer_runs WHERE endpoint = p.endpoint AND side = 'sent'
                        ORDER BY recency DESC LIMIT 1), 0),
              EXISTS (SELECT 1 FROM sealpost_deliveries INDEXED BY sealpost_deliveries_due
-                     WHERE endpoint = p.endpoint AND (replay > 0) IN (0, 1) AND due_at <= max(?1, 1)),
-             EXISTS (SELECT 1 FROM sealpost_pause)
-         FROM sealpost_peers AS p CROSS JOIN sealpost_endpoints AS e ON e.number = p.endpoint";
+                     WHERE endpoint = p.endpoint AND (replay > 0) IN (0, 1) AND due_at <= max(?1, 1))
+                 OR EXISTS (SELECT 1 {}),
+             EXISTS (SELECT 1 FROM sealpost_pause),
+             EXISTS (SELECT 1 FROM sealpost_peer_quarantine WHERE endpoint = p.endpoint AND repair IS NOT NULL)
+         FROM sealpost_peers AS p CROSS JOIN sealpost_endpoints AS e ON e.number = p.endpoint",
+        mirrors::with_work("p.endpoint")
+    );
     let mut peers = all(
         connection,
-        sql,
+        &sql,
         [now],
-        fields!(Outlook: endpoint, key_id, is_paused, acked, log_end, has_due, is_all_paused),
+        fields!(Outlook: endpoint, key_id, is_paused, acked, log_end, has_due, is_all_paused, has_repairs),
     )?;
     for peer in peers.iter_mut().filter(|peer| peer.has_due && peer.is_all_paused) {
         peer.has_due = due::is_any_due(connection, peer.endpoint, now)?;
@@ -189,7 +214,7 @@ pub(crate) fn add(tx: &Tx<'_>, endpoint: i64) -> Result<()> {
     Ok(tx.execute("INSERT OR IGNORE INTO sealpost_peers (endpoint) VALUES (?1)", [endpoint]).map(drop)?)
 }
 
-pub(crate) fn set_hub(tx: &Tx<'_>, endpoint: i64, hub: &HubAddress, known_as: &str) -> Result<()> {
+pub(crate) fn set_hub(tx: &Tx<'_>, endpoint: i64, hub: &HubAddress, known_as: Option<&str>) -> Result<()> {
     let sql = "UPDATE sealpost_peers SET hub_url = ?2, hub_pin = ?3, known_as = ?4 WHERE endpoint = ?1";
     Ok(tx.execute(sql, (endpoint, &hub.url, hub.pin, known_as)).map(drop)?)
 }
@@ -220,7 +245,7 @@ pub(crate) fn set_contact(tx: &Tx<'_>, endpoint: i64, contact: &Contact) -> Resu
         contact.at,
         &contact.software_version,
         contact.clock_error,
-        contact.report.map(|report| json!(report).to_string()),
+        contact.report.as_ref().map(|report| json!(report).to_string()),
         contact.own_rewind,
         contact.peer_rewind,
         contact.rewound_at,
@@ -243,8 +268,9 @@ pub(crate) fn forget_history(tx: &Tx<'_>, endpoint: i64) -> Result<()> {
 /// Does nothing for an endpoint that is no peer.
 pub(crate) fn remove(tx: &Tx<'_>, endpoint: i64) -> Result<()> {
     forget_history(tx, endpoint)?;
-    for table in ["sealpost_invitations", "sealpost_peers"] {
-        tx.execute(&format!("DELETE FROM {table} WHERE endpoint = ?1"), [endpoint])?;
+    mirrors::set_tables(tx, endpoint, &[])?;
+    for table in ["invitations", "members", "hubs", "peer_quarantine", "peers"] {
+        tx.execute(&format!("DELETE FROM sealpost_{table} WHERE endpoint = ?1"), [endpoint])?;
     }
     Ok(())
 }

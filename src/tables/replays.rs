@@ -27,6 +27,9 @@ pub(crate) struct Bound {
     pub(crate) ids: Vec<String>,
     pub(crate) aggregate: Option<(String, String)>,
     pub(crate) event_type: Option<String>,
+    /// Only those that were never routed to the endpoint: after this position, or that no endpoint took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) missed_after: Option<i64>,
 }
 
 /// Events inside a replay's bound that it does not send.

@@ -11,7 +11,7 @@ use crate::dispatch::prepare::{Occasion, prepare};
 use crate::dispatch::route;
 use crate::inbox::worker::Worker;
 #[cfg(feature = "link")]
-pub use crate::link::stepped::{SteppedCaller, SteppedHub, join_by, rewrite_exchange};
+pub use crate::link::stepped::{SteppedCaller, SteppedHub, join_by, join_by_itself, rewrite_exchange};
 pub use crate::probe::switches::{AT_KILL_POINT, PLANTED, PLANTED_EVERYWHERE, reach};
 use crate::relay::endpoint_worker::LeasePolicy;
 use crate::relay::engine::{Engine, Transports};

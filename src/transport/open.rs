@@ -14,7 +14,7 @@ use crate::{Error, Result, Store, text};
 pub(crate) fn check(endpoint: &Endpoint) -> Result<()> {
     text::check_name("endpoint", &endpoint.name)?;
     let checked = endpoint.checked().and_then(|_| match endpoint.settings.kind {
-        Kind::Custom(_) | Kind::Peer(_) | Kind::Command { command: Command::Withheld, .. } => {
+        Kind::Custom(_) | Kind::Peer(..) | Kind::Command { command: Command::Withheld, .. } => {
             endpoint.checked_kind(None).map(drop)
         }
         _ => open(endpoint, None).map(drop),
@@ -72,7 +72,7 @@ pub(super) fn open(endpoint: &Endpoint, store: Option<&Store>) -> Result<Arc<dyn
             return Err(Error::invalid("commands run only on Unix", "give the relay a transport of your own"));
         }
         (Kind::Local, _) => Arc::new(Local),
-        (Kind::Peer(_), _) => return Err(Error::invalid("a peer's key is in its store", "use `Store::test_peer`")),
+        (Kind::Peer(..), _) => return Err(Error::invalid("a peer's key is in its store", "use `Store::test_peer`")),
         (Kind::Custom(_), _) | (_, None) => return Err(no_url()),
     })
 }

@@ -92,6 +92,7 @@ fn the_examples_in_a_new_config_work_once_uncommented() {
         None => format!("{line}\n"),
     };
     folder.write("contracts/order.paid.1.json", r#"{"properties": {"email": {}}}"#);
+    folder.write("join.code", Folder::with("").run(&["peer", "invite", "till", "--url", "https://hq.example"]).ok());
     folder.write("sealpost.toml", config.lines().map(uses_one_variable).collect::<String>());
     folder.run(&["init"]).ok();
 }

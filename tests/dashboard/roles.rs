@@ -59,8 +59,11 @@ fn troubled_shop() -> (DashboardShop, impl Iterator<Item = (&'static str, String
 fn these_tests_know_every_route() {
     let table = include_str!("../../src/dashboard/routes.rs").split("static ROUTES").nth(1).unwrap();
     let rows = table.lines().skip(1).take_while(|line| *line != "];");
-    let served: BTreeSet<_> = rows.map(|row| row.split('"').nth(1).unwrap()).collect();
-    assert_eq!(served, ROUTES.iter().map(|(_, page, ..)| page.split('?').next().unwrap()).collect());
+    let served: BTreeSet<_> =
+        rows.filter(|row| !row.contains("#[cfg")).map(|row| row.split('"').nth(1).unwrap()).collect();
+    // These need a box, so `tests/link` tries their roles.
+    let of_peers = ["invite", "remove-peer", "peer-retry", "peer-skip"];
+    assert_eq!(served, ROUTES.iter().map(|(_, page, ..)| page.split('?').next().unwrap()).chain(of_peers).collect());
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Tests against programs in other languages. Start them with `tests/interop/run`, which installs what they need.
 
+#[path = "../examples/bad_network.rs"]
+mod bad_network;
 #[path = "../support/binary.rs"]
 mod binary;
 #[path = "../support/mod.rs"]
@@ -16,6 +18,7 @@ mod dashboard;
 mod deployment;
 mod drivers;
 mod erase;
+mod fleet;
 mod frameworks;
 mod full_disk;
 mod languages;

@@ -118,3 +118,46 @@ fn erasing_a_message_on_a_box_takes_its_forwarded_copy() {
     let bytes = String::from_utf8_lossy(&std::fs::read(laptop.path("shop.db")).unwrap()).into_owned();
     assert!(!bytes.contains("Kestrel") && bytes.contains("Other"));
 }
+
+#[test]
+fn a_fleet_is_run_from_the_hubs_command_line() {
+    let groups = "[groups.north]\nsend = ['price.*']\naccept = ['sale.*']\n[groups.south]\nwhen = 'data.n > 1'\n";
+    let hub = Folder::with(&format!("{SERVER}{groups}"));
+    let mut hub_serve = hub.serve();
+    let invite = ["peer", "invite", "--group", "north", "--uses", "3", "--url", &hub_serve.url("receiving webhooks")];
+    let code = hub.run(&invite).ok();
+    let tills = [(); 2].map(|()| {
+        let till = Folder::empty();
+        till.write("join.code", &code);
+        till.configure(
+            "[hub]\njoin = 'file:join.code'\nname = 'hq'\n[endpoints.printer]\nlocal = true\nwhen = 'data.total > 0'\n",
+        );
+        till.run(&["init"]).ok();
+        (till.run(&["emit", "sale.made", "{}"]).ok().trim().to_owned(), till.serve(), till)
+    });
+    wait_until("both sales arrive", || ["north-1", "north-2"].iter().all(|name| has_message(&hub, name, "sale.made")));
+    let (sale, _, till) = &tills[0];
+    let name = till.run(&["peer", "list", "--json"]).json()[0]["known_as"].as_str().unwrap().to_owned();
+    wait_until("the hub sees it", || hub.run(&["quarantine", "list", "--peer", &name]).ok().contains(sale));
+    assert!(hub.run(&["inbox", "list", "--peer", &name]).stderr.contains("it also has 1 event"));
+    hub.run(&["inbox", "skip", sale, "--peer", &name]).fails(1, "has not listed");
+    assert!(hub.run(&["quarantine", "skip", sale, "--peer", &name, "--yes"]).ok().starts_with("asked"));
+    wait_until("it is skipped", || till.query("SELECT count(*) FROM sealpost_outcomes WHERE state = 'skipped'"));
+
+    hub.run(&["peer", "set", "north-1", "--send", "*"]).fails(2, "--no-group");
+    hub.run(&["peer", "set", "north-1", "--group", "west"]).fails(1, "there is no group");
+    assert!(hub.run(&["peer", "set", "north-1", "--group", "south"]).ok().contains("north-1 may send nothing"));
+    assert!(hub.run(&["peer", "list"]).ok().contains("a code lets 1 more box join north"));
+    hub.run(&["peer", "remove", "north-1"]).fails(2, "--stolen");
+    assert!(hub.run(&["peer", "remove", "north-1", "--stolen"]).ok().contains("are yours: north-2"));
+    Folder::empty().run(&["peer", "join", &code]).fails(2, "has been closed");
+    hub.run(&invite).ok();
+    assert_eq!(hub.run(&["peer", "close", "north"]).ok(), "closed 1 code of north\n");
+
+    hub.configure("[groups.south]\naccept = ['sale.*']\n");
+    let changed = hub.run(&["init"]);
+    assert!(changed.stdout.contains("changed group south: accept"), "{changed:?}");
+    assert!(
+        changed.stderr.contains("group south keeps its when") && changed.stderr.contains("north is not in the config")
+    );
+}

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use sealpost::http::Request;
 use sealpost::ops::AlertRules;
-use sealpost::{Dashboard, Role, Store};
+use sealpost::{Role, Store};
 
 use crate::binary::Folder;
-use crate::helpers::{Hq, Till, peer_alerts, price, route, sale};
-use crate::support::{DAY, HOUR, MINUTE, SECRET, operator};
+use crate::helpers::{Hq, Till, peer_alerts, price, route, sale, visit};
+use crate::support::{DAY, HOUR, MINUTE, operator};
 
 /// `a-well` is up to date, `b-behind` has a wrong clock and holds two sales, `c-off` has not called for two hours,
 /// and `d-new` has not joined.
@@ -28,11 +27,9 @@ fn fleet() -> Hq {
 }
 
 fn page(store: &Store, path: &str) -> String {
-    let dashboard = Dashboard::builder().token("ada", Role::Viewer, SECRET).build(store).unwrap();
-    let request = Request::get(path).header("authorization", format!("Bearer {SECRET}")).body("").unwrap();
-    let response = dashboard.respond(&request);
-    assert_eq!(response.status(), 200);
-    String::from_utf8(response.into_body()).unwrap()
+    let (status, text) = visit(store, Role::Viewer, "GET", path, "");
+    assert_eq!(status, 200);
+    text
 }
 
 #[test]

@@ -4,12 +4,12 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use sealpost::http::Response;
+use sealpost::http::{Request, Response};
 use sealpost::internals::{SteppedCaller, SteppedHub, SteppedRelay, join_by};
-use sealpost::{Endpoint, Event, Invite, Store};
+use sealpost::{Dashboard, Endpoint, Event, Invite, Role, Store};
 use serde_json::json;
 
-use crate::support::{FileShop, SECOND, column, extends, operator};
+use crate::support::{FileShop, SECOND, SECRET, column, extends, operator};
 
 pub type Answer = Option<Response<Vec<u8>>>;
 
@@ -47,6 +47,14 @@ pub fn consume(store: &Store) -> Vec<i64> {
         Ok(Some(number))
     };
     std::iter::from_fn(|| store.write(take).unwrap()).collect()
+}
+
+/// A request to the dashboard by someone with this role: its status, and its text.
+pub fn visit(store: &Store, role: Role, method: &str, path: &str, form: &str) -> (u16, String) {
+    let dashboard = Dashboard::builder().token("ada", role, SECRET).invites(invite(), []).build(store).unwrap();
+    let request = Request::builder().method(method).uri(path).header("authorization", format!("Bearer {SECRET}"));
+    let response = dashboard.respond(&request.body(form).unwrap());
+    (response.status().as_u16(), String::from_utf8(response.into_body()).unwrap())
 }
 
 /// The kinds of the alerts about peers.
@@ -117,6 +125,19 @@ impl Hq {
     /// As `hq`, which is sent sales.
     pub fn join(&mut self, store: &Store, code: &str) -> sealpost::Result<()> {
         join_by(store, code, &Endpoint::peer("hq").types(["sale.*"]), |request| Some(self.hub.respond(request)))
+    }
+
+    /// Adds a group that accepts sales, and returns a code for it.
+    pub fn group(&self, group: Endpoint, uses: u32) -> String {
+        self.store.add_group(group.clone().accept(["sale.*"])).unwrap();
+        self.store.invite_group(group.name(), uses, &invite(), &operator()).unwrap().code
+    }
+
+    /// A till that has joined with a group's code, and has said nothing of what it sends.
+    pub fn member(&mut self, code: &str) -> Till {
+        let shop = FileShop::at(self.clock.now());
+        join_by(&shop.store, code, &Endpoint::peer("hq"), |request| Some(self.hub.respond(request))).unwrap();
+        Till::on(shop)
     }
 
     pub fn till(&mut self, name: &str) -> Till {

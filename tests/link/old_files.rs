@@ -55,7 +55,7 @@ fn open_and_finish(folder: &Path) {
     let unsent = "SELECT state FROM sealpost_outcomes WHERE state <> 'delivered' ORDER BY state";
     assert_eq!(column::<String>(&till.store, unsent), ["cancelled", "quarantined"]);
     assert_eq!(till.store.catalogue().unwrap()[0].breaches, 1);
-    assert!(peer_alerts(&hq.store).is_empty() && peer_alerts(&till.store).is_empty());
+    assert!(peer_alerts(&hq.store) == ["peer_quarantine"] && peer_alerts(&till.store).is_empty());
 }
 
 #[test]

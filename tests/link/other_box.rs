@@ -132,3 +132,32 @@ fn a_batch_that_is_too_large_or_does_not_add_up_stores_nothing() {
     let after_a_gap = other.exchange(&mut hq, json!({}), &changed("after", json!([5, 9]))).unwrap();
     assert!(after_a_gap[0]["stored"] == false && numbers(&hq.store, "other").is_empty());
 }
+
+#[test]
+fn what_it_reports_is_bounded_and_has_no_control_character() {
+    let mut hq = Hq::new();
+    let mut other = OtherBox::join(&mut hq, "other");
+    let text = format!("\u{1b}[2J{}", "é".repeat(2000));
+    let long = json!({ "mark": -1, "id": text, "type": text, "at": text, "cause": text, "since": i64::MIN });
+    let items =
+        Vec::from_iter([long].into_iter().chain((0..300).map(|mark| json!({ "mark": mark, "since": i64::MAX }))));
+    let report = json!({ "host": text, "untaken": text, "quarantined": 301 });
+    other.exchange(&mut hq, json!({ "report": report, "quarantine": items }), "").unwrap();
+    let listed = hq.store.peer_quarantine("other", &Default::default()).unwrap();
+    let kept = json!([listed[0], hq.store.peer("other").unwrap().host, hq.store.status().unwrap().alerts]).to_string();
+    assert!(listed.len() == 100 && kept.len() < 3000 && !kept.contains("u001b"), "{kept}");
+    assert_eq!(
+        other.exchange(&mut hq, json!({ "report": { "host": "h".repeat(70_000) } }), ""),
+        Err("too_large".into())
+    );
+}
+
+#[test]
+fn data_that_ends_its_envelope_cannot_bring_in_a_type_that_is_not_accepted() {
+    let mut hq = Hq::new();
+    let mut other = OtherBox::join(&mut hq, "other");
+    hq.store.add_endpoint(hq.store.endpoint("other").unwrap().accept(["sale.*"])).unwrap();
+    other.exchange(&mut hq, json!({}), &batch(&[("a", "1"), ("b", r#"1,"type":"refund.made""#)])).unwrap();
+    let statuses: Vec<String> = column(&hq.store, "SELECT status FROM sealpost_inbox ORDER BY id");
+    assert_eq!(statuses, ["pending", "quarantined"]);
+}

@@ -132,3 +132,29 @@ fn a_pinned_link_works_in_1970_and_a_wrong_pin_says_what_to_do() {
     wait_until("the sale arrives", || numbers(&hq.store, "till-1") == [1]);
     assert!(hq.store.peer("till-1").unwrap().clock_error_seconds.unwrap() < -1e9);
 }
+
+#[test]
+fn twenty_boxes_that_join_at_once_get_twenty_names_and_one_that_floods_is_slowed_and_loses_nothing() {
+    let hq = Site::start();
+    let inbox = Inbox::builder(&hq.store).start().unwrap();
+    let server = Server::bind("127.0.0.1:0").unwrap().start_hub(inbox.receiver(), hq.link.hub()).unwrap();
+    hq.store.add_group(Endpoint::peer("north").accept(["sale.*"])).unwrap();
+    let invite = Invite::to(format!("http://{}", server.address()));
+    let code = hq.store.invite_group("north", 20, &invite, &operator()).unwrap().code;
+    let tills = Vec::from_iter((0..21).map(|_| Site::start()));
+    let join = |till: &Site| till.store.join_hub(&code, Endpoint::peer("hq"), &operator()).ok()?.known_as;
+    let names: Vec<_> = std::thread::scope(|scope| {
+        Vec::from_iter(tills.iter().map(|till| scope.spawn(|| join(till))))
+            .into_iter()
+            .map(|it| it.join().unwrap())
+            .collect()
+    });
+    assert_eq!(std::collections::BTreeSet::from_iter(names.iter().flatten()).len(), 20, "{names:?}");
+
+    let (till, started) = (&tills[names.iter().position(Option::is_some).unwrap()], std::time::Instant::now());
+    commit(&till.store, (0..40).map(|_| sealpost::Event::new("sale.made", "x".repeat(1_000_000))));
+    wait_until("all arrive", || column::<i64>(&hq.store, "SELECT position FROM sealpost_messages").len() == 40);
+    // The last waits for the 39 before it, of which 30 MiB are free.
+    assert!(started.elapsed() > Duration::from_secs(7));
+    hq.link.shutdown(PATIENCE).unwrap();
+}

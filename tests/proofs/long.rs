@@ -89,3 +89,10 @@ fn strain() {
 fn link() {
     sweep("link seeds", 1000, "rewinds", simulation::link::run);
 }
+
+#[test]
+#[ignore = "part of the long run"]
+#[cfg(feature = "link")]
+fn mirrors() {
+    sweep("mirror seeds", 1000, "snapshots", simulation::mirror::run);
+}

@@ -255,3 +255,37 @@ pub mod link {
         assert_caught_in(history, "ReverseBatch", Rule::Ordered);
     }
 }
+
+#[cfg(feature = "link")]
+pub mod mirror {
+    use super::{Fact, Rule, assert_caught_in, assert_holds};
+    use crate::sim::mirror::history;
+
+    /// Returns how many snapshots the tills handled.
+    pub fn run(seed: u64) -> usize {
+        let case = format!("seed {seed}; to see it again: SEED={seed} cargo test --test proofs mirrors_end_equal");
+        let facts = assert_holds(history(seed), case);
+        facts.iter().filter(|fact| matches!(fact, Fact::Note(note) if note.contains("snapshot_finished"))).count()
+    }
+
+    #[test]
+    fn mirrors_end_equal_to_their_share_and_learn_of_no_other_row() {
+        let seeds = std::env::var("SEED").map(|seed| seed.parse().unwrap()).map_or(0..=5, |seed| seed..=seed);
+        seeds.for_each(|seed| assert!(run(seed) >= 3, "the history is too quiet to show anything"));
+    }
+
+    #[test]
+    fn keeping_a_row_that_has_left_the_filter_is_caught() {
+        assert_caught_in(history, "KeepWhatLeaves", Rule::AtLeastOnce);
+    }
+
+    #[test]
+    fn a_deleted_for_a_row_that_the_box_never_had_is_caught() {
+        assert_caught_in(history, "DeleteEverywhere", Rule::Withheld);
+    }
+
+    #[test]
+    fn a_snapshot_that_misses_rows_is_caught() {
+        assert_caught_in(history, "SnapshotSkipsRows", Rule::AtLeastOnce);
+    }
+}

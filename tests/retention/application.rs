@@ -97,6 +97,7 @@ const WHILE_SERVING: &str = r#"
     inbox skip evt_1 --yes
     inbox retry evt_1 --yes
     schedule list
+    peer close north
     schedule preview summary
     reconcile
     audit
@@ -165,7 +166,7 @@ fn commands(folder: &Folder, above: &[&str]) -> Vec<String> {
 fn no_command_changes_the_applications_tables_rows_or_rowids() {
     let (folder, hub, fine) = (Folder::empty(), Folder::with("[server]\nlisten = \"127.0.0.1:0\""), Receiver::ok());
     let picky = Receiver::start(|_| 422);
-    folder.configure(&format!("{}types = [\"order.paid\"]\n{CHECK}\n{STRIPE}", erp(&picky.url("/"))));
+    folder.configure(&format!("{}types = [\"order.paid\"]\n{CHECK}\n[groups.north]\n{STRIPE}", erp(&picky.url("/"))));
     folder.write("schema.json", "{}");
     folder.write("paid.json", r#"{"id":"evt_1","type":"paid"}"#);
     folder.connect().execute_batch(APPLICATION).unwrap();

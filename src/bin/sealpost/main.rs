@@ -12,6 +12,7 @@ mod failure;
 mod input;
 mod logs;
 mod names;
+mod on_box;
 mod repair;
 mod search;
 mod signals;

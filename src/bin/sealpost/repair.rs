@@ -23,6 +23,9 @@ pub struct RepairFilter {
     pub cause: Option<String>,
     #[command(flatten)]
     pub time: TimeArgs,
+    /// On a hub: those in the quarantine of this box
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["aggregate", "since", "until"])]
+    pub peer: Option<String>,
 }
 
 impl RepairFilter {
@@ -50,6 +53,8 @@ pub struct RepairJob<'a> {
     pub verb: &'static str,
     /// `event` or `message`.
     pub noun: &'static str,
+    /// The box that is asked to make it.
+    pub peer: Option<&'a str>,
     pub is_by_id: bool,
     pub is_filtered: bool,
     pub repair: Repair,
@@ -77,7 +82,9 @@ impl RepairOptions {
         let repair = job.repair.clone().as_planned(self.confirm.shown(plan.fingerprint));
         let report = if goes_ahead { (job.apply)(&repair)? } else { plan };
         context.report(&report, |report| {
-            if goes_ahead {
+            if let Some(peer) = job.peer.filter(|_| goes_ahead) {
+                say!("asked {peer} to {}; it does so at its next exchange", action(report));
+            } else if goes_ahead {
                 say!("{} {}", past_tense(verb), counted(report.count, noun));
             } else if report.count == 0 && !is_by_id {
                 say!("nothing matches, so there is nothing to {verb}");

@@ -1,50 +1,27 @@
 //! Pausing and resuming an endpoint, or all sending.
 
-use askama::Template;
-
+use super::confirm::Confirm;
 use crate::Result;
 use crate::dashboard::context::PageContext;
 use crate::dashboard::fields::link;
-use crate::dashboard::response::{Output, PageBody, Problem, done};
+use crate::dashboard::response::{Output, done};
 use crate::dashboard::words::Tone;
 use crate::ops::Time;
 use crate::tables::pause;
-
-#[derive(Template)]
-#[template(path = "pause.html")]
-struct PauseForm<'a> {
-    ctx: &'a PageContext<'a>,
-    action: &'a str,
-    what: &'a str,
-    consequence: &'a str,
-    problem: Option<Problem>,
-}
-
-impl PauseForm<'_> {
-    fn page(&self, title: &str) -> Result<Output> {
-        Ok(PageBody::new(title, self)?.with_status_of(self.problem.as_ref()).into())
-    }
-}
 
 pub(crate) fn ask(ctx: &PageContext<'_>) -> Result<Output> {
     let endpoint = ctx.store.endpoint(ctx.fields.text("endpoint"))?;
     let action = &link("pause", &[("endpoint", endpoint.name())]);
     let consequence = "Nothing is sent to it until someone resumes it. Its events wait, and none is lost.";
-    PauseForm { ctx, action, what: endpoint.name(), consequence, problem: ctx.actor().err().map(Problem::from) }
-        .page("Pause")
+    let deed = &format!("Pause {}", endpoint.name());
+    Confirm { action, back: "endpoints", deed, consequence, ..Confirm::default() }.page(ctx, "Pause", None)
 }
 
 pub(crate) fn ask_all(ctx: &PageContext<'_>) -> Result<Output> {
     let consequence =
         "Nothing but alerts is sent to any endpoint until someone resumes it. Events wait, and none is lost.";
-    let form = PauseForm {
-        ctx,
-        action: "pause-all",
-        what: "all sending",
-        consequence,
-        problem: ctx.actor().err().map(Problem::from),
-    };
-    form.page("Pause all sending")
+    let deed = "Pause all sending";
+    Confirm { action: "pause-all", back: "endpoints", deed, consequence, ..Confirm::default() }.page(ctx, deed, None)
 }
 
 pub(crate) fn pause(ctx: &PageContext<'_>) -> Result<Output> {

@@ -2,11 +2,12 @@
 
 use askama::Template;
 
-use crate::Result;
 use crate::dashboard::context::PageContext;
 use crate::dashboard::response::{Output, PageBody};
 use crate::dashboard::words;
-use crate::ops::{Health, PeerStatus};
+use crate::limits::dashboard::STUCK_ON_BOXES;
+use crate::ops::{GroupCode, Health, PeerQuarantined, PeerSelection, PeerStatus};
+use crate::{Endpoint, Result};
 
 /// A smaller error could be the time that the exchange took.
 const CLOCK_ERROR_SHOWN_SECONDS: f64 = 5.0;
@@ -16,10 +17,21 @@ const CLOCK_ERROR_SHOWN_SECONDS: f64 = 5.0;
 struct Peers<'a> {
     ctx: &'a PageContext<'a>,
     peers: Vec<PeerStatus>,
+    /// What boxes have listed of their quarantines, each with the box's name and whether it takes repairs.
+    stuck: Vec<(String, bool, PeerQuarantined)>,
+    groups: Vec<Endpoint>,
+    codes: Vec<GroupCode>,
 }
 
 pub(crate) fn show(ctx: &PageContext<'_>) -> Result<Output> {
-    Ok(PageBody::new("Peers", &Peers { ctx, peers: ctx.store.peers()? })?.into())
+    let (store, peers, mut stuck) = (ctx.store, ctx.store.peers()?, Vec::new());
+    for peer in peers.iter().filter(|peer| peer.quarantined_there() > 0) {
+        let items = store.peer_quarantine(&peer.name, &PeerSelection::default())?;
+        stuck.extend(items.into_iter().map(|item| (peer.name.clone(), peer.managed, item)));
+    }
+    stuck.truncate(STUCK_ON_BOXES);
+    let codes = store.group_codes()?.into_iter().filter(|code| code.is_open).collect();
+    Ok(PageBody::new("Peers", &Peers { ctx, peers, stuck, groups: store.groups()?, codes })?.into())
 }
 
 impl Peers<'_> {
@@ -39,12 +51,17 @@ impl Peers<'_> {
         }
     }
 
+    fn may_invite(&self) -> bool {
+        cfg!(feature = "link") && self.ctx.is_admin()
+    }
+
     /// What its state means, where the word alone does not say.
     fn note(&self, peer: &PeerStatus) -> Option<String> {
         match peer.state {
             Health::Failing => peer.cause.as_deref().map(words::sentence),
             Health::Cloned => Some("Two boxes call with its key.".to_owned()),
             Health::Rewound => Some("It has gone back in time, and is sent again what it lost.".to_owned()),
+            Health::Untaken => Some("Some of the box’s events go nowhere.".to_owned()),
             Health::Invited => peer.code_expires_at.map(|at| {
                 let verb = if at.0 < self.ctx.now.0 { "expired" } else { "expires" };
                 format!("It has not joined. Its code {verb} {}.", words::relative(&at, &self.ctx.now))

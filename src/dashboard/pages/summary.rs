@@ -69,6 +69,7 @@ fn sentence(status: &Status) -> (Tone, String) {
         (Tone::Warn, endpoints(status, Health::Failing)),
         (Tone::Warn, endpoints(status, Health::Unreadable)),
         (Tone::Warn, endpoints(status, Health::Paused)),
+        (Tone::Bad, say(alert(AlertKind::PeerUntaken), "a box has events that go nowhere")),
         (Tone::Warn, say(Reason::Untaken, "some events go to no endpoint")),
         (Tone::Warn, status.troubles.iter().any(lacks_a_handler).then(|| unhandled.to_owned())),
         (Tone::Warn, endpoints(status, Health::Silent)),

@@ -146,15 +146,15 @@ impl Store {
 }
 
 /// A captured table, as it can be walked now.
-struct Walk {
-    capture: StoredCapture,
-    rows: Rows,
+pub(super) struct Walk {
+    pub(super) capture: StoredCapture,
+    pub(super) rows: Rows,
     /// Changes whenever a row's place in the walk may have changed, or the endpoints that get the snapshots have.
-    name: String,
+    pub(super) name: String,
 }
 
 impl Walk {
-    fn read(connection: &Connection, backfill: &Backfill, endpoints: &[String]) -> Result<Self> {
+    pub(super) fn read(connection: &Connection, backfill: &Backfill, endpoints: &[String]) -> Result<Self> {
         let capture = find(connection, &backfill.table)?;
         if let Some(problem) = mismatch(connection, &capture)? {
             return Err(cannot_backfill(
@@ -229,7 +229,12 @@ fn recipients(connection: &Connection, backfill: &Backfill, event_type: &str) ->
 }
 
 /// Refuses what would quarantine every snapshot, or leave it without the changes that follow.
-fn check(connection: &Connection, capture: StoredCapture, event_type: &str, endpoints: &[String]) -> Result<()> {
+pub(super) fn check(
+    connection: &Connection,
+    capture: StoredCapture,
+    event_type: &str,
+    endpoints: &[String],
+) -> Result<()> {
     let (table, rules) = (capture.table.clone(), PayloadRules::load(connection)?);
     if let Some(denied) = capture.columns.iter().chain(&capture.key).find(|column| rules.denies(column)) {
         return Err(cannot_backfill(
@@ -247,7 +252,7 @@ fn check(connection: &Connection, capture: StoredCapture, event_type: &str, endp
     }
     if contracts::personal(connection, event_type)?.is_none() {
         for name in endpoints {
-            if !stored::find(connection, name)?.1.settings.personal_data {
+            if !stored::settings(connection, name)?.personal_data {
                 let problem = format!("{name} takes no personal data, and {event_type:?} has no contract");
                 return Err(cannot_backfill(
                     &table,

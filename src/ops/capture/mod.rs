@@ -1,6 +1,8 @@
 //! Events from the changes to a table, for an application that cannot be changed.
 
 mod backfill;
+#[cfg(feature = "link")]
+mod snapshot;
 mod table;
 mod unique;
 pub(super) mod watch;
@@ -13,7 +15,7 @@ use self::table::{Table, has_lost_triggers, install_triggers, mismatch};
 use super::Time;
 use crate::outbox::rules::PayloadRules;
 use crate::tables::captures::{self, StoredCapture};
-use crate::tables::{audit, backfills, capture_triggers};
+use crate::tables::{audit, backfills, capture_triggers, mirrors};
 use crate::{Actor, Error, Result, Store, Tx, limits};
 
 /// Which table's changes become events, and with which columns.
@@ -133,6 +135,7 @@ impl Store {
                 backfills::forget(tx, stored.number)?;
             }
             if install_triggers(tx, &stored)? || was_changed {
+                mirrors::restart(tx, None, Some(&stored.table))?;
                 audit::record(tx, actor, "capture", &format!("table {}: {}", new.table, new.columns.join(", ")))?;
             }
             report(tx, stored)
@@ -149,6 +152,8 @@ impl Store {
             let capture = find(tx, table)?;
             capture_triggers::replace(tx, &capture, &[])?;
             backfills::forget(tx, capture.number)?;
+            // Each peer that mirrors it then finds that it cannot.
+            mirrors::restart(tx, None, Some(&capture.table))?;
             captures::delete(tx, capture.number)?;
             audit::record(tx, actor, "remove", &format!("capture {}", capture.table))
         })
@@ -208,6 +213,7 @@ fn set_suspended(tx: &Tx<'_>, table: &str, suspended: bool, actor: &Actor) -> Re
         backfills::forget(tx, capture.number)?;
     }
     if install_triggers(tx, &capture)? || was_changed {
+        mirrors::restart(tx, None, Some(&capture.table))?;
         audit::record(tx, actor, if suspended { "suspend" } else { "resume" }, &format!("capture {}", capture.table))?;
     }
     report(tx, capture)

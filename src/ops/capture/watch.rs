@@ -8,8 +8,8 @@ use super::table::{has_lost_triggers, install_triggers, mismatch, new_triggers};
 use crate::clock::{self, Millis};
 use crate::ops::alerts::{self, AlertKind, Concern};
 use crate::store::drift::schema_version;
-use crate::tables::capture_triggers;
 use crate::tables::captures::{self, StoredCapture};
+use crate::tables::{capture_triggers, mirrors};
 use crate::{Result, Store, limits};
 
 pub(crate) fn new() -> impl FnMut(&Store) -> Result<Duration> {
@@ -52,6 +52,7 @@ fn restore_triggers(
     for capture in captures::all(connection)? {
         let were_lost = are_lost(connection, &capture)?;
         if install_triggers(connection, &capture)? && were_lost {
+            mirrors::restart(connection, None, Some(&capture.table))?;
             captures::save_times(connection, &StoredCapture { restored_at: Some(now), ..capture })?;
         }
     }

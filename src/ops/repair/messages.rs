@@ -9,6 +9,7 @@ use super::selection::check_id_count;
 use super::{Action, Obstacle, Repair, Repaired};
 use crate::error::Remedy;
 use crate::ops::{Fingerprint, TimeRange};
+use crate::outbox::endpoint::stored;
 use crate::store::Topic;
 use crate::tables::messages::{self, MessageState};
 use crate::tables::selections::messages::{MessageFilter, sources_with};
@@ -78,8 +79,9 @@ fn choose(connection: &Connection, selection: &MessageSelection, repair: &Repair
     let (cause, cause_contains) = (selection.cause.as_deref(), selection.cause_contains.as_deref());
     let filter =
         MessageFilter { ids, sources, states, aggregate: selection.aggregate.clone(), time, cause, cause_contains };
+    let peers = stored::load(connection)?;
     let mut unchanged: BTreeSet<_> = ids.iter().cloned().collect();
-    filter.each(connection, |(position, id, event_type, state, has_body, ended_at)| {
+    filter.each(connection, |(position, id, event_type, state, has_body, ended_at, source)| {
         if position > Fingerprint::limit(repair.planned)
             || !pattern::matches(selection.event_type.as_deref().unwrap_or("*"), &event_type)
         {
@@ -87,7 +89,11 @@ fn choose(connection: &Connection, selection: &MessageSelection, repair: &Repair
         }
         unchanged.remove(&id);
         report.fingerprint.add(&[position, ended_at], state.as_str());
-        if has_body || matches!(repair.action, Action::Skip) {
+        let is_skip = matches!(repair.action, Action::Skip);
+        if !is_skip && peers.values().any(|peer| peer.name == source && !peer.settings.accepts(&event_type)) {
+            let hint = "add its type to the `accept` of the peer or its group, or else skip it";
+            report.leave_out(&id, Obstacle::new(format!("{source} may not send {event_type}"), hint));
+        } else if has_body || is_skip {
             positions.push(position);
         } else {
             let hint = "only its id is kept, to recognise a duplicate; make up for it by hand";

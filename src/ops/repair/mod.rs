@@ -7,6 +7,7 @@ mod group;
 mod list;
 mod messages;
 mod obstacles;
+mod on_box;
 mod selection;
 
 use serde::Serialize;
@@ -15,6 +16,7 @@ pub use self::list::{QuarantineGroup, Quarantined};
 pub use self::messages::MessageSelection;
 pub(super) use self::obstacles::broken_rule;
 pub(super) use self::obstacles::obstacle_to_retry;
+pub use self::on_box::{PeerQuarantined, PeerSelection};
 pub use self::selection::Selection;
 pub(super) use self::selection::check_ids;
 use super::Fingerprint;

@@ -69,6 +69,7 @@ impl fmt::Display for Bound {
             self.until.map(|until| format!("until {}", clock::rfc3339(until))),
             self.aggregate.as_ref().map(|(kind, id)| format!("about {kind}/{id}")),
             self.event_type.as_ref().map(|pattern| format!("of type {pattern}")),
+            self.missed_after.map(|_| "from before the hub accepted their types".to_owned()),
             (!ids.is_empty()).then(|| format!("with id {}{more}", ids.join(", "))),
         ];
         f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(" "))

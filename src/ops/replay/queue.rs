@@ -87,7 +87,16 @@ fn add_delivery(tx: &Tx<'_>, replay: &StoredReplay, endpoint: &Endpoint, event: 
     let lacks_consent = !replay.request.past_window && is_reshaped(tx, (replay.endpoint, endpoint), event)?;
     deliveries::add(
         tx,
-        &NewDelivery { key, flow, format, template: None, place: event.place, created_at: now, delay },
+        &NewDelivery {
+            key,
+            flow,
+            format,
+            template: None,
+            place: event.place,
+            created_at: now,
+            delay,
+            mirrored_as: None,
+        },
     )?;
     if lacks_consent {
         let reason = Cause::OutcomeUnknown.because("the template now gives another body than the one that was sent");

@@ -9,7 +9,7 @@ use crate::ops::words::span;
 use crate::probe::planted_bug;
 use crate::tables::attempts::Blame;
 use crate::tables::cause::Cause;
-use crate::tables::deliveries::{self, DeliveryKey};
+use crate::tables::deliveries::{self, DeliveryKey, MirroredAs};
 use crate::tables::events;
 use crate::tables::pause::{Pause, lets_pass};
 use crate::tables::reports::delivery::{self, Advice, DeliveryReport, FailedAttempts};
@@ -58,6 +58,9 @@ impl Reporter<'_> {
             }
             _ => (self.ending(&report), None),
         };
+        if deliveries::mirrored_as(self.connection, key)? == Some(MirroredAs::Deleted) {
+            report.summary += "; the row has left the filter, so it goes as `deleted`, with only its key";
+        }
         Ok(DeliveryReport { next: report.advice.as_ref().map(Advice::to_string), ..report })
     }
 

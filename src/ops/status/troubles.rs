@@ -72,7 +72,8 @@ impl Trouble {
             Reason::Alert(Some(AlertKind::EndpointAway)) => Health::Away,
             Reason::Alert(Some(AlertKind::SignInNeeded)) => Health::Failing,
             Reason::Alert(Some(AlertKind::EndpointLeft)) => Health::Paused,
-            Reason::Alert(Some(AlertKind::Quarantine)) => Health::Stuck,
+            Reason::Alert(Some(AlertKind::Quarantine | AlertKind::PeerQuarantine)) => Health::Stuck,
+            Reason::Alert(Some(AlertKind::PeerUntaken)) => Health::Untaken,
             Reason::Alert(Some(AlertKind::SourceSilent | AlertKind::PeerSilent)) => Health::Silent,
             Reason::Alert(Some(AlertKind::SenderRewound | AlertKind::PeerRewound)) => Health::Rewound,
             Reason::Alert(Some(AlertKind::PeerCloned)) => Health::Cloned,
@@ -167,6 +168,10 @@ fn of_peer(peer: &PeerStatus, status: &Status) -> Option<Trouble> {
             (format!("has had no exchange for {}", in_words(at.age(status.at))), "endpoint test")
         }
         (Health::Silent, None) => ("has joined, and has had no exchange yet".to_owned(), "endpoint test"),
+        (Health::Invited, _) if peer.hub_url.is_some() => {
+            let message = format!("this box has yet to join {name}, and keeps its events until it has");
+            return Some(Trouble::new(Reason::State(peer.state), format!("peer {name}"), message, "sealpost serve"));
+        }
         (Health::Invited, _) => ("has a code, and has not joined".to_owned(), "peer invite"),
         // The pause of all sending has its own.
         (Health::Paused, _) if status.paused.is_none() => ("is paused".to_owned(), "endpoint resume"),
@@ -180,15 +185,11 @@ fn of_peer(peer: &PeerStatus, status: &Status) -> Option<Trouble> {
 fn on_box(peer: &PeerStatus, rules: &AlertRules) -> Option<Trouble> {
     let (name, reported) = (&peer.name, peer.reported?);
     let waited = Duration::from_secs_f64(reported.oldest_pending_seconds);
-    let (state, what) = if reported.quarantined > 0 {
-        (Health::Stuck, format!("{} in its own quarantine", count(reported.quarantined, "item")))
-    } else if peer.state == Health::Ok && waited >= rules.oldest_age.0 {
-        (Health::Behind, format!("events that it has not sent, the oldest for {}", in_words(waited)))
-    } else {
-        return None;
-    };
-    let (subject, next) = (format!("peer {name}"), format!("sealpost status   # on {name}"));
-    Some(Trouble::new(Reason::State(state), subject, format!("{name} has {what}"), next))
+    (peer.state == Health::Ok && waited >= rules.oldest_age.0).then(|| {
+        let message = format!("{name} has events that it has not sent, the oldest for {}", in_words(waited));
+        let (subject, next) = (format!("peer {name}"), format!("sealpost status   # on {name}"));
+        Trouble::new(Reason::State(Health::Behind), subject, message, next)
+    })
 }
 
 fn of_source(SourceStatus { name, figures, .. }: &SourceStatus) -> Option<Trouble> {

@@ -20,7 +20,7 @@ impl Endpoint {
     /// are aimed at it. One that messages are forwarded to, or that gets alerts, must say.
     pub fn types(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.given.note("types");
-        self.set(|it| it.types = patterns.into_iter().map(Into::into).collect())
+        self.set(|it| (it.types, it.send_accepted) = (patterns.into_iter().map(Into::into).collect(), false))
     }
 
     /// Sends only the events for which this Jinja expression holds, such as `data.total >= 10000`. Default: all.
@@ -237,5 +237,31 @@ impl Endpoint {
     /// Allows link-local addresses, which are refused otherwise because clouds serve credentials there.
     pub fn allow_link_local(self, allow: bool) -> Self {
         self.set(|it| it.allow_link_local = allow)
+    }
+}
+
+/// Only for a [`peer`](Self::peer).
+impl Endpoint {
+    /// The types that it may send. Any other is quarantined in the inbox. Default: all, and in a group none. A stored
+    /// list stays until another is given.
+    pub fn accept(self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.set(|it| it.accept = Some(patterns.into_iter().map(Into::into).collect()))
+    }
+
+    /// Sends it the rows of these [captured](crate::Store::add_capture) tables that pass its [`when`](Self::when), and
+    /// then their changes, whatever its types. A row that leaves the filter arrives as `NAME.deleted`.
+    pub fn mirror(self, tables: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.set(|it| it.mirror = tables.into_iter().map(Into::into).collect())
+    }
+
+    /// Whether this hub may retry and skip what is in quarantine here. Default: only after a join by a group's code.
+    pub fn managed(self, is_managed: bool) -> Self {
+        self.set(|it| it.managed = Some(is_managed))
+    }
+
+    /// Makes its types those that the hub accepts, now and as they change.
+    #[cfg(feature = "link")]
+    pub(crate) fn send_accepted(self, follows: bool) -> Self {
+        self.set(|it| it.send_accepted = follows)
     }
 }

@@ -32,6 +32,7 @@ impl Settings {
         self.check_codes()?;
         self.check_backlog_rules()?;
         self.check_batch()?;
+        self.check_peer()?;
         self.check_impact()
     }
 
@@ -96,6 +97,32 @@ impl Settings {
         };
         let hint = "it needs one event in each request, so remove one of the two";
         Err(Error::invalid(format!("{other} is set beside batch"), hint))
+    }
+
+    fn check_peer(&self) -> Result<()> {
+        let (accept, mirror) = (self.peer().accept.as_deref().unwrap_or_default(), &self.peer().mirror);
+        pattern::check_each("accept", accept)?;
+        let (problem, hint) = match () {
+            () if accept.iter().map(|pattern| pattern.len() + 1).sum::<usize>() > limits::ACCEPT_BYTES => {
+                (format!("accept is over {} bytes", limits::ACCEPT_BYTES), "cover several types with one *")
+            }
+            () if mirror.len() > limits::MIRRORS => {
+                (format!("mirror has over {} tables", limits::MIRRORS), "send the others by their types")
+            }
+            () if mirror.iter().any(|table| table.trim().is_empty() || table.contains(',')) => {
+                ("mirror has an empty name, or one with a comma".to_owned(), "list each captured table on its own")
+            }
+            () if !mirror.is_empty()
+                && (self.template.is_some() || self.body != BodyFormat::Envelope || self.shadow) =>
+            {
+                (
+                    "mirror is set beside template, body or shadow".to_owned(),
+                    "rows go as they are, so remove one of the two",
+                )
+            }
+            () => return Ok(()),
+        };
+        Err(Error::invalid(problem, hint))
     }
 
     fn check_codes(&self) -> Result<()> {

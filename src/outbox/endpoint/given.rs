@@ -12,7 +12,8 @@ use super::{Endpoint, Written};
 use crate::{Error, Result};
 
 /// The settings that limit what an endpoint gets, each with the line that lifts the limit.
-const LIMITS: [(&str, &str); 4] = [
+const LIMITS: [(&str, &str); 5] = [
+    ("accept", r#"accept = ["*"]"#),
     ("types", r#"types = ["*"]"#),
     ("when", r#"when = "true""#),
     ("template", r#"template = """#),
@@ -25,6 +26,8 @@ pub(super) struct Given {
     keys: BTreeSet<String>,
     /// Whether it was read from a config or a command line.
     is_written: bool,
+    /// A group's section is that of a peer, with `send` for `types`.
+    is_group: bool,
 }
 
 impl Given {
@@ -33,13 +36,19 @@ impl Given {
     }
 
     /// Reads settings, and notes their keys.
-    pub(super) fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(Written, Self), D::Error> {
-        let mut given = Self { keys: BTreeSet::new(), is_written: true };
+    pub(super) fn read<'de, D: Deserializer<'de>>(
+        deserializer: D,
+        is_group: bool,
+    ) -> Result<(Written, Self), D::Error> {
+        let mut given = Self { keys: BTreeSet::new(), is_written: true, is_group };
         let mut settings = deserializer.deserialize_map(&mut given)?;
+        settings.peer |= is_group;
         settings.when.take_if(|when| when.trim() == "true");
         settings.template.take_if(|template| template.is_empty());
         if settings.peer && !given.keys.contains("types") {
             settings.types.clear();
+        } else {
+            given.note("send_accepted");
         }
         Ok((settings, given))
     }
@@ -61,28 +70,52 @@ impl Endpoint {
         require_types(&self.name, self.says_types())
     }
 
+    /// Reads a config's `[groups.NAME]` table, for [`Store::add_group`](crate::Store::add_group).
+    ///
+    /// # Errors
+    /// The deserializer's own, as for an unknown key.
+    pub fn deserialize_group<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Given::read(deserializer, true).map(|(written, given)| Self { given, ..Self::with("", written) })
+    }
+
+    pub(crate) fn into_group(mut self) -> Self {
+        self.given.is_group = true;
+        self
+    }
+
+    pub(crate) fn noun(&self) -> &'static str {
+        if self.given.is_group { "group" } else { "endpoint" }
+    }
+
+    pub(crate) fn was_given_types(&self) -> bool {
+        self.given.keys.contains("types")
+    }
+
     fn says_types(&self) -> bool {
-        self.given.keys.contains("types") || self.is_peer()
+        self.was_given_types() || self.is_peer()
     }
 
     /// Its settings, over those that the file has. A peer's section changes only the keys that it names, and any other
-    /// section keeps the [`LIMITS`]. Code says an endpoint whole, and keeps only `personal_data`.
+    /// section keeps the [`LIMITS`]. Code says an endpoint whole, and keeps only `personal_data` and `accept`.
     pub(crate) fn merge(&self, stored: Option<&str>) -> Result<Merged> {
         let mut new = fields(&self.to_stored()?);
         // The file then shows that nobody has said which types it takes.
         if !self.says_types() {
             new.remove("types");
         }
-        let keeps_all = self.is_peer() && stored.is_some_and(|it| Written::from_stored(it).unreadable.is_none());
+        let is_lone_peer = self.is_peer() && !self.given.is_group;
+        let keeps_all = is_lone_peer && stored.is_some_and(|it| Written::from_stored(it).unreadable.is_none());
         let may_keep = |key: &str| match key {
-            "personal_data" => true,
+            "personal_data" | "accept" => true,
             "template" if self.written.mail.is_some() => false,
             _ => self.given.is_written && (keeps_all || LIMITS.iter().any(|(limit, _)| *limit == key)),
         };
         let mut old = fields(stored.unwrap_or_default());
         // A method may have set a key since the section was read.
         old.retain(|key, _| may_keep(key) && !self.given.keys.contains(key) && (key == "types" || !is_set(&new, key)));
-        let is_kept = |(key, _): &(&str, &str)| !self.is_peer() && is_set(&old, key);
+        let is_kept = |(key, _): &(&str, &str)| {
+            !is_lone_peer && is_set(&old, key) && !(self.is_peer() && old[*key].get() == "[]")
+        };
         let kept = LIMITS.into_iter().filter(is_kept).collect();
         new.extend(old);
         let json =
@@ -135,6 +168,7 @@ impl<'de, K: DeserializeSeed<'de>> DeserializeSeed<'de> for Noting<'_, K> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<K::Value, D::Error> {
         let key = String::deserialize(deserializer)?;
+        let key = if self.1.is_group && key == "send" { "types".to_owned() } else { key };
         self.1.note(&key);
         self.0.deserialize(key.into_deserializer())
     }

@@ -4,9 +4,11 @@ use std::mem;
 
 use super::address::Guard;
 use super::command::Command;
-use super::settings::{Answers, HttpSettings, Kind, MailSettings, Message, NatsSettings, Route, Server, Written};
+use super::settings::{
+    Answers, HttpSettings, Kind, MailSettings, Message, NatsSettings, PeerSettings, Route, Server, Written,
+};
 use super::{Endpoint, Mail, Settings};
-use crate::{Error, Result};
+use crate::{Error, Result, pattern};
 
 impl Kind {
     /// Chooses the kind, and moves its keys out of `it`. Where a reference hides the URL's `scheme`, the keys decide.
@@ -14,7 +16,10 @@ impl Kind {
         let is_nats = scheme.map_or(it.subject.is_some(), |scheme| matches!(scheme, "nats" | "tls"));
         if mem::take(&mut it.peer) {
             let guard = Guard { allow_link_local: it.allow_link_local, public_only: false };
-            return Self::Peer(Route { tls: mem::take(&mut it.tls), proxy: it.proxy.take(), guard });
+            return Self::Peer(
+                Route { tls: mem::take(&mut it.tls), proxy: it.proxy.take(), guard },
+                PeerSettings::take(it),
+            );
         }
         if mem::take(&mut it.local) {
             return Self::Local;
@@ -38,6 +43,17 @@ impl Settings {
 
     pub(crate) fn is_local(&self) -> bool {
         matches!(self.kind, Kind::Local)
+    }
+
+    /// The defaults, for any other kind.
+    pub(crate) fn peer(&self) -> &PeerSettings {
+        static NONE: PeerSettings =
+            PeerSettings { accept: None, mirror: Vec::new(), managed: None, send_accepted: false };
+        if let Kind::Peer(_, own) = &self.kind { own } else { &NONE }
+    }
+
+    pub(crate) fn accepts(&self, event_type: &str) -> bool {
+        self.peer().accept.as_ref().is_none_or(|patterns| pattern::matches_any(patterns, event_type))
     }
 
     pub(crate) fn server(&self) -> Option<&Server> {
@@ -70,7 +86,7 @@ impl Endpoint {
             Kind::Mail(_) => ("a mail endpoint", &["body", "template", "batch"]),
             Kind::Command { .. } => ("a command", &[]),
             Kind::Local => ("a local endpoint", &["idempotency_window", "batch"]),
-            Kind::Peer(_) => {
+            Kind::Peer(..) => {
                 ("a peer", &["idempotency_window", "retry", "timeout", "concurrency", "rate_limit", "batch"])
             }
             Kind::Custom(_) => ("a custom endpoint", &[]),
@@ -127,7 +143,7 @@ impl Endpoint {
 
     /// Whether it is a [`peer`](Self::peer).
     pub fn is_peer(&self) -> bool {
-        matches!(self.settings.kind, Kind::Peer(_))
+        matches!(self.settings.kind, Kind::Peer(..))
     }
 
     /// Where its events go, for a person: its [`display_url`](Self::display_url), or a few words if it has no URL.
@@ -136,7 +152,7 @@ impl Endpoint {
             Kind::Http(_) | Kind::Nats(_) | Kind::Mail(_) => self.display_url().unwrap_or_default(),
             Kind::Command { .. } => "a command".to_owned(),
             Kind::Local => "this file's inbox".to_owned(),
-            Kind::Peer(_) => "a peer".to_owned(),
+            Kind::Peer(..) => "a peer".to_owned(),
             Kind::Custom(_) => "a program's own transport".to_owned(),
         }
     }

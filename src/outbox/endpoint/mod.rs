@@ -129,6 +129,11 @@ impl Endpoint {
         self.settings.when.as_deref()
     }
 
+    /// The tables that it [mirrors](Self::mirror).
+    pub fn mirrored_tables(&self) -> &[String] {
+        &self.settings.peer().mirror
+    }
+
     /// False if it gets events without their [personal fields](Self::personal_data).
     pub fn gets_personal_data(&self) -> bool {
         self.settings.personal_data
@@ -182,7 +187,7 @@ impl Endpoint {
 
     /// How errors name this endpoint.
     pub(crate) fn label(&self) -> String {
-        format!("endpoint {:?}", self.name)
+        format!("{} {:?}", self.noun(), self.name)
     }
 }
 
@@ -213,7 +218,7 @@ impl fmt::Debug for Endpoint {
 
 impl<'de> Deserialize<'de> for Endpoint {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (written, given) = Given::read(deserializer)?;
+        let (written, given) = Given::read(deserializer, false)?;
         match Self::with("", written) {
             endpoint if matches!(endpoint.settings.kind, Kind::Custom(_)) => Err(de::Error::missing_field("url")),
             endpoint => Ok(Self { given, ..endpoint }),

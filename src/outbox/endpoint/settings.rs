@@ -1,6 +1,7 @@
 //! An endpoint's settings: those that every kind has, and those of each kind.
 
 use std::collections::BTreeMap;
+use std::ops::Not;
 use std::sync::LazyLock;
 use std::time::Duration;
 use std::{fmt, mem};
@@ -118,6 +119,21 @@ settings! {
 
     struct MailSettings(server: Server, fields: Mail) {}
 
+    /// What only a peer has.
+    struct PeerSettings() {
+        /// With none, it may send any type.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        accept: Option<Vec<String>> = None,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        mirror: Vec<String> = Vec::new(),
+        /// Until it is said, a group's code sets it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        managed: Option<bool> = None,
+        /// Its `types` are kept the same as the hub's `accept`.
+        #[serde(skip_serializing_if = "Not::not")]
+        send_accepted: bool = false,
+    }
+
     /// Where an endpoint with a URL is, and how to connect and sign in.
     struct Server(url: StoredSecret) {
         auth: Option<Auth> = None,
@@ -164,7 +180,7 @@ pub(crate) enum Kind {
     /// This file's own inbox.
     Local,
     /// Another file, through a link. No relay sends to it. Its address and key are in the table of peers.
-    Peer(#[cfg_attr(not(feature = "link"), expect(dead_code, reason = "only a link dials it"))] Route),
+    Peer(#[cfg_attr(not(feature = "link"), expect(dead_code, reason = "only a link dials it"))] Route, PeerSettings),
     /// A transport that a program gives its relay.
     Custom(Answers),
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rusqlite::Connection;
 
-use super::Endpoint;
 use super::given::require_types;
+use super::{Endpoint, Settings};
 use crate::tables::endpoints;
 use crate::{Error, Result, text};
 
@@ -48,4 +48,9 @@ pub(crate) fn check_target(connection: &Connection, name: &str) -> Result<()> {
         None if endpoints::number(connection, name)?.is_some() => Ok(()),
         None => find(connection, name).map(drop),
     }
+}
+
+/// Those of one endpoint, without reading the others.
+pub(crate) fn settings(connection: &Connection, name: &str) -> Result<Settings> {
+    Ok(Endpoint::from_stored(name, &endpoints::settings(connection, name)?.unwrap_or_default()).settings)
 }

@@ -58,7 +58,9 @@ impl Written {
                 names => format!("it has stored settings that this build cannot read: {names}"),
             };
             let affects_routing = names.is_empty()
-                || names.iter().any(|name| ["types", "when", "template", "body", "shadow", "mail"].contains(name));
+                || names
+                    .iter()
+                    .any(|name| ["types", "when", "template", "body", "shadow", "mail", "mirror"].contains(name));
             let written = Self::deserialize(Value::Object(known)).unwrap_or_default();
             Self { unreadable: Some(Unreadable { problem, affects_routing }), ..written }
         });

@@ -28,6 +28,8 @@ pub enum Health {
     Rewound,
     /// Something of its is in quarantine. For a peer that counts both directions, and both sides.
     Stuck,
+    /// A box has events that go neither to its hub nor anywhere else.
+    Untaken,
     /// A box has a code, and has not joined.
     Invited,
     /// Nothing is sent to it until it is resumed. What it sends is still received.

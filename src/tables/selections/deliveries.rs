@@ -181,7 +181,16 @@ pub(crate) fn open_at_endpoint(tx: &Tx<'_>, key: DeliveryKey) -> Result<Vec<NewD
     ))?;
     let open = query.query_and_then((key.event, key.endpoint), |row| {
         let (key, flow, format, place) = (key_of(row)?, row.get(3)?, row.get(4)?, lane_position(row, 5)?);
-        Ok(NewDelivery { key, flow, format, template: None, place, created_at: tx.now(), delay: None })
+        Ok(NewDelivery {
+            key,
+            flow,
+            format,
+            template: None,
+            place,
+            created_at: tx.now(),
+            delay: None,
+            mirrored_as: None,
+        })
     })?;
     open.collect()
 }

@@ -19,16 +19,16 @@ pub(crate) struct MessageFilter<'a> {
 }
 
 impl MessageFilter<'_> {
-    /// Visits each match's position, id, type, state, whether it has a body and when it was quarantined, in the order
-    /// in which they are handled.
+    /// Visits each match's position, id, type, state, whether it has a body, when it was quarantined and its source, in
+    /// the order in which they are handled.
     pub(crate) fn each(
         self,
         connection: &Connection,
-        mut visit: impl FnMut((i64, String, String, MessageState, bool, i64)),
+        mut visit: impl FnMut((i64, String, String, MessageState, bool, i64, String)),
     ) -> Result<()> {
         let mut query = connection.prepare_cached(&format!(
             "SELECT position, id, type, status, EXISTS (SELECT 1 FROM sealpost_bodies WHERE position = m.position),
-                    iif(status = 'quarantined', coalesce(handled_at, 0), 0)
+                    iif(status = 'quarantined', coalesce(handled_at, 0), 0), source
              FROM sealpost_messages AS m {}
                AND source IN (SELECT value FROM json_each(:sources)) AND status IN (SELECT value FROM json_each(:statuses))
                AND received_at >= :since AND received_at < :until

@@ -49,7 +49,14 @@ pub(crate) fn positions(
         Some(_) => "INDEXED BY sealpost_routed_aggregate",
         None => "NOT INDEXED",
     };
-    let inside = format!("{ids} AND {about} AND r.created_at >= :since AND r.created_at < :until");
+    let missed = bound.missed_after.map_or("1".to_owned(), |after| {
+        format!(
+            "NOT EXISTS (SELECT 1 FROM sealpost_deliveries WHERE event = r.position AND (
+                 r.position <= {after} OR endpoint = (SELECT number FROM sealpost_endpoints WHERE name = :endpoint)
+             ))"
+        )
+    });
+    let inside = format!("{ids} AND {about} AND {missed} AND r.created_at >= :since AND r.created_at < :until");
     let mut query = connection.prepare_cached(&format!(
         "SELECT position FROM sealpost_routed AS r {index}
          WHERE position > :after AND position <= :last AND original IS NULL AND {inside}

@@ -5,9 +5,9 @@ use rusqlite::{Connection, OptionalExtension};
 use crate::clock::{self, Millis};
 use crate::probe::planted_bug;
 use crate::tables::deliveries::is_open;
-use crate::tables::flows;
 use crate::tables::marks::Mark;
 use crate::tables::messages::IS_FINISHED;
+use crate::tables::{flows, select};
 use crate::{Result, limits};
 
 const DAY: Millis = 86_400_000;
@@ -122,6 +122,11 @@ pub(crate) fn prunable(
     (cutoff, expired_until, now): (Option<&Cutoff>, Millis, Millis),
     is_dry_run: bool,
 ) -> Result<Vec<i64>> {
+    // A box that has yet to join does not know which of its events the hub wants.
+    let waits_to_join = || select::exists(connection, "SELECT 1 FROM sealpost_hubs WHERE code IS NOT NULL", []);
+    if matches!(kind, RowKind::Expired | RowKind::Events) && waits_to_join()? {
+        return Ok(Vec::new());
+    }
     let has_expired = flows::has_expired(connection)?;
     let is_expired = if has_expired { is_expired(expired_until) } else { "0".to_owned() };
     // Each gives positions and sizes, and ends in its `WHERE`.

@@ -43,7 +43,7 @@ impl HubConnection {
     /// With a `pin`, only the certificate that has it is trusted.
     pub(crate) fn new(url: &str, pin: Option<[u8; 32]>, settings: &Settings) -> Result<Self> {
         let (url, uri) = parse(url, pin.is_some())?;
-        let route = if let Kind::Peer(route) = &settings.kind { route } else { &Route::default() };
+        let route = if let Kind::Peer(route, _) = &settings.kind { route } else { &Route::default() };
         Ok(Self { client: Client::for_hub(&url, pin.map(Pin), route)?, uri })
     }
 

@@ -4,6 +4,8 @@ pub mod backlog;
 mod history;
 #[cfg(feature = "link")]
 pub mod link;
+#[cfg(feature = "link")]
+pub mod mirror;
 mod operator;
 mod process;
 mod repairs;

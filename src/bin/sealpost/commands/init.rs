@@ -2,7 +2,7 @@ use std::path::{self, PathBuf};
 use std::time::Duration;
 
 use sealpost::ops::{AlertRules, Check, CheckReport};
-use sealpost::{Inbox, InboxBuilder, Store, Verifier};
+use sealpost::{Endpoint, Inbox, InboxBuilder, Store, Verifier};
 use serde_json::json;
 use tracing::warn;
 
@@ -41,7 +41,11 @@ pub fn run(_: Args, context: &Context) -> Result {
             say!();
             say!("A program that shares this file must start each transaction that writes with BEGIN IMMEDIATE.");
             say!("In Django that is \"OPTIONS\": {{\"transaction_mode\": \"IMMEDIATE\"}}.");
-            if config.endpoints.is_empty() && config.sources.is_empty() {
+            if config.endpoints.is_empty()
+                && config.sources.is_empty()
+                && config.groups.is_empty()
+                && config.hub.is_none()
+            {
                 say!("next: name your endpoints and sources in {path}, then run `sealpost serve`");
             } else {
                 say!("next: run `sealpost serve`");
@@ -69,6 +73,7 @@ pub fn write_config(context: &Context) -> Result<bool> {
 pub fn apply(config: &Config, mut told: impl FnMut(String)) -> Result<(Store, Inbox)> {
     // Before the first change, so that a bad config is not half applied.
     config.endpoints.values().try_for_each(|endpoint| endpoint.check())?;
+    config.groups.values().try_for_each(|group| group.0.check_group())?;
     config.sources.values().try_for_each(|source| Verifier::new(source).map(drop))?;
     config.checks.values().try_for_each(Check::check)?;
     config.schedules.values().try_for_each(|schedule| schedule.check())?;
@@ -87,6 +92,11 @@ pub fn apply(config: &Config, mut told: impl FnMut(String)) -> Result<(Store, In
 }
 
 fn store_settings(config: &Config, store: &Store) -> Result<Inbox> {
+    // First, so that what was sold before this start is for the hub too.
+    if let Some(hub) = &config.hub {
+        let settings = hub.send.iter().fold(config.peer(&hub.name, store), Endpoint::types);
+        store.join_hub_later(hub.join.clone(), hub.managed.into_iter().fold(settings, Endpoint::managed))?;
+    }
     if let Some(bytes) = config.outbox.payload_limit {
         store.set_payload_limit(bytes)?;
     }
@@ -98,6 +108,7 @@ fn store_settings(config: &Config, store: &Store) -> Result<Inbox> {
     }
     // Before the endpoints, so that a running relay never finds one that lacks the contracts it needs.
     config.contracts.values().try_for_each(|contract| store.add_contract(contract))?;
+    config.groups.values().try_for_each(|group| store.add_group(group.0.clone()))?;
     if let Some(path) = &config.path {
         for name in store.add_configured_endpoints(path, config.endpoints.values().cloned())? {
             warn!(
@@ -105,6 +116,9 @@ fn store_settings(config: &Config, store: &Store) -> Result<Inbox> {
                  put it back, or run `sealpost endpoint rename {name} NEW-NAME` or `sealpost endpoint remove {name}`"
             );
         }
+    }
+    if let Some(hub) = config.hub.as_ref().filter(|hub| hub.forward.is_some() && store.endpoint(&hub.name).is_ok()) {
+        store.forward_peer(&hub.name, hub.forward.as_deref(), &context::person())?;
     }
     let inbox = config.sources.values().cloned().fold(Inbox::builder(store), InboxBuilder::source).start()?;
     if let Some(rules) = &config.alerts {
@@ -124,6 +138,14 @@ fn warn_of_mismatches(config: &Config, store: &Store, inbox: &Inbox) -> Result {
     }
     for (setting, name) in config.references.targets().filter(|(_, name)| store.endpoint(name).is_err()) {
         warn!("{setting} names {name}, which is not there, so what is sent to it is quarantined");
+    }
+    for group in store.groups()? {
+        if !config.groups.contains_key(group.name()) {
+            warn!("group {} is not in the config, and stays as the file has it", group.name());
+        }
+        for table in group.mirrored_tables().iter().filter(|table| store.capture(table).is_err()) {
+            warn!("group {} mirrors {table}, which is not captured yet; run `sealpost capture add`", group.name());
+        }
     }
     // Only a warning, since the application may make its tables later. Without it, a typo would show only at night.
     for error in config.schedules.values().filter_map(|schedule| store.check_schedule_query(schedule).err()) {

@@ -51,6 +51,8 @@ pub fn run(_: Args, context: &Context) -> Result {
         servers.push(hooks.builder(&store)?.start_hub(inbox.receiver(), link.hub())?);
     }
     if let Some((port, dashboard)) = admin {
+        let invite = config.invite(None, &store)?.into_iter();
+        let dashboard = invite.fold(dashboard, |it, invite| it.invites(invite, config.endpoints.values().cloned()));
         let dashboard = dashboard.build(&store)?;
         info!("the dashboard is at {port}{}/", dashboard.prefix());
         servers.push(port.builder(&store)?.start(move |request| dashboard.respond(&request))?);

@@ -8,10 +8,11 @@ pub mod syntax;
 use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use sealpost::ops::{AlertRules, Check, Retention};
-use sealpost::{Contract, Endpoint, Schedule, Source, Tls};
+use sealpost::{Contract, Endpoint, Invite, Schedule, Secret, Source, Store, Tls};
 use serde::Deserialize;
 
 use crate::failure::{Failure, Result};
@@ -30,6 +31,10 @@ pub struct Config {
     pub admin: Option<admin::Admin>,
     #[serde(default)]
     pub endpoints: BTreeMap<String, Endpoint>,
+    /// Kept in the file. One that is left out stays as the file has it.
+    #[serde(default)]
+    pub groups: BTreeMap<String, Group>,
+    pub hub: Option<Hub>,
     #[serde(default)]
     pub sources: BTreeMap<String, Source>,
     #[serde(default)]
@@ -63,6 +68,28 @@ pub struct Server {
     pub tls: Option<Tls>,
 }
 
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct Group(#[serde(deserialize_with = "Endpoint::deserialize_group")] pub Endpoint);
+
+/// The hub that this box joins by itself.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Hub {
+    pub join: Secret,
+    #[serde(default = "Hub::default_name")]
+    pub name: String,
+    pub send: Option<Vec<String>>,
+    pub managed: Option<bool>,
+    pub forward: Option<String>,
+}
+
+impl Hub {
+    fn default_name() -> String {
+        "hub".to_owned()
+    }
+}
+
 impl Config {
     pub fn read(path: &Path) -> Result<Self> {
         let mut config: Self = syntax::read(path)?;
@@ -90,6 +117,12 @@ impl Config {
         for (name, endpoint) in &mut config.endpoints {
             *endpoint = endpoint.clone().named(name).relative_to(folder);
         }
+        for (name, Group(group)) in &mut config.groups {
+            *group = group.clone().named(name).relative_to(folder);
+        }
+        if let Some(hub) = &mut config.hub {
+            hub.join = hub.join.clone().relative_to(folder);
+        }
         for (name, source) in &mut config.sources {
             *source = source.clone().named(name).relative_to(folder);
         }
@@ -103,6 +136,35 @@ impl Config {
             *schedule = schedule.clone().named(name);
         }
         Ok(config)
+    }
+
+    /// A peer's section, which must bind it from its first event. Or else its settings in the file.
+    pub fn peer(&self, name: &str, store: &Store) -> Endpoint {
+        let known = self.endpoints.get(name).cloned().or_else(|| store.endpoint(name).ok());
+        known.filter(Endpoint::is_peer).unwrap_or_else(|| Endpoint::peer(name))
+    }
+
+    /// The file may not have the config's endpoints and sources yet, and the next `serve` would fail on the clash.
+    pub fn check_peer_name(&self, name: &str) -> Result {
+        if self.sources.contains_key(name) || self.endpoints.get(name).is_some_and(|endpoint| !endpoint.is_peer()) {
+            return Err(Failure::usage(
+                format!("an endpoint or a source in the config has the name {name:?}"),
+                "choose another, since a peer is both an endpoint and a source",
+            ));
+        }
+        Ok(())
+    }
+
+    /// The terms of a code for this hub, at `url` or else where the config says. `None` if neither tells.
+    pub fn invite(&self, url: Option<String>, store: &Store) -> Result<Option<Invite>> {
+        let tls = self.server.as_ref().and_then(|server| server.tls.as_ref());
+        let configured = self.server.as_ref().and_then(|server| {
+            let own = server.listen.parse().ok().filter(|at: &SocketAddr| !at.ip().is_unspecified() && at.port() > 0);
+            server.public_url.clone().or(own.map(|address| format!("{}://{address}", port::scheme(tls))))
+        });
+        let Some(url) = url.or(configured) else { return Ok(None) };
+        let pin = tls.map(|tls| tls.pin(store)).transpose()?.flatten();
+        Ok(Some(pin.into_iter().fold(Invite::to(url), Invite::pin)))
     }
 
     /// Checks the section of an endpoint that events are aimed at, if it has one.

@@ -17,6 +17,7 @@ pub struct References {
     alerts: Alerts,
     endpoints: BTreeMap<String, Endpoint>,
     sources: BTreeMap<String, Source>,
+    hub: Option<Source>,
 }
 
 #[derive(Default, Deserialize)]
@@ -49,10 +50,14 @@ impl References {
                 "give one of them another name",
             ));
         }
+        if let Some(hub) = &config.hub {
+            config.check_peer_name(&hub.name)?;
+        }
+        let is_hub = |name: &str| config.hub.as_ref().is_some_and(|hub| hub.name == name);
         for (setting, name) in self.targets() {
             config.check_target(name)?;
             match store.map(|store| store.check_target(name)) {
-                _ if self.endpoints.contains_key(name) => {}
+                _ if self.endpoints.contains_key(name) || is_hub(name) => {}
                 None | Some(Err(Error::NotFound { .. })) => {
                     return Err(Failure::usage(
                         format!("{setting} names {name:?}, which is not an endpoint"),
@@ -65,7 +70,7 @@ impl References {
         for peer in store.map(Store::peers).transpose()?.unwrap_or_default() {
             peer.forward.iter().try_for_each(|name| config.check_target(name))?;
         }
-        for name in self.alerts.silence.keys().filter(|name| !self.declares_source(name)) {
+        for name in self.alerts.silence.keys().filter(|name| !self.declares_source(name) && !is_hub(name)) {
             let status = store.map(Store::status).transpose()?;
             if !status.is_some_and(|status| status.sources.iter().any(|source| source.name == *name)) {
                 return Err(Failure::usage(
@@ -84,7 +89,8 @@ impl References {
         let alerts = alerts.filter_map(toml::Value::as_str).map(|name| ("alerts: endpoint".to_owned(), name));
         let forwards = (self.sources.iter())
             .filter_map(|(name, source)| Some((format!("source {name:?}: forward"), source.forward.as_deref()?)));
-        alerts.chain(forwards)
+        let of_hub = self.hub.iter().filter_map(|hub| Some(("hub: forward".to_owned(), hub.forward.as_deref()?)));
+        alerts.chain(forwards).chain(of_hub)
     }
 
     fn declares_source(&self, name: &str) -> bool {

@@ -5,6 +5,7 @@ mod backlogs;
 mod bench;
 mod chart;
 mod figures;
+mod fleet;
 mod footprint;
 mod growth;
 mod link;
@@ -35,7 +36,7 @@ use crate::sheet::Sheet;
 #[command(name = "benches/run")]
 struct Arguments {
     /// Which parts to run.
-    #[arg(value_enum, default_values_t = [Part::Race, Part::Ways, Part::Footprint, Part::Strain, Part::Templates, Part::Link, Part::Contracts, Part::Growth, Part::Backfill, Part::Backlogs])]
+    #[arg(value_enum, default_values_t = [Part::Race, Part::Ways, Part::Footprint, Part::Strain, Part::Templates, Part::Link, Part::Fleet, Part::Contracts, Part::Growth, Part::Backfill, Part::Backlogs])]
     parts: Vec<Part>,
     /// Only the loads of the race and the ways whose name has this text.
     #[arg(long, default_value = "")]
@@ -66,6 +67,7 @@ enum Part {
     Templates,
     Contracts,
     Link,
+    Fleet,
     Growth,
     Backfill,
     Backlogs,
@@ -100,6 +102,7 @@ fn main() -> Result<()> {
             Part::Backfill => backfill::measure(&bench, &mut sheet)?,
             Part::Backlogs => backlogs::measure(&bench, &mut sheet)?,
             Part::Link => link::measure(&bench, &mut sheet)?,
+            Part::Fleet => fleet::measure(&bench, &mut sheet)?,
             Part::Growth => growth::measure(&bench, &mut sheet)?,
         }
         println!("{sheet}");

@@ -51,7 +51,7 @@ pub struct Change {
     /// Its name
     pub(super) name: String,
     #[command(flatten)]
-    why: ReasonFlag,
+    pub(super) why: ReasonFlag,
 }
 
 #[derive(clap::Args)]
@@ -62,7 +62,7 @@ pub struct Removal {
     #[arg(long)]
     cancel_backlog: bool,
     #[command(flatten)]
-    confirm: Confirm,
+    pub(super) confirm: Confirm,
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
@@ -93,8 +93,15 @@ pub(super) fn remove(Removal { change, cancel_backlog, confirm }: Removal, conte
         Ok(backlog.pending + backlog.replaying + backlog.quarantined)
     };
     let mut undelivered = count()?;
-    let asks = confirm.dry_run || cancel_backlog && undelivered > 0;
-    let action = |undelivered: &u64| format!("remove {name}, with {}", counted(*undelivered, "undelivered event"));
+    let open_code = store.code_of_peer(name)?.filter(|code| code.is_open).map(|code| {
+        let boxes = counted(code.uses_left.into(), "more box|more boxes");
+        format!(", and leave open the code that it holds, which lets {boxes} join (`peer remove --stolen` closes it)")
+    });
+    let asks = confirm.dry_run || cancel_backlog && undelivered > 0 || open_code.is_some();
+    let action = |undelivered: &u64| {
+        let events = counted(*undelivered, "undelivered event");
+        format!("remove {name}, with {events}{}", open_code.as_deref().unwrap_or_default())
+    };
     if asks && !confirm.ask_counted(&mut undelivered, action, |_| count())? {
         context.report(&json!({ "endpoint": name, "undelivered": undelivered }), |_| {});
         return Ok(());

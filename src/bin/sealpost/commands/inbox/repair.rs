@@ -2,6 +2,7 @@ use sealpost::ops::{MessageSelection, Repair};
 
 use crate::context::Context;
 use crate::failure::Result;
+use crate::on_box;
 use crate::repair::{RepairFilter, RepairJob, RepairOptions};
 
 #[derive(clap::Args)]
@@ -15,7 +16,7 @@ pub struct Args {
     #[arg(long, short, value_name = "NAME")]
     source: Option<String>,
     /// Those with this status, such as unhandled [default: quarantined]
-    #[arg(long)]
+    #[arg(long, conflicts_with = "peer")]
     status: Option<String>,
     #[command(flatten)]
     options: RepairOptions,
@@ -23,6 +24,11 @@ pub struct Args {
 
 pub fn run(args: Args, (verb, repair): (&'static str, Repair), context: &Context) -> Result {
     let Args { ids, filter, source, status, options } = args;
+    if let Some(peer) = &filter.peer {
+        let mut selection = on_box::selection(true, source, filter.event_type, filter.cause);
+        selection.ids = ids;
+        return on_box::repair((peer, &selection), (verb, repair), &options, context);
+    }
     let is_filtered = source.is_some() || status.is_some() || filter.is_set()?;
     let mut selection = MessageSelection::default();
     (selection.ids, selection.source, selection.status, selection.time) = (ids, source, status, filter.time.range()?);
@@ -33,6 +39,7 @@ pub fn run(args: Args, (verb, repair): (&'static str, Repair), context: &Context
     let job = RepairJob {
         verb,
         noun: "message",
+        peer: None,
         is_by_id: !selection.ids.is_empty(),
         is_filtered,
         repair,

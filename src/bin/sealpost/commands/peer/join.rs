@@ -22,6 +22,9 @@ pub struct Args {
     name: String,
     #[command(flatten)]
     send: SendFlag,
+    /// Let the hub retry and skip what is in quarantine here, as a group's code does
+    #[arg(long)]
+    managed: bool,
     /// Pass the hub's messages on to this endpoint
     #[arg(long, value_name = "ENDPOINT")]
     forward: Option<String>,
@@ -38,7 +41,8 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result {
     let code = if args.code == "-" { input::text(Path::new("-"), input::CONFIG_BYTES)? } else { args.code.clone() };
     let ((store, config), name, actor) = (open(&args, context)?, &args.name, args.why.actor());
-    let hub = args.send.apply(super::settings_of(name, &config, &store));
+    let hub = args.send.apply(config.peer(name, &store));
+    let hub = if args.managed { hub.managed(true) } else { hub };
     let hub = args.proxy.iter().fold(args.ca.iter().fold(hub, Endpoint::ca), Endpoint::proxy);
     store.join_hub(&code, hub, &actor)?;
     if let Some(endpoint) = &args.forward {
@@ -65,7 +69,7 @@ fn open(args: &Args, context: &Context) -> Result<(Store, Config)> {
         init::write_config(context)?;
     }
     let config = context.config()?;
-    check_name_is_free(&args.name, &config)?;
+    config.check_peer_name(&args.name)?;
     let store = Store::builder(&config.database).current_format_only().open()?;
     if let Some(endpoint) = &args.forward {
         config.check_target(endpoint)?;
@@ -75,15 +79,4 @@ fn open(args: &Args, context: &Context) -> Result<(Store, Config)> {
         store.endpoint(endpoint).and(store.check_target(endpoint))?;
     }
     Ok((store, config))
-}
-
-/// The file may not have the config's endpoints and sources yet, and the next `serve` would fail on the clash.
-pub(super) fn check_name_is_free(name: &str, config: &Config) -> Result {
-    if config.sources.contains_key(name) || config.endpoints.get(name).is_some_and(|endpoint| !endpoint.is_peer()) {
-        return Err(Failure::usage(
-            format!("an endpoint or a source in the config has the name {name:?}"),
-            "choose another, since a peer is both an endpoint and a source",
-        ));
-    }
-    Ok(())
 }

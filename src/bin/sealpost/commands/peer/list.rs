@@ -1,26 +1,54 @@
+use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
-use sealpost::ops::{PeerStatus, Time, in_words};
+use sealpost::ops::{Backlog, GroupCode, PeerStatus, Time, counted, in_words};
 
 use crate::commands::endpoint::list::takes;
 use crate::context::Context;
 use crate::failure::Result;
 use crate::output::{self, or_dash};
 
-const HEADING: [&str; 8] = ["NAME", "STATE", "LAST CONTACT", "RELEASE", "TO IT", "FROM IT", "QUARANTINED", "CLOCK"];
+const HEADING: [&str; 10] =
+    ["NAME", "STATE", "LAST CONTACT", "RELEASE", "TO IT", "FROM IT", "QUARANTINED", "CLOCK", "GROUP", "HOST"];
 
 /// A smaller error could be the time that the exchange took.
 const CLOCK_ERROR_SHOWN_SECONDS: f64 = 5.0;
 
 pub fn run(context: &Context) -> Result {
-    context.report(&context.store()?.peers()?, |peers| {
+    let store = context.store()?;
+    let codes = store.group_codes()?;
+    context.report(&store.peers()?, |peers| {
         if peers.is_empty() {
-            return say!("there are no peers; use `sealpost peer invite` on a hub, and `sealpost peer join` on a box");
+            say!("there are no peers; use `sealpost peer invite` on a hub, and `sealpost peer join` on a box");
+        } else {
+            print(peers, Time::from(SystemTime::now()));
         }
-        print(peers, Time::from(SystemTime::now()));
-        peers.iter().for_each(|peer| takes(&peer.name, &peer.types, peer.when.as_deref(), &peer.outgoing));
+        let mut groups = BTreeSet::new();
+        for peer in peers.iter().filter(|peer| peer.group.as_ref().is_none_or(|group| groups.insert(group))) {
+            let name = peer.group.as_ref().map_or(peer.name.clone(), |group| format!("group {group}"));
+            let backlog = if peer.group.is_some() { Backlog::default() } else { peer.outgoing };
+            takes(&name, &peer.types, peer.when.as_deref(), &backlog);
+            terms(&name, peer);
+        }
+        for GroupCode { group, uses_left, expires_at, .. } in codes.iter().filter(|code| code.is_open) {
+            say!(
+                "a code lets {} join {group}, until {expires_at}",
+                counted((*uses_left).into(), "more box|more boxes")
+            );
+        }
     });
     Ok(())
+}
+
+fn terms(name: &str, PeerStatus { mirror, accept, .. }: &PeerStatus) {
+    if !mirror.is_empty() {
+        say!("{name} mirrors {}", mirror.join(", "));
+    }
+    match accept.as_deref() {
+        Some([]) => say!("{name} may send nothing"),
+        Some(types) => say!("{name} may send {}", types.join(", ")),
+        None => {}
+    }
 }
 
 pub fn print(peers: &[PeerStatus], now: Time) {
@@ -33,7 +61,7 @@ pub fn print(peers: &[PeerStatus], now: Time) {
     }
 }
 
-fn cells(peer: &PeerStatus, now: Time) -> [String; 8] {
+fn cells(peer: &PeerStatus, now: Time) -> [String; 10] {
     let PeerStatus { outgoing, reported, .. } = peer;
     [
         peer.name.clone(),
@@ -50,6 +78,8 @@ fn cells(peer: &PeerStatus, now: Time) -> [String; 8] {
             _ if error.abs() < CLOCK_ERROR_SHOWN_SECONDS => "ok".to_owned(),
             _ => format!("{} {}", seconds(error.abs()), if error > 0.0 { "ahead" } else { "behind" }),
         })),
+        or_dash(peer.group.as_ref()),
+        or_dash(peer.host.as_ref()),
     ]
 }
 
@@ -62,10 +92,15 @@ fn seconds(seconds: f64) -> String {
 }
 
 /// What a peer is sent, and where its messages go.
-pub(super) fn describe(PeerStatus { name, types, forward, .. }: &PeerStatus) {
+pub(super) fn describe(peer @ PeerStatus { name, types, forward, group, .. }: &PeerStatus) {
+    group.iter().for_each(|group| say!("{name} is in group {group}"));
     match types.as_slice() {
         [] => say!("{name} is sent only the events that are aimed at it"),
         types => say!("{name} is sent {}", types.join(", ")),
+    }
+    terms(name, peer);
+    if peer.managed && peer.hub_url.is_some() {
+        say!("{name} may retry and skip what is in quarantine here");
     }
     forward.iter().for_each(|endpoint| say!("its messages are passed on to {endpoint}"));
 }

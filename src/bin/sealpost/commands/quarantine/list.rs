@@ -4,13 +4,13 @@ use super::DeliveryFilter;
 use crate::commands::explain::endpoint_and_replay;
 use crate::context::Context;
 use crate::failure::Result;
-use crate::output;
+use crate::{on_box, output};
 
 /// Show what is quarantined, oldest first
 #[derive(clap::Args)]
 pub struct Args {
     /// Count them by endpoint and cause
-    #[arg(long)]
+    #[arg(long, conflicts_with = "peer")]
     by_cause: bool,
     /// Show at most this many
     #[arg(long, short = 'n', default_value_t = 100, value_name = "COUNT")]
@@ -20,6 +20,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result {
+    if let Some((peer, selection)) = args.filters.on_box() {
+        return on_box::list(peer, &selection, context);
+    }
     let (store, selection) = (context.store()?, args.filters.selection()?);
     if args.by_cause {
         context.report(&store.quarantine_groups(&selection)?, |groups| show_groups(groups));

@@ -1,10 +1,11 @@
 mod list;
 
-use sealpost::ops::{Repair, Selection};
+use sealpost::ops::{PeerSelection, Repair, Selection};
 
 use crate::context::Context;
 use crate::failure::Result;
 use crate::input::{self, Payload};
+use crate::on_box;
 use crate::repair::{RepairFilter, RepairJob, RepairOptions};
 
 /// List, retry, skip or amend the events that an endpoint would not take
@@ -69,17 +70,22 @@ pub struct DeliveryFilter {
     #[arg(long, short, value_name = "NAME")]
     endpoint: Option<String>,
     /// Only those of this replay; 0 is the original delivery
-    #[arg(long, value_name = "NUMBER")]
+    #[arg(long, value_name = "NUMBER", conflicts_with = "peer")]
     replay: Option<u64>,
     /// Also those still on their way
-    #[arg(long)]
+    #[arg(long, conflicts_with = "peer")]
     pending: bool,
     /// Also those that were skipped
-    #[arg(long)]
+    #[arg(long, conflicts_with = "peer")]
     skipped: bool,
 }
 
 impl DeliveryFilter {
+    fn on_box(&self) -> Option<(&str, PeerSelection)> {
+        let RepairFilter { peer, event_type, cause, .. } = &self.filter;
+        Some((peer.as_ref()?, on_box::selection(false, self.endpoint.clone(), event_type.clone(), cause.clone())))
+    }
+
     fn selection(&self) -> Result<Selection> {
         let mut selection = Selection::default();
         selection.endpoint.clone_from(&self.endpoint);
@@ -105,11 +111,16 @@ pub fn run(args: Args, context: &Context) -> Result {
             ("amend", repair, Vec::from_iter(id), filters, options)
         }
     };
+    if let Some((peer, mut selection)) = filters.on_box() {
+        selection.ids = ids;
+        return on_box::repair((peer, &selection), (verb, repair), &options, context);
+    }
     let (store, mut selection) = (context.store()?, filters.selection()?);
     selection.ids = ids;
     let job = RepairJob {
         verb,
         noun: "event",
+        peer: None,
         is_by_id: !selection.ids.is_empty(),
         is_filtered: filters.endpoint.is_some() || filters.filter.is_set()?,
         repair,
