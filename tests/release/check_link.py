@@ -25,7 +25,8 @@ def invite(hub, binary, *terms):
 
 
 def arrives(shop, source, types):
-    sql = f"SELECT group_concat(type, ' ') FROM (SELECT * FROM sealpost_inbox WHERE source = '{source}' ORDER BY position)"
+    in_order = f"SELECT type FROM sealpost_inbox WHERE source = '{source}' ORDER BY position"
+    sql = f"SELECT group_concat(type, ' ') FROM ({in_order})"
     wait_until(f"{types} did not come from {source}", lambda: shop.sql(sql) == types)
 
 
@@ -34,7 +35,9 @@ def trade_with_a_quarantine(hub, hub_binary, till, till_binary, name):
     till.receiver.refused.add("slip.printed")
     for number in range(40):
         till.emit(till_binary, "slip.printed", number)
-    wait_until("no slip was refused", lambda: till.sql("SELECT sum(state = 'quarantined') FROM sealpost_outcomes") == 40)
+    wait_until(
+        "no slip was refused", lambda: till.sql("SELECT sum(state = 'quarantined') FROM sealpost_outcomes") == 40
+    )
     till.emit(till_binary, "sale.voided", 99)
     arrives(hub, name, "sale.made sale.voided")
     [peer] = json.loads(hub.run(hub_binary, "peer", "list", "--json"))
