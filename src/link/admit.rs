@@ -3,11 +3,12 @@
 use serde_json::json;
 
 use super::denial::{Denial, Denied};
-use super::exchange::{ASKS_FOR_TERMS, Terms};
+use super::exchange::{ASKS_FOR_TERMS, NONCE_BYTES, Terms};
 use super::frame::{Key, KeyId, SignedRequest};
 use super::invite;
 use crate::dispatch::route;
 use crate::outbox::endpoint::stored;
+use crate::tables::selections::messages::sources_with;
 use crate::tables::{audit, endpoints, groups, invitations, mirrors, peers, sources};
 use crate::{Actor, Store, Tx, ops};
 
@@ -21,9 +22,12 @@ pub(super) fn answer(store: &Store, request: &SignedRequest<'_>) -> Result<Vec<u
     route::catch_up(store)?;
     let mut answer =
         store.try_write(|tx| if group.is_some() { to_group(tx, id, &key) } else { invited(tx, id, &key) })?;
-    if nonce.ends_with(ASKS_FOR_TERMS) {
+    if let Some(start) = nonce.strip_suffix(ASKS_FOR_TERMS) {
+        let past = start.get(NONCE_BYTES..).and_then(|past| serde_json::from_slice::<(String, String)>(past).ok());
+        let lacks = |(name, id): (String, String)| store.read(|file| Ok(sources_with(file, &[name], &id)?.is_empty()));
+        let has_lost = past.map_or(Ok(false), lacks)?;
         let accept = store.read(|file| stored::settings(file, &answer))?.peer().accept.clone();
-        answer += &format!("\n{}", json!(Terms { accept, group, ..Terms::default() }));
+        answer += &format!("\n{}", json!(Terms { accept, group, has_lost, ..Terms::default() }));
     }
     Ok(secret.sign_answer(&request.signature, answer.into_bytes()))
 }

@@ -109,9 +109,16 @@ pub(super) fn take_in(store: &Store, key_id: KeyId, mut heard: Heard<'_>) -> Res
     Ok(taken)
 }
 
-/// What either side has lost may have been pruned since, so the peer is sent its mirrors anew.
+/// What either side has lost may have been pruned since, so the peer is sent its mirrors anew. So it is after it has
+/// skipped a change.
 fn renew_snapshots(tx: &Tx<'_>, peer: &Peer, new: &Contact) -> Result<()> {
     let old = &peer.contact;
+    let [skipped_before, skipped] = [old, new].map(|it| it.report.as_ref().and_then(|report| report.skipped_at));
+    if skipped.is_some() && skipped != skipped_before {
+        mirrors::restart(tx, Some(peer.endpoint), None)?;
+        // So that a box cannot keep its hub busy with snapshots.
+        mirrors::hold(tx, peer.endpoint, None)?;
+    }
     // Two copies of a box would each seem to go back at every exchange.
     if (new.own_rewind != old.own_rewind || ![0, old.peer_rewind].contains(&new.peer_rewind))
         && !ops::peers::is_cloned(peer, tx.now())

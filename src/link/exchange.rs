@@ -71,10 +71,15 @@ pub(crate) struct Terms {
     /// Only in the answer to a join with a group's code.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) group: Option<String>,
+    /// Only in the answer to a join: the hub has no trace of the event that the box says it delivered last.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_lost: bool,
 }
 
 /// A box whose nonce ends in this is answered with the terms too, on a line after its name.
 pub(super) const ASKS_FOR_TERMS: &[u8] = b"terms";
+/// A nonce's random start. A box that joins again follows it with its former name and its last event's id, as JSON.
+pub(super) const NONCE_BYTES: usize = 16;
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default)]

@@ -165,5 +165,5 @@ impl Session {
 fn terms_for(connection: &Connection, peer: &Peer, is_poll: bool) -> crate::Result<Terms> {
     let mut repairs = if is_poll { peer_quarantine::asked(connection, peer.endpoint)? } else { Vec::new() };
     repairs.truncate(REPAIRS);
-    Ok(Terms { accept: stored::settings(connection, &peer.name)?.peer().accept.clone(), repairs, group: None })
+    Ok(Terms { accept: stored::settings(connection, &peer.name)?.peer().accept.clone(), repairs, ..Terms::default() })
 }

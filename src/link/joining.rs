@@ -8,14 +8,14 @@ use rusqlite::Connection;
 
 use super::code::Code;
 use super::denial::{self, Denial};
-use super::exchange::{ASKS_FOR_TERMS, Terms};
+use super::exchange::{ASKS_FOR_TERMS, NONCE_BYTES, Terms};
 use super::frame::Key;
 use super::{invite, terms};
 use crate::dispatch::route;
 use crate::ops::PeerStatus;
 use crate::secret::random_bytes;
-use crate::tables::peers::{self, HubAddress};
-use crate::tables::{audit, groups, invitations, leases, state};
+use crate::tables::peers::{self, HubAddress, Peer};
+use crate::tables::{audit, groups, invitations, leases, peer_log, state};
 use crate::transport::{HubConnection, NoAnswer, Stage};
 use crate::{Actor, Endpoint, Error, Result, Store, limits, text};
 
@@ -52,7 +52,8 @@ pub(crate) fn join(
 ) -> Result<()> {
     let Code { secret, hub: address } = Code::read(code)?;
     let settings = invite::checked_settings(store, hub)?;
-    let new_nonce = [&random_bytes::<16>()?[..], ASKS_FOR_TERMS].concat();
+    let past = store.read(|connection| past_at(connection, &hub.name, &address))?;
+    let new_nonce = [&random_bytes::<NONCE_BYTES>()?[..], past.as_bytes(), ASKS_FOR_TERMS].concat();
     let (nonce, routed) = store.write(|tx| {
         check_code(tx, &secret, &hub.name)?;
         Ok((invitations::begin_join(tx, secret.id(), &new_nonce)?, state::log_ends(tx)?.0))
@@ -96,7 +97,8 @@ pub(crate) fn join(
         let endpoint = invite::save(tx, &hub.name, &agreed.merge(None)?.json)?;
         let is_new = before.as_ref().is_none_or(|before| before.known_as.as_ref() != Some(&known_as));
         // Under a new name the hub has none of this log, so all of it would be sent again, and handled twice there.
-        if is_new {
+        // But one that has gone back to before this box joined has lost them, and needs just that.
+        if is_new && !terms.has_lost {
             peers::forget_history(tx, endpoint)?;
         }
         // The other boxes of a group may be copies of this one.
@@ -111,6 +113,24 @@ pub(crate) fn join(
         terms::send_missed(tx, endpoint, &given.settings.types, &agreed)?;
         audit::record(tx, actor, "join", &format!("peer {}, as {known_as}", hub.name))
     })
+}
+
+/// What lets the hub tell whether it still has what this box delivered to it. Empty if there was nothing.
+fn past_at(connection: &Connection, name: &str, address: &HubAddress) -> Result<String> {
+    let mut same_hub = peers::list(connection)?;
+    same_hub.retain(|peer| peer.hub.as_ref().is_some_and(|hub| hub.url == address.url));
+    let Some(peer) = same_hub.iter().find(|peer| peer.name == name) else {
+        // That is the default name, so nobody has asked for a second link.
+        return match same_hub.first().filter(|_| name == "hub") {
+            Some(Peer { name, .. }) => Err(Error::invalid(
+                format!("this file knows that hub already, as {name}"),
+                format!("join with `--as {name}`, which keeps what waits for it"),
+            )),
+            None => Ok(String::new()),
+        };
+    };
+    let past = peer.known_as.as_ref().zip(peer_log::last_acknowledged(connection, peer.endpoint, peer.acked.number)?);
+    Ok(past.map(|past| serde_json::json!(past).to_string()).unwrap_or_default())
 }
 
 pub(super) fn check_code(connection: &Connection, secret: &Key, name: &str) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::tables::peer_quarantine::{self, Item};
 use crate::tables::peers::{self, Peer, Report};
 use crate::tables::reports::status;
 use crate::tables::selections::deliveries::details;
-use crate::tables::{audit, messages, state};
+use crate::tables::{audit, messages, mirrors, state};
 use crate::{Actor, Result, Store, ops, text};
 
 /// The end of the year 9999.
@@ -38,6 +38,7 @@ pub(super) fn troubles(store: &Store, connection: &Connection, hub: &Peer) -> Re
         host: Some(store.place().host.clone()),
         managed: stored::settings(connection, &hub.name)?.peer().managed == Some(true),
         untaken: ops::peers::untaken(connection, hub)?,
+        skipped_at: mirrors::last_skip(connection, &hub.name)?,
         ..Report::default()
     })
 }

@@ -100,17 +100,37 @@ pub(crate) fn names(connection: &Connection, endpoint: i64) -> Result<Vec<String
     all(connection, sql, [endpoint], value)
 }
 
-/// Whether the peer has the row, or would after a retry of what is in quarantine.
-pub(crate) fn has_row(connection: &Connection, endpoint: i64, aggregate: i64) -> Result<bool> {
+/// Asks for a new snapshot of the table that is captured under this name, if the peer mirrors it.
+pub(crate) fn restart_named(tx: &Tx<'_>, endpoint: i64, name: &str) -> Result<()> {
+    let sql = "SELECT table_name FROM sealpost_captures WHERE name = ?1";
+    all::<String>(tx, sql, [name], value)?.iter().try_for_each(|table| restart(tx, Some(endpoint), Some(table)))
+}
+
+/// Whether a row of the capture with this name is in quarantine on its way to the peer.
+pub(crate) fn has_quarantine(connection: &Connection, endpoint: i64, name: &str) -> Result<bool> {
     let sql = concat!(
-        "SELECT 1 FROM sealpost_mirrored_rows WHERE endpoint = ?1 AND aggregate = ?2
-         UNION ALL SELECT 1 FROM (
-             SELECT state FROM sealpost_deliveries INDEXED BY sealpost_deliveries_lane
-             WHERE endpoint = +?1 AND replay = 0 AND aggregate = +?2 AND state ",
-        is_open!(),
-        " ORDER BY sequence LIMIT 1) WHERE state = 'quarantined'"
+        "SELECT 1 FROM sealpost_flows AS f CROSS JOIN sealpost_deliveries INDEXED BY sealpost_deliveries_open
+         CROSS JOIN sealpost_events AS e ON e.position = event
+         WHERE f.endpoint = ?1 AND flow = number AND e.aggregate_type = ?2 AND replay = 0
+           AND state = 'quarantined' AND state ",
+        is_open!()
     );
-    exists(connection, sql, (endpoint, aggregate))
+    exists(connection, sql, (endpoint, name))
+}
+
+/// On a box: when a person last skipped a change to a mirrored table, whose lane has no aggregate's id.
+pub(crate) fn last_skip(connection: &Connection, hub: &str) -> Result<Option<Millis>> {
+    let sql = "SELECT max(handled_at) FROM sealpost_messages
+               WHERE status = 'skipped' AND source = ?1 AND substr(lane, -1) = char(10) AND type NOT GLOB '*.snapshot'";
+    Ok(first(connection, sql, [hub], value)?.flatten())
+}
+
+pub(crate) fn has_row(connection: &Connection, endpoint: i64, aggregate: i64) -> Result<bool> {
+    exists(
+        connection,
+        "SELECT 1 FROM sealpost_mirrored_rows WHERE endpoint = ?1 AND aggregate = ?2",
+        (endpoint, aggregate),
+    )
 }
 
 pub(crate) fn set_has_row(tx: &Tx<'_>, endpoint: i64, aggregate: i64, has_row: bool) -> Result<()> {

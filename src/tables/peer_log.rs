@@ -129,3 +129,10 @@ fn fold_old_runs(tx: &Tx<'_>, endpoint: i64, side: Side) -> Result<()> {
     }
     Ok(())
 }
+
+/// The id of the last event that the peer has acknowledged, if it is still kept.
+pub(crate) fn last_acknowledged(connection: &Connection, endpoint: i64, acked: i64) -> Result<Option<String>> {
+    let sql = "SELECT id FROM sealpost_peer_log CROSS JOIN sealpost_events ON position = event
+               WHERE endpoint = ?1 AND number <= ?2 ORDER BY number DESC LIMIT 1";
+    super::select::first(connection, sql, (endpoint, acked), super::select::value)
+}

@@ -96,6 +96,9 @@ pub(crate) struct Report {
     /// The types of its events that go nowhere, for a person.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) untaken: Option<String>,
+    /// When a change to a mirrored table was last skipped there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) skipped_at: Option<Millis>,
 }
 
 /// Whether there is anything to send to a peer.

@@ -268,3 +268,29 @@ fn only_an_admin_invites_and_removes_in_the_dashboard() {
         !hq.store.group_codes().unwrap()[0].is_open && number(&hq.store, "SELECT count(*) FROM sealpost_peers") == 2
     );
 }
+
+#[test]
+fn a_box_that_joins_under_a_new_name_sends_again_only_what_the_hub_has_lost() {
+    let mut hq = Hq::new();
+    let code = hq.group(Endpoint::peer("north"), 9);
+    let before = image(&hq);
+    let [first, second] = [1, 2].map(|number| {
+        let mut till = hq.member(&code);
+        till.emit([sale(number)]);
+        till.sync(&mut hq);
+        till
+    });
+    let mut hq = Hq::on(boot(hq.clock.now(), |path| std::fs::write(path, &before).unwrap()));
+    let mut rejoin = |till: Till| {
+        hq.join(&till.store, &code).unwrap();
+        let mut till = Till::on(till.shop);
+        till.sync(&mut hq);
+        till
+    };
+    let [second, _] = [second, first].map(&mut rejoin);
+    let second = rejoin(second);
+    assert_eq!(["north-1", "north-2", "north-3"].map(|name| numbers(&hq.store, name)), [vec![2], vec![1], vec![]]);
+
+    let error = join_by(&second.store, &code, &Endpoint::peer("hub"), |_| None).unwrap_err().to_string();
+    assert!(error.contains("--as hq"), "{error}");
+}

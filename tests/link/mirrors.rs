@@ -1,7 +1,7 @@
 //! Mirrored tables. `tests/proofs` has their simulation.
 
-use sealpost::ops::{Capture, Repair, Reveal, Selection};
-use sealpost::{Contract, Endpoint, Store};
+use sealpost::ops::{Capture, MessageSelection, Repair, Reveal, Selection};
+use sealpost::{Contract, Endpoint, OnQuarantine, Store};
 use serde_json::json;
 
 use crate::helpers::{Hq, Till, image, route};
@@ -153,7 +153,57 @@ fn a_snapshot_that_would_lack_rows_waits_and_says_why() {
     route(&hq.store);
     hq.store.add_contract(&Contract::new("product.updated", "buying").schema(1, json!({}))).unwrap();
     assert_eq!(hq.store.repair(&Selection::default(), &Repair::retry(), &operator()).unwrap().count, 3);
-    assert_eq!(synced(&mut till, &mut hq), "deleted 1, deleted 2");
+    assert!(synced(&mut till, &mut hq).starts_with("deleted 1, deleted 2, snapshot_started"));
+}
+
+/// A till that has had its first snapshot.
+fn mirroring() -> (Hq, Till) {
+    let mut hq = shop();
+    capture(&hq);
+    let code = hq.group(region("north"), 1);
+    let mut till = hq.member(&code);
+    assert_eq!(synced(&mut till, &mut hq), NORTH);
+    (hq, till)
+}
+
+#[test]
+fn a_mistyped_filter_empties_no_table_and_gives_away_no_key() {
+    for repair in [Repair::retry(), Repair::skip()] {
+        let (mut hq, mut till) = mirroring();
+        hq.store.add_group(region("north").when("data.regoin == 'north'")).unwrap();
+        assert_eq!(synced(&mut till, &mut hq), "snapshot_started");
+        assert!(hq.store.status().unwrap().alerts.iter().any(|alert| alert.kind == "mirror_held"));
+        hq.store.add_group(region("north")).unwrap();
+        assert_eq!(synced(&mut till, &mut hq), "snapshot_started");
+
+        hq.store.repair(&Selection::default(), &repair, &operator()).unwrap();
+        hq.clock.advance(MINUTE);
+        let news = synced(&mut till, &mut hq);
+        assert!(news.ends_with("snapshot 1, snapshot 2, snapshot_finished") && !news.contains('3'), "{news}");
+        assert!(hq.store.status().unwrap().troubles.is_empty());
+    }
+}
+
+#[test]
+fn a_change_that_is_skipped_on_either_side_brings_a_snapshot() {
+    let (mut hq, mut till) = mirroring();
+    execute(&hq, "UPDATE products SET cents = 999 WHERE id = 1");
+    route(&hq.store);
+    let mut row = Selection::default();
+    row.ids = column(&hq.store, "SELECT id FROM sealpost_outbox WHERE type = 'product.updated'");
+    assert_eq!(hq.store.repair(&row, &Repair::skip(), &operator()).unwrap().count, 1);
+    assert_eq!(synced(&mut till, &mut hq), NORTH);
+
+    execute(&hq, "UPDATE products SET cents = 5 WHERE id = 1");
+    till.sync(&mut hq);
+    let mut pending = MessageSelection::default();
+    pending.status = Some("pending".into());
+    assert_eq!(till.store.repair_inbox(&pending, &Repair::skip(), &operator()).unwrap().count, 1);
+    till.sync(&mut hq);
+    hq.clock.advance(MINUTE);
+    assert_eq!(synced(&mut till, &mut hq), format!("updated 1, {NORTH}"));
+    hq.clock.advance(MINUTE);
+    assert_eq!(synced(&mut till, &mut hq), "updated 1");
 }
 
 #[test]
@@ -161,6 +211,8 @@ fn a_mirror_that_cannot_work_is_refused() {
     let hq = Hq::new();
     for (group, cause) in [
         (region("north").template("{{ data.id }}"), "group \"north\": mirror is set beside template"),
+        (region("north").on_quarantine(OnQuarantine::Skip), "every change in order"),
+        (region("north").expire_after("*", MINUTE), "every change in order"),
         (region("north").mirror(["a,b"]), "comma"),
         (region("north").mirror(["t"; 9]), "over 8 tables"),
         (region("north").accept(["sale.*, refund.*"]), "not a type pattern"),

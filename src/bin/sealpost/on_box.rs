@@ -23,24 +23,26 @@ pub fn selection(
 pub fn list(peer: &str, selection: &PeerSelection, context: &Context) -> Result {
     let store = context.store()?;
     let (all, status) = (store.peer_quarantine(peer, &PeerSelection::default())?, store.peer(peer)?);
-    let (noun, place, other) = match selection.messages {
-        Some(true) => ("event", "SOURCE", "quarantine"),
-        _ => ("message", "ENDPOINT", "inbox"),
-    };
+    let place = if selection.messages == Some(true) { "SOURCE" } else { "ENDPOINT" };
     context.report(&store.peer_quarantine(peer, selection)?, |items| match items.is_empty() {
         true => say!("{peer} has listed nothing that matches"),
         false => output::table(["ID", "TYPE", place, "SINCE", "CAUSE"], items.iter().map(row)),
     });
-    let others = all.iter().filter(|item| Some(item.is_message) != selection.messages).count() as u64;
-    if others > 0 {
-        output::note(format_args!("it also has {}: sealpost {other} list --peer {peer}", counted(others, noun)));
-    }
+    note_the_other_kind(peer, selection, &all);
     if let unlisted @ 1.. = status.quarantined_there().saturating_sub(all.len() as u64) {
         let why = if status.host.is_some() { "it lists more as these go" } else { "its release lists none" };
         output::note(format_args!("it has {unlisted} more in quarantine; {why}"));
     }
     status.last_contact_at.iter().for_each(|at| output::note(format_args!("this is as of its last call, about {at}")));
     Ok(())
+}
+
+fn note_the_other_kind(peer: &str, selection: &PeerSelection, all: &[PeerQuarantined]) {
+    let (noun, other) = if selection.messages == Some(true) { ("event", "quarantine") } else { ("message", "inbox") };
+    let others = all.iter().filter(|item| Some(item.is_message) != selection.messages).count() as u64;
+    if others > 0 {
+        output::note(format_args!("it also has {}: sealpost {other} list --peer {peer}", counted(others, noun)));
+    }
 }
 
 fn row(item: &PeerQuarantined) -> [String; 5] {
@@ -69,5 +71,7 @@ pub fn repair(
         plan: &|repair| store.plan_peer_repair(peer, selection, repair),
         apply: &|repair| store.repair_peer(peer, selection, repair, &options.why.actor()),
     };
-    options.run(&job, context)
+    options.run(&job, context)?;
+    note_the_other_kind(peer, selection, &store.peer_quarantine(peer, &PeerSelection::default())?);
+    Ok(())
 }

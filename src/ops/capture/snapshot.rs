@@ -73,6 +73,11 @@ impl Step<'_> {
         }
         let keys = self.walk.rows.keys_after(self.tx, &mirror.last_key)?;
         if keys.is_empty() {
+            // At the end the box drops the rows that it has not had, and a mistyped filter quarantines them all.
+            if mirrors::has_quarantine(self.tx, self.number, &self.walk.capture.name)? {
+                let hint = format!("retry or skip them: sealpost quarantine list --endpoint {}", self.peer);
+                return Err(Error::invalid("rows of it are in quarantine", hint));
+            }
             (mirror.marker, mirror.stage) = (Some(self.add_marker("finished")?), SnapshotStage::Done);
         }
         let clock = self.tx.store().clock();

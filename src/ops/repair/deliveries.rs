@@ -17,7 +17,7 @@ use crate::tables::deliveries::DeliveryState::{Amended, Pending, Quarantined, Sk
 use crate::tables::deliveries::{self, DeliveryState};
 use crate::tables::endpoints::end_envelope_hold;
 use crate::tables::selections::deliveries::{Selected, details};
-use crate::tables::state;
+use crate::tables::{mirrors, state};
 use crate::{Actor, Error, Result, Store, Tx};
 
 impl Store {
@@ -227,6 +227,14 @@ fn apply(
             name = format!("{name}, replaced by {}", correction.id);
             report.corrections.push(correction);
         }
+    }
+    // A mirror may be wrong after a change that was dropped, or sent late. A snapshot's row that is skipped leaves the
+    // box at that snapshot's end, and would only be quarantined again in another.
+    let is_dropped_row = matches!(repair.action, Action::Skip) && delivery.event_type.ends_with(".snapshot");
+    if let Some((kind, _)) = delivery.aggregate.as_ref().filter(|_| !is_dropped_row)
+        && endpoints.get(&delivery.key.endpoint).is_some_and(|it| !it.settings.peer().mirror.is_empty())
+    {
+        mirrors::restart_named(tx, delivery.key.endpoint, kind)?;
     }
     Ok(Some(if is_unknown { format!("{name}, outcome unknown") } else { name }))
 }

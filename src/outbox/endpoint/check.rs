@@ -120,6 +120,10 @@ impl Settings {
                     "rows go as they are, so remove one of the two",
                 )
             }
+            () if !mirror.is_empty() && (!self.holds_lanes() || !self.expire_after.is_empty()) => (
+                "mirror is set beside expire_after, or on_quarantine = \"skip\"".to_owned(),
+                "a mirror needs every change in order, so remove one of the two",
+            ),
             () => return Ok(()),
         };
         Err(Error::invalid(problem, hint))

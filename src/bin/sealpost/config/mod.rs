@@ -76,6 +76,8 @@ pub struct Group(#[serde(deserialize_with = "Endpoint::deserialize_group")] pub 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Hub {
+    // Named, so that a missing one is reported as missing.
+    #[serde(deserialize_with = "Secret::deserialize")]
     pub join: Secret,
     #[serde(default = "Hub::default_name")]
     pub name: String,
