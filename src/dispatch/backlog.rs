@@ -64,7 +64,11 @@ impl<'a> Rules<'a> {
         if delivery.batch.is_some() {
             return Ok(false);
         }
-        if is_latest_only && key.replay == 0 && backlog::is_superseded(connection, key)? {
+        if is_latest_only
+            && key.replay == 0
+            && backlog::is_superseded(connection, key)?
+            && !self.is_needed(connection, key)?
+        {
             delivery.outdated = Some(Outdated::Superseded);
         } else if let Some(limit) = expiry {
             let now = self.wait_clock(|| WaitClock::now(connection, key.endpoint, clock))?;
@@ -76,6 +80,11 @@ impl<'a> Rules<'a> {
             delivery.outdated = Some(Outdated::Superseded)
         });
         Ok(delivery.outdated.is_some())
+    }
+
+    /// Without it, a mirror could be told that a row has gone which it never had.
+    fn is_needed(&self, connection: &Connection, key: DeliveryKey) -> Result<bool> {
+        Ok(!self.settings.peer().mirror.is_empty() && backlog::is_before_a_delete(connection, key)?)
     }
 
     /// Applies them to a pending delivery that was just routed, or that a person sends again.
@@ -99,6 +108,7 @@ impl<'a> Rules<'a> {
             return Ok(());
         }
         match backlog::older(tx, key)? {
+            Some((older, _)) if self.is_needed(tx, older)? => Ok(()),
             Some((older, false)) => end(tx, older, flow, Outdated::Superseded, tally),
             // Its relay then looks at it, and does not keep this one waiting for a retry that would not be made.
             Some((older, true)) => backlog::hurry(tx, older),

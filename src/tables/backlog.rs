@@ -42,6 +42,19 @@ pub(crate) fn is_superseded(connection: &Connection, key: DeliveryKey) -> Result
     select::exists(connection, &sql, (key.event, key.endpoint))
 }
 
+/// Whether a later delivery of its lane tells a mirror that the row has gone.
+pub(crate) fn is_before_a_delete(connection: &Connection, key: DeliveryKey) -> Result<bool> {
+    let sql = concat!(
+        "SELECT 1 FROM sealpost_deliveries AS own CROSS JOIN sealpost_deliveries AS d INDEXED BY sealpost_deliveries_lane
+         WHERE own.event = +?1 AND own.endpoint = +?2 AND own.replay = 0
+           AND d.endpoint = own.endpoint AND d.replay = 0 AND d.aggregate = own.aggregate AND d.sequence > own.sequence
+           AND (d.mirrored_as = 'deleted' OR (SELECT type GLOB '*.deleted' FROM sealpost_flows WHERE number = d.flow))
+           AND d.state ",
+        is_open!()
+    );
+    select::exists(connection, sql, (key.event, key.endpoint))
+}
+
 /// The one before it of its aggregate and type, and whether that may be in flight.
 pub(crate) fn older(connection: &Connection, key: DeliveryKey) -> Result<Option<(DeliveryKey, bool)>> {
     let sql = format!(

@@ -226,3 +226,14 @@ fn a_mirror_that_cannot_work_is_refused() {
         hq.store.add_endpoint(Endpoint::custom("erp").mirror(["t"])).unwrap_err().to_string().contains("no effect")
     );
 }
+
+#[test]
+fn latest_only_never_leaves_a_box_with_only_the_delete() {
+    let (mut hq, mut till) = mirroring();
+    hq.store.add_group(region("north").latest_only(["*"])).unwrap();
+    synced(&mut till, &mut hq);
+    for change in ["region = 'north'", "cents = 1", "region = 'south'"] {
+        execute(&hq, &format!("UPDATE products SET {change} WHERE id = 3"));
+    }
+    assert_eq!(synced(&mut till, &mut hq), "updated 3, deleted 3");
+}
