@@ -1,4 +1,4 @@
-//! The same shop in plain Python, Django, Node and PHP, each beside a real `sealpost serve`.
+//! The same shop in plain Python, Django, FastAPI, Node and PHP, each beside a real `sealpost serve`.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::binary::{Folder, Running, SECRET, STRIPE, erp};
 use crate::support::{Receiver, wait_until};
-use crate::tools::{node_in, python, repository};
+use crate::tools::{installed, node_in, python, repository};
 
 struct Shop {
     program: fn(&Folder) -> Command,
@@ -168,4 +168,42 @@ fn six_django_processes_under_load_never_find_the_database_locked() {
     for (order, types) in delivered {
         assert_eq!(types, ["order.created", "order.paid"][..if order <= 200 { 2 } else { 1 }], "order {order}");
     }
+}
+
+fn fastapi(_: &Folder) -> Command {
+    let mut python = Command::new(installed("python/bin/python"));
+    python.env("PYTHONPATH", std::env::join_paths(["clients/python", "examples/fastapi"].map(repository)).unwrap());
+    python
+}
+
+#[test]
+fn fastapis_own_tests_pass_with_no_binary() {
+    let (folder, tests) = (Folder::empty(), repository("examples/fastapi/tests"));
+    let mut python = fastapi(&folder);
+    python.env("PATH", "");
+    let ran = start(python, &folder, ["-m", "unittest", "discover", tests.to_str().unwrap()]).wait();
+    assert!(ran.code == Some(0) && ran.stderr.contains("Ran 2 tests"), "{ran:#?}");
+}
+
+#[test]
+fn two_fastapi_workers_race_and_one_is_killed() {
+    const ORDERS: u128 = 120;
+    let mut shop = Shop::open(fastapi, None);
+    let [mut killed, mut survivor] = [(); 2].map(|()| shop.start(["-m", "uvicorn", "shop:app", "--port", "0"]));
+    let urls = [&mut killed, &mut survivor].map(|worker| worker.url("Uvicorn running"));
+    let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+    for order in 0..ORDERS {
+        agent.post(format!("{}/checkout?total=1", urls[order as usize % 2])).send_empty().unwrap();
+    }
+    let mut killed = Some(killed);
+    for order in 1..=ORDERS {
+        shop.hear_from_stripe(&order.to_string(), "payment_intent.succeeded", order);
+        killed.take_if(|_| order == ORDERS / 2).into_iter().for_each(drop);
+    }
+    let unfinished = "SELECT count(*) FROM sealpost_inbox WHERE status <> 'done'";
+    wait_until("every payment is applied", || shop.folder.query::<i64>(unfinished) == 0);
+    assert_eq!(shop.folder.query::<i64>("SELECT count(*) FROM orders WHERE paid = 1"), ORDERS as i64);
+    let delivered = shop.delivered();
+    assert!(delivered.len() == ORDERS as usize && delivered.values().all(|it| it == &["order.created", "order.paid"]));
+    assert!(survivor.stop("INT").stderr.contains("Application shutdown complete"));
 }

@@ -38,7 +38,7 @@ pub fn path_with_sealpost() -> String {
     format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap())
 }
 
-/// Runs a script in `folder`, which gets the Node library, better-sqlite3 and Drizzle as if it had installed them.
+/// Runs a script in `folder`, which gets the Node library, better-sqlite3, Drizzle and Kysely as if it had installed them.
 pub fn node_in(folder: &Path, script: &str) -> Command {
     let modules = folder.join("node_modules");
     if !modules.exists() {
@@ -47,6 +47,7 @@ pub fn node_in(folder: &Path, script: &str) -> Command {
             ("sealpost", repository("clients/node")),
             ("better-sqlite3", installed("drivers/node_modules/better-sqlite3")),
             ("drizzle-orm", installed("node/node_modules/drizzle-orm")),
+            ("kysely", installed("node/node_modules/kysely")),
         ] {
             std::os::unix::fs::symlink(place, modules.join(name)).unwrap();
         }

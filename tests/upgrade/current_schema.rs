@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::files::File;
 
-const COMMAND: &str = "cargo test --test upgrade rewrite_current_schema -- --ignored";
+pub const COMMAND: &str = "cargo test --test upgrade rewrite_current_schema -- --ignored";
 
 /// A statement that makes something, and the comment above it.
 struct Object {
@@ -114,7 +114,7 @@ impl Object {
     }
 }
 
-fn repository(path: &str) -> PathBuf {
+pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
@@ -160,7 +160,8 @@ fn current_sql_makes_the_objects_and_columns_of_a_new_file() {
 }
 
 #[test]
-#[ignore = "writes schema/current.sql"]
+#[ignore = "writes schema/current.sql and the clients' copies"]
 fn rewrite_current_schema() {
     fs::write(repository("schema/current.sql"), generate()).unwrap();
+    crate::client_statements::rewrite();
 }

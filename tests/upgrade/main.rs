@@ -10,6 +10,7 @@ mod support;
 
 mod adyen;
 mod captures;
+mod client_statements;
 #[cfg(feature = "cli")]
 mod commands;
 mod current_schema;

@@ -3,6 +3,7 @@
 import { types } from "node:util";
 import { Commits } from "./commits.js";
 import { inTransaction, statement, textOf, transaction } from "./database.js";
+import { during } from "./inherited.js";
 import { parse } from "./json.js";
 
 /** @import { Database } from "./database.js" */
@@ -226,7 +227,7 @@ function run(db, handler, message) {
   if (handler) mark(db, message, "done", null);
   else mark(db, message, "unhandled", "no handler takes this type");
   /** @type {any} */
-  const result = handler?.(message);
+  const result = during(message, () => handler?.(message));
   if (typeof result?.then === "function" || types.isGeneratorObject(result)) throw new AsyncHandler();
   try {
     statement(db, "RELEASE sealpost_message").run();

@@ -2,6 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 import { abort, inTransaction, isAborted, statement, textOf, transaction } from "./database.js";
+import * as inherited from "./inherited.js";
 import { stringify } from "./json.js";
 
 /** @import { Database } from "./database.js" */
@@ -10,6 +11,7 @@ import { stringify } from "./json.js";
 
 /**
  * @typedef {object} EmitOptions
+ * @property {string} [id] A new UUID by default. One that the outbox has is refused.
  * @property {[type: string, id: string | number | bigint | Uint8Array]} [aggregate] Its events arrive in order.
  * @property {Key} [key] If it was used before, nothing is added.
  * @property {boolean} [restart] Add it even so, and cancel the key's earlier event if that still waits.
@@ -44,12 +46,22 @@ export class NoTransaction extends Error {
 export function emit(db, type, payload, options = {}) {
   return writing(db, options.standalone, () => {
     const row = rowOf(type, payload, options);
-    const columns = Object.keys(row);
-    const insert = statement(db, `INSERT INTO sealpost_outbox (${columns}) VALUES (${columns.map(() => "?")})`);
-    insert.run(...Object.values(row).map((value) => value ?? null));
+    const { sql, values } = insertOf(row);
+    statement(db, sql).run(...values);
     if (row.key === null) return row.id;
     return statement(db, "SELECT event_id FROM sealpost_event_keys WHERE key = ?").get(row.key).event_id;
   });
+}
+
+/**
+ * The statement that emits an event, for a driver that is asynchronous. Run it in the transaction of your own writes.
+ * `id` is the event's, unless its key was used before.
+ * @param {{ type: string, payload: unknown } & Omit<EmitOptions, "standalone">} event
+ * @returns {{ sql: string, values: (string | number | Uint8Array | null)[], id: string }}
+ */
+export function toInsert({ type, payload, ...options }) {
+  const row = rowOf(type, payload, options);
+  return { ...insertOf(row), id: row.id };
 }
 
 /**
@@ -95,7 +107,7 @@ export function once(db, scope, id, options = {}) {
  */
 function rowOf(type, payload, options) {
   if (typeof options !== "object") throw new TypeError("emit's options are not an object; see EmitOptions");
-  const { aggregate, key, restart, delaySeconds, at, onlyTo, ...rest } = options;
+  const { id, aggregate, key, restart, delaySeconds, at, onlyTo, ...rest } = options;
   const { version, correlationId, traceparent, standalone, ...others } = rest;
   for (const name of Object.keys(others)) {
     // A mistyped `delaySeconds` or `onlyTo` would send the event at once, or to everyone.
@@ -105,7 +117,7 @@ function rowOf(type, payload, options) {
     throw new TypeError('aggregate is not a pair of a type and an id, such as ["order", 42]');
   }
   const row = {
-    id: newId(),
+    id: id === undefined || id === null ? newId() : keyText("id", id),
     type,
     payload: stringify(payload),
     aggregate_type: aggregate?.[0],
@@ -114,9 +126,9 @@ function rowOf(type, payload, options) {
     delay_seconds: delaySeconds,
     only_to: onlyTo,
     version,
-    correlation_id: bindable(correlationId),
+    correlation_id: bindable(correlationId ?? inherited.correlationId()),
     // The view leaves out a malformed one, but the driver would throw for one that it cannot bind.
-    traceparent: typeof traceparent === "string" ? traceparent : null,
+    traceparent: typeof traceparent === "string" ? traceparent : inherited.traceparent(),
     // Only when they are asked for, so that emits work on a file that `serve` has yet to migrate.
     ...(restart ? { restart: restart === true ? 1 : restart } : {}),
     ...(at === undefined || at === null ? {} : { send_at: timeText(at) }),
@@ -125,6 +137,13 @@ function rowOf(type, payload, options) {
     if (Number.isNaN(value)) throw new TypeError(`${column} is NaN, which SQLite would take for none; give a value`);
   }
   return row;
+}
+
+/** @param {Record<string, any>} row */
+function insertOf(row) {
+  const columns = Object.keys(row);
+  const sql = `INSERT INTO sealpost_outbox (${columns}) VALUES (${columns.map(() => "?")})`;
+  return { sql, values: Object.values(row).map((value) => value ?? null) };
 }
 
 /** @param {unknown} at */
@@ -182,7 +201,7 @@ function writing(db, standalone, work) {
 }
 
 /** A UUIDv7, which sorts by time. Its random part and its variant are those of a random UUID. */
-function newId() {
+export function newId() {
   const time = Date.now().toString(16).padStart(12, "0");
   return `${time.slice(0, 8)}-${time.slice(8)}-7${randomUUID().slice(15)}`;
 }

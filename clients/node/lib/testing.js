@@ -1,9 +1,9 @@
 // For an application's own tests and migrations.
 
-import { execFileSync } from "node:child_process";
-import { delimiter, join } from "node:path";
-import { checked, statement } from "./database.js";
-import { parse } from "./json.js";
+import { readFileSync } from "node:fs";
+import { checked, inTransaction, statement, transaction } from "./database.js";
+import { newId } from "./emit.js";
+import { parse, stringify } from "./json.js";
 
 /** @import { Database } from "./database.js" */
 
@@ -20,8 +20,8 @@ import { parse } from "./json.js";
  * @property {number} version
  */
 
-/** @type {string[] | undefined} */
-let schema;
+/** @type {{ schema: string[], receive: string[] }} */
+const statements = JSON.parse(readFileSync(new URL("statements.json", import.meta.url), "utf8"));
 
 /**
  * Puts sealpost's tables and views in a database, which may be in memory. Those that are there stay as they are.
@@ -30,10 +30,27 @@ let schema;
  */
 export function createTables(db) {
   checked(db);
-  // This package's own binary comes first.
-  const env = { ...process.env, PATH: [join(import.meta.dirname, "..", "bin"), process.env.PATH].join(delimiter) };
-  schema ??= JSON.parse(execFileSync("sealpost", ["schema", "--json"], { env, encoding: "utf8" }));
-  for (const sql of schema ?? []) db.exec(sql);
+  for (const sql of statements.schema) db.exec(sql);
+}
+
+/**
+ * Puts a pending message in the inbox, and returns its id. An id that the source has had is a duplicate, and adds
+ * nothing. It commits, unless a transaction is open.
+ * @param {Database} db
+ * @param {string} source
+ * @param {unknown} body Written as JSON, unless it is text or bytes.
+ * @param {{ type?: string, id?: string, headers?: Record<string, string> }} [options]
+ * @returns {string}
+ */
+export function receive(db, source, body, { type = "", id = newId(), headers = {} } = {}) {
+  const message = stringify({ source, id, type, headers: Object.fromEntries(new Headers(headers)) });
+  const values = [message, typeof body === "string" || body instanceof Uint8Array ? body : stringify(body)];
+  const add = () => {
+    for (const sql of statements.receive) statement(db, sql).run(...values.slice(0, sql.split("?").length - 1));
+  };
+  if (inTransaction(db)) add();
+  else transaction(db, add);
+  return id;
 }
 
 /**

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { cancel, emit, NoTransaction, once, Refused } from "sealpost";
-import { createTables, emitted } from "sealpost/testing";
+import { cancel, consume, emit, NoTransaction, once, Refused, toInsert } from "sealpost";
+import { createTables, emitted, receive } from "sealpost/testing";
 import { open } from "./support.js";
 
 function inMemory() {
@@ -157,4 +157,37 @@ test("a time is a Date, or text with an offset", () => {
     times.map((row) => row.send_at),
     Array(2).fill(`${year}-04-01T08:00:00.000Z`),
   );
+});
+
+test("toInsert gives the statement that emit runs, and an id can be chosen", () => {
+  const db = inMemory();
+  const { sql, values, id } = toInsert({ type: "a", payload: { n: 2n ** 60n }, aggregate: ["order", 1] });
+  db.prepare(sql).run(...values);
+  assert.equal(emit(db, "a", {}, { id: "mine", standalone: true }), "mine");
+  assert.deepEqual(
+    emitted(db).map((event) => [event.id, event.payload]),
+    [
+      [id, { n: 2n ** 60n }],
+      ["mine", {}],
+    ],
+  );
+  assert.throws(() => toInsert({ type: "a", payload: {}, delay: 60 }), /no option "delay"/);
+});
+
+test("a received message is handled once, and its handler's events inherit its trace and correlation id", async () => {
+  const [db, trace] = [inMemory(), "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"];
+  for (const [id, correlation_id] of [
+    ["1", "cart-7"],
+    ["1", "a duplicate"],
+    ["2", "a line\nbreak"],
+  ]) {
+    receive(db, "bank", { correlation_id }, { id, type: "paid", headers: { Traceparent: trace } });
+  }
+  assert.equal(await consume(db, "bank", { paid: () => emit(db, "a", {}) }, { untilIdle: true }), 2);
+  emit(db, "a", {}, { standalone: true });
+  assert.deepEqual(db.prepare("SELECT traceparent, correlation_id FROM sealpost_outbox").all().map(Object.values), [
+    [trace, "cart-7"],
+    [trace, null],
+    [null, null],
+  ]);
 });

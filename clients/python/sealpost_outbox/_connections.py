@@ -168,25 +168,27 @@ class SQLAlchemy(Connection):
         return self.db.connection() if self._is_session() else self.db
 
     def _is_session(self) -> bool:
-        return _is_a(self.db, "sqlalchemy.orm", "Session")
+        return is_a(self.db, "sqlalchemy.orm", "Session")
 
 
 def adapt(db: Any) -> Connection:
+    if isinstance(db, Connection):
+        return db
     if isinstance(db, sqlite3.Connection):
         return Connection(db)
     if getattr(db, "vendor", None) == "sqlite":
         return Django(db)
-    if _is_a(db, "sqlalchemy.orm", "scoped_session"):
+    if is_a(db, "sqlalchemy.orm", "scoped_session"):
         # As Flask-SQLAlchemy has. It gives the real session when it is called.
         return SQLAlchemy(db())
-    if _is_a(db, "sqlalchemy.orm", "Session") or _is_a(db, "sqlalchemy.engine", "Connection"):
+    if is_a(db, "sqlalchemy.orm", "Session") or is_a(db, "sqlalchemy.engine", "Connection"):
         return SQLAlchemy(db)
     raise _unknown(db)
 
 
 def _pooled_driver(pooled: Any) -> Driver:
     raw = pooled.driver_connection
-    if _is_a(raw, "aiosqlite", "Connection"):
+    if is_a(raw, "aiosqlite", "Connection"):
         # Its calls do nothing until they are awaited, which SQLAlchemy can do for code inside run_sync().
         return Driver(raw, lambda call: pooled.dbapi_connection.run_async(lambda _: call))
     return _driver(raw)
@@ -198,7 +200,7 @@ def _driver(raw: object) -> Driver:
     return Driver(raw)
 
 
-def _is_a(value: object, module: str, name: str) -> bool:
+def is_a(value: object, module: str, name: str) -> bool:
     """`isinstance`, with no import of a library that the application does not use."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
@@ -206,5 +208,5 @@ def _is_a(value: object, module: str, name: str) -> bool:
 def _unknown(db: object) -> TypeError:
     return TypeError(
         f"sealpost cannot use a {type(db).__module__}.{type(db).__name__}; pass a sqlite3 connection, Django's "
-        "connection to SQLite, or a SQLAlchemy session or connection, and call an async one through its run_sync()"
+        "connection to SQLite, or a SQLAlchemy session or connection, and use sealpost_outbox.aio for an async one"
     )

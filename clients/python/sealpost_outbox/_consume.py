@@ -12,14 +12,14 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from functools import partial
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from ._commits import Commits
 from ._connections import Connection, adapt
 from ._driver import Driver
-from ._json import loads
+from ._message import HANDLING, Message
 
 log = logging.getLogger("sealpost")
 
@@ -30,30 +30,8 @@ REST_SECONDS = 0.011
 # Queries compare with `+?`, since with a bare parameter some builds of SQLite plan a statement anew at each run.
 PENDING = "AND status = 'pending' LIMIT 1"
 AS_READ = "source = +? AND id = +? AND status = 'pending' AND attempts = +?"
-
-
-@dataclass(frozen=True)
-class Message:
-    """A received webhook. `attempts` counts its earlier failures, and only a reply has an `http_status`."""
-
-    source: str
-    id: str
-    type: str
-    version: int
-    origin: str | None
-    aggregate_type: str | None
-    aggregate_id: str | None
-    sequence: int | None
-    attempts: int
-    received_at: str
-    content_type: str | None
-    http_status: int | None
-    headers: dict[str, str] = field(repr=False)
-    body: bytes = field(repr=False)
-
-    def json(self) -> Any:
-        """The body. A fraction with more digits than a float holds has them all in its `str`, and in an emit."""
-        return loads(self.body)
+PATH = "SELECT CAST(file AS BLOB) FROM pragma_database_list LIMIT 1"
+OPEN_TRANSACTION = "consume() makes transactions of its own; commit the open one first"
 
 
 class Permanent(Exception):
@@ -70,6 +48,7 @@ class _Undone(Exception):
 
 Handler = Callable[[Message], object]
 Patterns = list[tuple[re.Pattern[str], Handler]]
+Run = Callable[[Callable[[Connection], Any]], Any]
 
 
 def consume(
@@ -90,21 +69,31 @@ def consume(
     """
     connection = adapt(db)
     if connection.holds_transaction():
-        raise TypeError("consume() makes transactions of its own; commit the open one first")
+        raise TypeError(OPEN_TRANSACTION)
+    patterns = patterns_of(handlers)
+    return loop(lambda work: work(connection), source, patterns, stop or threading.Event(), until_idle, poll_seconds)
+
+
+def patterns_of(handlers: Handler | Mapping[str, Handler]) -> Patterns:
     by_type = {"*": handlers} if callable(handlers) else handlers
     if not by_type or not all(map(callable, by_type.values())):
         raise TypeError("handlers must be a function, or a mapping with one for each type")
-    patterns = [(re.compile(".*".join(map(re.escape, key.split("*")))), value) for key, value in by_type.items()]
+    return [(re.compile(".*".join(map(re.escape, key.split("*")))), value) for key, value in by_type.items()]
+
+
+def loop(
+    run: Run, source: str, patterns: Patterns, stop: threading.Event, until_idle: bool, poll_seconds: float
+) -> int:
+    """All use of the database goes through `run`, so that asyncio can do that elsewhere than the waiting."""
     pending = f"SELECT source FROM sealpost_inbox WHERE source {'GLOB ?' if '*' in source else '= +?'} {PENDING}"
-    stop = stop or threading.Event()
     # How many messages get a commit each. The first does, so that one that ends the process holds no other back.
     attempts, alone, rested_at, commits = 0, 1, time.monotonic(), None
     with ExitStack() as resources:
         while not stop.is_set():
             try:
-                if found := connection.read(pending, [source]):
+                if found := run(lambda connection: connection.read(pending, [source])):
                     seconds, alone = 0 if alone else WORK_SECONDS, max(alone - 1, 0)
-                    attempts += _handle_some(connection, found[0][0], patterns, seconds, stop)
+                    attempts += run(partial(_handle_some, found[0][0], patterns, seconds, stop))
                     if time.monotonic() - rested_at < WORK_SECONDS:
                         continue
                     stop.wait(REST_SECONDS)
@@ -113,7 +102,7 @@ def consume(
                 elif commits:
                     commits.wait()
                 else:
-                    [(path,)] = connection.read("SELECT CAST(file AS BLOB) FROM pragma_database_list LIMIT 1", [])
+                    [(path,)] = run(lambda connection: connection.read(PATH, []))
                     commits = resources.enter_context(closing(Commits(path or b"", poll_seconds, stop)))
             except _Undone as undone:
                 alone = undone.args[0]
@@ -127,7 +116,7 @@ def consume(
     return attempts
 
 
-def _handle_some(connection: Connection, source: str, patterns: Patterns, seconds: float, stop: threading.Event) -> int:
+def _handle_some(source: str, patterns: Patterns, seconds: float, stop: threading.Event, connection: Connection) -> int:
     """Handles messages in one transaction, until the time is up or one fails. Returns how many it tried."""
     count, failure = 0, None
     try:
@@ -200,11 +189,18 @@ def _run(driver: Driver, handler: Handler, message: Message) -> None:
     # Marked first, so that even a handler that wrongly commits cannot take effect twice.
     _mark(driver, message, "done", None)
     driver.run("SAVEPOINT sealpost_handler")
-    result = handler(message)
+    outer = HANDLING.set(message)
+    try:
+        result = handler(message)
+    finally:
+        HANDLING.reset(outer)
     if inspect.isawaitable(result) or isinstance(result, (GeneratorType, AsyncGeneratorType, Future)):
         if inspect.iscoroutine(result):
             result.close()
-        raise _Misuse("a handler must finish before it returns, or its transaction would not cover it; drop async")
+        raise _Misuse(
+            "a handler must finish before it returns, or its transaction would not cover it; "
+            "drop async, or use sealpost_outbox.aio.consume"
+        )
     try:
         driver.run("RELEASE sealpost_handler")
     except sqlite3.OperationalError:

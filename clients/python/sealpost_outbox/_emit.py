@@ -16,6 +16,7 @@ from uuid import UUID
 from ._connections import adapt
 from ._driver import Driver
 from ._json import dumps
+from ._message import HANDLING, correlation_id_of
 
 
 class Refused(Exception):
@@ -31,6 +32,7 @@ def emit(
     type: str,
     payload: object,
     *,
+    id: str | UUID | None = None,
     aggregate: tuple[str, object] | None = None,
     key: str | int | UUID | None = None,
     restart: bool = False,
@@ -47,13 +49,17 @@ def emit(
     One `aggregate`'s events, such as those of `("order", 42)`, arrive in order. If `key` was used before, nothing is
     added, and the id is the earlier event's; but with `restart` that event is cancelled if it still waits, and this one
     is added. It is sent no sooner than `delay` seconds from now, or than the time `at`, which must have a zone. With
-    `standalone`, and no transaction open, the event commits by itself.
+    `standalone`, and no transaction open, the event commits by itself. In a handler, the message's trace and
+    correlation id are the defaults.
     """
+    if message := HANDLING.get():
+        traceparent = traceparent or message.headers.get("traceparent")
+        correlation_id = correlation_id_of(message) if correlation_id is None else correlation_id
     with _writing(db, standalone) as driver:
         if aggregate and not (isinstance(aggregate, (tuple, list)) and len(aggregate) == 2):
             raise TypeError('aggregate is not a pair of a type and an id, such as ("order", 42)')
         aggregate_type, aggregate_id = aggregate or (None, None)
-        event_id = _new_id()
+        event_id = new_id() if id is None else _text("id", id)
         row = {
             "id": event_id,
             "type": type,
@@ -158,7 +164,7 @@ def _time(at: datetime) -> str:
     return at.astimezone(timezone.utc).isoformat()
 
 
-def _new_id() -> str:
+def new_id() -> str:
     """A UUIDv7, which sorts by time."""
     milliseconds = time.time_ns() // 1_000_000
     return str(UUID(int=milliseconds << 80 | 7 << 76 | secrets.randbits(12) << 64 | 2 << 62 | secrets.randbits(62)))

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import json
-import os
-import shutil
-import subprocess
-import sysconfig
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
+from importlib.resources import files
 from typing import Any
 
 from ._connections import adapt
-from ._json import loads
+from ._emit import new_id
+from ._json import dumps, loads
 
-__all__ = ["Emitted", "create_tables", "emitted"]
+__all__ = ["Emitted", "create_tables", "emitted", "receive"]
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Emitted:
 def create_tables(db: Any) -> None:
     """Puts sealpost's tables and views in a database, which may be in memory. Those that are there stay as they are."""
     driver = adapt(db).driver()
-    for statement in _schema():
+    for statement in _statements()["schema"]:
         driver.run(statement)
 
 
@@ -52,11 +51,30 @@ def emitted(db: Any, type: str | None = None) -> list[Emitted]:
     ]
 
 
+def receive(
+    db: Any, source: str, body: object, *, type: str = "", id: str | None = None, headers: dict[str, str] | None = None
+) -> str:
+    """Puts a pending message in the inbox, and returns its id. A `body` that is not text or bytes is written as JSON.
+
+    An id that the source has had is a duplicate, and adds nothing. It commits, unless a transaction is open.
+    """
+    connection, id = adapt(db), id or new_id()
+    message = dumps(
+        {
+            "source": source,
+            "id": id,
+            "type": type,
+            "headers": {name.lower(): value for name, value in (headers or {}).items()},
+        }
+    )
+    stored = body if isinstance(body, (str, bytes)) else dumps(body)
+    with nullcontext() if connection.holds_transaction() else connection.transaction():
+        for statement in _statements()["receive"]:
+            connection.driver().run(statement, [message, stored][: statement.count("?")])
+    return id
+
+
 @cache
-def _schema() -> list[str]:
-    # The wheel installs the binary with the environment's scripts, which are not on PATH unless it is activated.
-    binary = shutil.which("sealpost", path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]))
-    if binary is None:
-        raise FileNotFoundError("the sealpost binary is not on PATH; install the wheel, which has it")
-    statements: list[str] = json.loads(subprocess.check_output([binary, "schema", "--json"]))
+def _statements() -> dict[str, list[str]]:
+    statements: dict[str, list[str]] = json.loads(files(__package__).joinpath("statements.json").read_bytes())
     return statements

@@ -1,0 +1,38 @@
+// What the events of a handler take from its message.
+
+/** @import { Message } from "./consume.js" */
+
+/** @type {Message | undefined} A handler is synchronous, so no other code runs while this is set. */
+let handling;
+
+/**
+ * @template T
+ * @param {Message} message
+ * @param {() => T} handler
+ */
+export function during(message, handler) {
+  handling = message;
+  try {
+    return handler();
+  } finally {
+    handling = undefined;
+  }
+}
+
+export function traceparent() {
+  return handling?.headers.traceparent ?? null;
+}
+
+/** Only an event of sealpost's has one, in its envelope. */
+export function correlationId() {
+  if (!handling) return null;
+  const { buffer, byteOffset, byteLength } = handling.body;
+  if (!Buffer.from(buffer, byteOffset, byteLength).includes('"correlation_id"')) return null;
+  try {
+    const found = handling.json().correlation_id;
+    // Another sender's field of that name must not get an emit refused.
+    return typeof found === "string" && /^\P{C}+$/u.test(found) && Buffer.byteLength(found) <= 255 ? found : null;
+  } catch {
+    return null;
+  }
+}

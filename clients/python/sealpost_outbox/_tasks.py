@@ -1,0 +1,154 @@
+"""Runs the synchronous code on asyncio's connections, and keeps tasks out of each other's transactions."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import sqlite3
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from ._connections import Connection, adapt, is_a
+from ._driver import Driver
+
+T = TypeVar("T")
+
+# Set for a handler, and so for the tasks that it starts.
+TURN: ContextVar[object] = ContextVar("sealpost_turn", default=None)
+ADVICE = "give each task a connection or session of its own"
+
+
+@dataclass
+class Users:
+    """Who is using one connection."""
+
+    calls: asyncio.Lock = field(default_factory=asyncio.Lock)
+    # While consume() runs: the TURN of its handler, or between handlers one that nobody has.
+    turn: object = None
+    writer: asyncio.Task[Any] | None = None
+
+
+_users: WeakKeyDictionary[Any, Users] = WeakKeyDictionary()
+
+
+class AsyncDatabase:
+    """A connection of aiosqlite, or SQLAlchemy's AsyncSession or AsyncConnection."""
+
+    def __init__(self, db: Any) -> None:
+        self._db = db = db() if is_a(db, "sqlalchemy.ext.asyncio", "async_scoped_session") else db
+        self._is_bare = is_a(db, "aiosqlite", "Connection")
+        if not self._is_bare and not hasattr(db, "run_sync"):
+            raise TypeError(
+                f"sealpost_outbox.aio cannot use a {type(db).__module__}.{type(db).__name__}; "
+                "pass a connection of aiosqlite, or SQLAlchemy's AsyncSession or AsyncConnection"
+            )
+        self._loop = asyncio.get_running_loop()
+        self.users = _users.get(db) or _users.setdefault(db, Users())
+
+    async def call(self, work: Callable[[Connection], T]) -> T:
+        """Runs `work` whole, where the connection may be used."""
+        if self._is_bare:
+            # aiosqlite has no public way to run a function on its thread.
+            result: T = await self._db._execute(copy_context().run, work, Connection(self._db._conn))
+        else:
+            result = await self._db.run_sync(lambda db: work(adapt(db)))
+        return result
+
+    async def write(self, work: Callable[[Connection], T], standalone: bool) -> T:
+        """As `call`, but fails the open transaction if it may be another task's."""
+        task, users, turn = asyncio.current_task(), self.users, TURN.get()
+
+        def checked(connection: Connection) -> T:
+            if users.turn is not None:
+                if turn is not users.turn:
+                    _refuse(connection, f"consume() is using this connection; {ADVICE}")
+            elif standalone:
+                if connection.holds_transaction():
+                    _refuse(connection, "a transaction is open, perhaps another task's; end it, or drop standalone")
+            elif users.writer is not task and connection.in_transaction():
+                if users.writer and not users.writer.done() and _take_mark(connection):
+                    _refuse(connection, f"another task is writing in this transaction; {ADVICE}")
+                connection.driver().run("SAVEPOINT sealpost_task")
+                users.writer = task
+            return work(connection)
+
+        async with users.calls:
+            return await self.call(checked)
+
+    def call_from_thread(self, work: Callable[[Connection], T]) -> T:
+        """As `call`, for work that may `wait`."""
+        # On aiosqlite's own thread, the work would wait for a handler whose statements wait for that thread.
+        return work(_Remote(self)) if self._is_bare else self.from_thread(self.call(work))
+
+    def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """Awaits from inside the work of `call_from_thread`."""
+        if self._is_bare:
+            return self.from_thread(coroutine)
+        result: T = importlib.import_module("sqlalchemy.util").await_only(coroutine)
+        return result
+
+    def from_thread(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+
+class _Remote(Connection):
+    """aiosqlite's connection, for another thread."""
+
+    db: AsyncDatabase
+
+    def driver(self) -> Driver:
+        return _RemoteDriver(self.db)
+
+    def read(self, sql: str, parameters: Sequence[object]) -> list[Any]:
+        return self.driver().run(sql, parameters)
+
+    def holds_transaction(self) -> bool:
+        return self.db.from_thread(self.db.call(Connection.holds_transaction))
+
+    def transaction(self) -> Any:
+        if self.holds_transaction():
+            raise TypeError(f"another task has a transaction open on the connection of consume(); {ADVICE}")
+        return super().transaction()
+
+    def _always_in_transaction(self) -> bool:
+        return self.db.from_thread(self.db.call(Connection._always_in_transaction))
+
+
+class _RemoteDriver(Driver):
+    def __init__(self, db: AsyncDatabase) -> None:
+        self._db = db
+
+    def in_transaction(self) -> bool:
+        return self._db.from_thread(self._db.call(Connection.in_transaction))
+
+    def run(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        return self._db.from_thread(self._db.call(lambda connection: connection.driver().run(sql, parameters)))
+
+
+async def finish(future: asyncio.Future[Any]) -> None:
+    """Waits for its end, however often the waiter is cancelled."""
+    while not future.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([future])
+    if not future.cancelled():
+        future.exception()
+
+
+def _take_mark(connection: Connection) -> bool:
+    """Whether the last writer's transaction is still open. Its savepoint ends with it, which nothing else shows."""
+    try:
+        connection.driver().run("RELEASE sealpost_task")
+    except sqlite3.OperationalError:
+        return False
+    return True
+
+
+def _refuse(connection: Connection, reason: str) -> None:
+    # The caller's own writes may be in there, and must not be saved without their event.
+    if connection.in_transaction():
+        connection.abort()
+    raise TypeError(reason)

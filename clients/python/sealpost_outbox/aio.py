@@ -1,0 +1,145 @@
+"""The library's calls for asyncio: aiosqlite, and SQLAlchemy's `AsyncSession` and `AsyncConnection`.
+
+A connection belongs to one task at a time. A call that finds another task in its transaction fails that transaction.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from datetime import datetime, timedelta
+from decimal import Decimal
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypedDict
+from uuid import UUID
+
+from . import _consume, _emit
+from ._consume import Handler
+from ._message import HANDLING, Message
+from ._tasks import ADVICE, TURN, AsyncDatabase, finish
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    class EmitOptions(TypedDict, total=False):
+        id: str | UUID | None
+        aggregate: tuple[str, object] | None
+        key: str | int | UUID | None
+        restart: bool
+        delay: float | Decimal | timedelta | None
+        at: datetime | None
+        only_to: str | None
+        version: int
+        correlation_id: str | int | UUID | None
+        traceparent: str | bytes | None
+        standalone: bool
+
+
+__all__ = ["cancel", "consume", "emit", "once"]
+
+
+async def emit(db: Any, type: str, payload: object, **options: Unpack[EmitOptions]) -> str:
+    """As `sealpost_outbox.emit`."""
+    work = partial(_emit.emit, type=type, payload=payload, **options)
+    return await AsyncDatabase(db).write(work, options.get("standalone", False))
+
+
+async def cancel(db: Any, key: str | int | UUID, *, standalone: bool = False) -> bool:
+    """As `sealpost_outbox.cancel`."""
+    return await AsyncDatabase(db).write(partial(_emit.cancel, key=key, standalone=standalone), standalone)
+
+
+async def once(db: Any, scope: str, id: str | int | UUID, *, standalone: bool = False) -> bool:
+    """As `sealpost_outbox.once`."""
+    return await AsyncDatabase(db).write(partial(_emit.once, scope=scope, id=id, standalone=standalone), standalone)
+
+
+async def consume(
+    db: Any,
+    source: str,
+    handlers: Handler | Mapping[str, Handler],
+    *,
+    until_idle: bool = False,
+    timeout: float = 2,
+    poll_seconds: float = 0.1,
+) -> int:
+    """As `sealpost_outbox.consume`, with async handlers, until it is cancelled. No other task may use `db` meanwhile.
+
+    A handler holds the write lock, so after `timeout` seconds it is cancelled, and its message has failed. If
+    `consume` itself is cancelled, the message stays pending. Either way the handler's writes are undone.
+    """
+    if not timeout > 0:
+        raise ValueError("timeout must be a number of seconds above 0")
+    database, patterns = AsyncDatabase(db), _consume.patterns_of(handlers)
+    if database.users.turn is not None:
+        raise TypeError(f"consume() is using this connection already; {ADVICE}")
+    turns = _Turns(database, timeout)
+    patterns = [(pattern, partial(turns.run, handler)) for pattern, handler in patterns]
+    # The loop blocks while it waits. The default executor has few threads, which the application needs.
+    thread = ThreadPoolExecutor(1, "sealpost")
+    database.users.turn = turns
+    try:
+        if await database.call(lambda connection: connection.holds_transaction()):
+            raise TypeError(_consume.OPEN_TRANSACTION)
+        loop = partial(_consume.loop, database.call_from_thread, source, patterns, turns.stop, until_idle, poll_seconds)
+        running = asyncio.wrap_future(thread.submit(copy_context().run, loop))
+        try:
+            await asyncio.wait([running])
+            return running.result()
+        finally:
+            turns.cancel()
+            await finish(running)
+    finally:
+        thread.shutdown(wait=False)
+        database.users.turn = None
+
+
+class _Cancelled(BaseException):
+    """Unwinds the loop's transaction, and charges no message."""
+
+
+class _Turns:
+    """Runs each handler as a task of its own, which can be cancelled without cutting a rollback short."""
+
+    def __init__(self, database: AsyncDatabase, timeout: float) -> None:
+        self.stop = threading.Event()
+        self._database, self._timeout = database, timeout
+        self._task: asyncio.Task[object] | None = None
+
+    def cancel(self) -> None:
+        self.stop.set()
+        if self._task:
+            self._task.cancel()
+
+    def run(self, handler: Handler, message: Message) -> object:
+        return self._database.wait(self._within_deadline(handler, message))
+
+    async def _within_deadline(self, handler: Handler, message: Message) -> object:
+        if self.stop.is_set():
+            raise _Cancelled
+        self._task = task = asyncio.create_task(self._handle(handler, message))
+        try:
+            in_time, _ = await asyncio.wait([task], timeout=self._timeout)
+        finally:
+            # Even one that ignores this must end before the rollback, or its later writes would be saved.
+            task.cancel()
+            await finish(task)
+            self._database.users.turn = self
+        if self.stop.is_set():
+            raise _Cancelled
+        if not in_time:
+            raise TimeoutError(f"the handler ran past its timeout of {self._timeout:g} s")
+        if task.cancelled():
+            raise RuntimeError("the handler was cancelled")
+        return task.result()
+
+    async def _handle(self, handler: Handler, message: Message) -> object:
+        self._database.users.turn = turn = object()
+        TURN.set(turn)
+        HANDLING.set(message)
+        result = handler(message)
+        return await result if inspect.isawaitable(result) else result
