@@ -1154,7 +1154,7 @@ CREATE INDEX sealpost_capture_conflicts_action ON sealpost_capture_conflicts (ca
 -- ==== peers ====
 
 -- Peers. Each is also a row of sealpost_endpoints and of sealpost_sources.
--- docs/peer-protocol.md describes the exchange.
+-- docs/development/peer-protocol.md describes the exchange.
 
 CREATE TABLE sealpost_peers (
     endpoint       INTEGER PRIMARY KEY,

@@ -136,6 +136,7 @@
 //! | `link` | `Link`, which exchanges events between a hub and boxes that cannot be called |
 //! | `contracts` | judging events against the JSON Schemas of their [`Contract`] |
 //! | `mail` | sending to endpoints over SMTP |
+//! | `traces` | `Traces`, which exports spans to an OpenTelemetry collector |
 //! | `nats` | endpoints and sources on NATS JetStream; it brings in tokio |
 //! | `cli` (default) | the `sealpost` binary, with all of the above but `nats` |
 //!
@@ -164,7 +165,7 @@ use basics::{
     bounded, cache, clock, document, duration, envelope, error, handler_error, json, limits, message, path, pattern,
     probe,
 };
-use basics::{random, secret, text, threads, time};
+use basics::{random, secret, text, threads, time, trace};
 pub use {http, rusqlite};
 
 pub use clock::ManualClock;
@@ -179,6 +180,8 @@ pub use link::{Hub, Invitation, Invite, Link};
 pub use message::Message;
 pub use ops::chores::{Chores, ChoresBuilder};
 pub use ops::schedule::Schedule;
+#[cfg(feature = "traces")]
+pub use ops::traces::Traces;
 pub use outbox::contract::{Contract, OnBreach};
 pub use outbox::credentials::OAuth2;
 pub use outbox::endpoint::{Batch, BodyFormat, Endpoint, Mail, OnQuarantine};

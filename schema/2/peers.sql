@@ -1,5 +1,5 @@
 -- Peers. Each is also a row of sealpost_endpoints and of sealpost_sources.
--- docs/peer-protocol.md describes the exchange.
+-- docs/development/peer-protocol.md describes the exchange.
 
 CREATE TABLE sealpost_peers (
     endpoint       INTEGER PRIMARY KEY,

@@ -565,3 +565,10 @@ pub(crate) mod dashboard {
     /// The versions of types that the catalogue's page shows.
     pub(crate) const CATALOGUE_ENTRIES: usize = 200;
 }
+
+/// Attempts that wait to be exported as spans. Further ones get none.
+#[cfg(feature = "traces")]
+pub(crate) const TRACED_ATTEMPTS: usize = 16_384;
+/// Messages that are watched for their handling. Older ones get no span for it.
+#[cfg(feature = "traces")]
+pub(crate) const TRACED_MESSAGES: usize = 4096;

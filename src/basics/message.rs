@@ -6,9 +6,10 @@ use std::time::SystemTime;
 
 use serde::de::DeserializeOwned;
 
-use crate::Permanent;
 use crate::clock::{self, Millis};
 use crate::document::{self, Document};
+use crate::trace::TraceContext;
+use crate::{Permanent, limits};
 
 /// A webhook whose signature held, or an endpoint's reply. `Debug` leaves out the body and headers.
 #[derive(Clone, Default)]
@@ -110,6 +111,27 @@ impl Message {
         let json = document::json_of(self.content_type.as_deref(), &self.body);
         let data = Document::parse(&json).ok().and_then(|body| body.field("data"));
         serde_json::from_slice(data.map_or(&json, str::as_bytes)).map_err(|error| Permanent::unreadable(&error))
+    }
+}
+
+/// What the events of a handler take from its message, unless they have their own.
+#[derive(Default)]
+pub(crate) struct Inherited {
+    pub(crate) traceparent: Option<String>,
+    pub(crate) correlation_id: Option<String>,
+}
+
+impl Inherited {
+    pub(crate) fn from(message: &Message) -> Self {
+        // Most bodies have no such field, and need no parsing to tell.
+        let body = str::from_utf8(&message.body).ok().filter(|body| body.contains(r#""correlation_id""#));
+        let field = body.and_then(|body| Document::parse(body.as_bytes()).ok()?.field("correlation_id"));
+        // Another sender's field of that name must not get an emit refused.
+        let fits = |id: &String| (1..=limits::LABEL_BYTES).contains(&id.len()) && !id.contains(char::is_control);
+        Self {
+            traceparent: message.header("traceparent").and_then(TraceContext::parse).map(|parent| parent.to_string()),
+            correlation_id: field.and_then(|json| serde_json::from_str(json).ok()).filter(fits),
+        }
     }
 }
 

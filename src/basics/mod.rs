@@ -19,3 +19,4 @@ pub(crate) mod secret;
 pub(crate) mod text;
 pub(crate) mod threads;
 pub(crate) mod time;
+pub(crate) mod trace;

@@ -69,7 +69,7 @@ impl Status {
 
 impl Threads {
     /// For a part that has no store, whose failure is only logged.
-    #[cfg(feature = "server")]
+    #[cfg(any(feature = "server", feature = "traces"))]
     pub(crate) fn new(part: &'static str) -> Self {
         Self::with(part, Status::default())
     }

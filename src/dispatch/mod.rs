@@ -3,6 +3,8 @@
 //! `plan` and `route` give it its deliveries, `prepare` says whether one may go and as what bytes, and `settle` writes
 //! down what came of it.
 
+#[cfg(feature = "traces")]
+pub(crate) mod attempt_log;
 pub(crate) mod backlog;
 pub(crate) mod event;
 pub(crate) mod local;

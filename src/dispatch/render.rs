@@ -9,6 +9,7 @@ use crate::outbox::form;
 use crate::outbox::template::{Renderer, Scope};
 use crate::tables::events::RoutedEvent;
 use crate::tables::forwarded::DataIn;
+use crate::trace::{self, TraceContext};
 use crate::transport::Delivery;
 
 const JSON: &str = "application/json";
@@ -63,7 +64,10 @@ pub(super) fn render(event: &RoutedEvent, payload: Arc<Vec<u8>>, shape: &Shape) 
         aggregate: envelope.aggregate.clone(),
         sequence: envelope.sequence.and_then(|sequence| sequence.try_into().ok()),
         correlation_id: envelope.correlation_id.clone(),
-        traceparent: event.traceparent.clone(),
+        traceparent: match trace::is_exporting() {
+            true => Some(TraceContext::of_event(&envelope.id, event.traceparent.as_deref()).to_string()),
+            false => event.traceparent.clone(),
+        },
         content_type: content_type.to_owned(),
         headers: headers.map_err(|_| "its stored headers are damaged")?,
         body,

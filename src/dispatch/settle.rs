@@ -80,6 +80,8 @@ pub(crate) fn settle(tx: &Tx<'_>, endpoint: &Endpoint, settlements: &[Settlement
         tracing::info!(endpoint = endpoint.name, "back; catching up");
         deliveries::hurry_after_outage(tx, it.delivery.key.endpoint)?;
     }
+    #[cfg(feature = "traces")]
+    super::attempt_log::add(tx.store(), endpoint, settlements);
     tally.save(tx)
 }
 

@@ -9,6 +9,7 @@ use tracing::{Level, Span};
 use super::forward;
 use super::handlers::Handlers;
 use super::span::message_span;
+use crate::message::Inherited;
 use crate::store::Isolated;
 use crate::tables::message_counts::{self, CountsByType, MessageCounts};
 use crate::tables::messages::{self, DueMessage, HandlerOutcome};
@@ -230,7 +231,10 @@ impl Worker {
             let Message { event_type, version, .. } = message;
             return Ok(HandlerOutcome::Unhandled(format!("no handler takes type {event_type:?}, version {version}")));
         };
-        let error = match tx.isolate(|tx| handler(tx, message))? {
+        tx.inherited.replace(Inherited::from(message));
+        let ended = tx.isolate(|tx| handler(tx, message));
+        tx.inherited.take();
+        let error = match ended? {
             Isolated::Done(()) => return Ok(HandlerOutcome::Done),
             Isolated::Panicked(panic) => return Ok(HandlerOutcome::Failed(handler_error::describe_panic(&*panic))),
             Isolated::Failed(error) => error,

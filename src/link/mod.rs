@@ -1,4 +1,4 @@
-//! Peers: a box calls a hub, and events go both ways. `docs/peer-protocol.md` describes the exchange.
+//! Peers: a box calls a hub, and events go both ways. `docs/development/peer-protocol.md` describes the exchange.
 //!
 //! `frame`, `batch`, `exchange`, `denial` and `code` are the formats. `order`, `outgoing`, `incoming` and `contact` are
 //! what either side does with its file. `report` is what a box tells of itself, and `terms` what its hub asks of it.

@@ -29,6 +29,8 @@ mod retention;
 pub(crate) mod schedule;
 mod search;
 pub(crate) mod status;
+#[cfg(feature = "traces")]
+pub(crate) mod traces;
 mod user_query;
 mod words;
 

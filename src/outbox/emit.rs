@@ -14,12 +14,16 @@ use crate::{Error, Result};
 impl Tx<'_> {
     /// Adds an event to this transaction and returns its id. It is sent once the transaction is on disk.
     ///
+    /// In a handler, the event takes its message's trace and correlation id unless it has its own.
     /// `last_insert_rowid()` stays as the caller's last insert left it.
     ///
     /// # Errors
     /// [`Error::Refused`] if the event breaks a rule, such as the payload limit. After any error the whole write saves
     /// nothing, even if the error is ignored: no order without its event.
-    pub fn emit(&self, event: Event) -> Result<String> {
+    pub fn emit(&self, mut event: Event) -> Result<String> {
+        let inherited = self.inherited.borrow();
+        event.traceparent = event.traceparent.or_else(|| inherited.traceparent.clone());
+        event.correlation_id = event.correlation_id.or_else(|| inherited.correlation_id.clone());
         let id = append(self, &event, self.now(), self.store().random()).inspect_err(|error| {
             self.refuse(match error {
                 Error::Refused { problem, hint } => Error::refused(problem, hint),

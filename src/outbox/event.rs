@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::clock::{self, Millis};
 use crate::tables::forwarded::Forwarded;
+use crate::trace::TraceContext;
 
 /// Declares once which event a serde type is the payload of, for [`Event::of`] and for typed handlers.
 ///
@@ -119,7 +120,7 @@ impl Event {
 
     /// A W3C trace context, which goes out as the `traceparent` header. A malformed one is left out.
     pub fn traceparent(mut self, traceparent: impl Into<String>) -> Self {
-        self.traceparent = Some(traceparent.into()).filter(|text| is_traceparent(text));
+        self.traceparent = Some(traceparent.into()).filter(|text| TraceContext::parse(text).is_some());
         self
     }
 
@@ -166,14 +167,6 @@ impl Event {
     pub(crate) fn in_order_to(self, endpoint: impl Into<String>) -> Self {
         Self { in_order: true, ..self.only_to(endpoint) }
     }
-}
-
-fn is_traceparent(text: &str) -> bool {
-    let is_hex =
-        |part: &str, length| part.len() == length && part.bytes().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f'));
-    let is_id = |part: &str, length| is_hex(part, length) && part.bytes().any(|c| c != b'0');
-    matches!(text.splitn(4, '-').collect::<Vec<_>>()[..], ["00", trace, parent, flags]
-        if is_id(trace, 32) && is_id(parent, 16) && is_hex(flags, 2))
 }
 
 crate::secret::debug_fields!(Event: event_type, version, aggregate);

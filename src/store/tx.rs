@@ -14,6 +14,7 @@ use super::wake::{Topic, Topics};
 use super::{Store, ffi, refusals};
 use crate::clock::Millis;
 use crate::error::is_out_of_room;
+use crate::message::Inherited;
 use crate::{Error, Result};
 
 /// An open write transaction. It derefs to the [`Connection`], for the application's own SQL.
@@ -24,6 +25,8 @@ pub struct Tx<'a> {
     refusal: RefCell<Option<Error>>,
     /// Why SQLite rolled back inside a nested savepoint. The enclosing ones would see only "no such savepoint".
     lost: RefCell<Option<Loss>>,
+    /// While a handler runs: what its events take from its message.
+    pub(crate) inherited: RefCell<Inherited>,
     pub(super) topics: Cell<Topics>,
     pub(super) spans: RefCell<Vec<Span>>,
 }
@@ -53,6 +56,7 @@ impl<'a> Tx<'a> {
             store,
             refusal: RefCell::default(),
             lost: RefCell::default(),
+            inherited: RefCell::default(),
             topics: Cell::default(),
             spans: RefCell::default(),
         }

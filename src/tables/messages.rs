@@ -1,5 +1,7 @@
 //! The inbox's messages and their bodies. What follows in a lane from a change of state is in `schema/1/order.sql`.
 
+use std::borrow::Cow;
+
 use rusqlite::{Connection, Row, ToSql};
 use serde_json::json;
 
@@ -11,6 +13,7 @@ use super::{changes_rows, execute};
 use crate::clock::{self, Millis};
 use crate::probe::planted_bug;
 use crate::store::Topic;
+use crate::trace::{self, TraceContext};
 use crate::{Message, Result, Tx, limits};
 
 text_enum! {
@@ -65,7 +68,12 @@ pub(crate) struct NewMessage<'a> {
 impl<'a> NewMessage<'a> {
     /// `ordered` says whether it takes a place in its aggregate's order. One with a flaw never does.
     pub(crate) fn new(message: &'a Message, ordered: bool) -> Self {
-        let Message { source, origin, headers, body, .. } = message;
+        let Message { source, id, origin, headers, body, .. } = message;
+        let mut headers = Cow::Borrowed(headers);
+        // Every kind of handler takes its trace from this header.
+        if trace::is_exporting() && message.header("traceparent").and_then(TraceContext::parse).is_none() {
+            headers.to_mut().insert("traceparent".to_owned(), TraceContext::of_message(source, id, None).to_string());
+        }
         // No part has a control character, so the line breaks keep them apart.
         let lane = |(kind, id)| format!("{source}\n{}\n{kind}\n{id}", origin.as_deref().unwrap_or_default());
         Self {
@@ -312,6 +320,13 @@ pub(crate) fn retry(tx: &Tx<'_>, position: i64) -> Result<Option<(String, String
          WHERE position = ?1 AND status IN (SELECT value FROM json_each(?2))
            AND EXISTS (SELECT 1 FROM sealpost_bodies WHERE position = ?1) RETURNING id, source";
     first(tx, sql, (position, MessageState::list(MessageState::CAN_RETRY)), |row| row.try_into())
+}
+
+/// Lets a message that is done be retried. A stale one's retry does not yield to newer messages, and nor must this one.
+pub(crate) fn reopen(tx: &Tx<'_>, position: i64) -> Result<()> {
+    let sql = "UPDATE sealpost_messages SET status = 'stale'
+         WHERE position = ?1 AND status = 'done' AND EXISTS (SELECT 1 FROM sealpost_bodies WHERE position = ?1)";
+    execute(tx, sql, [position])
 }
 
 /// Gives up on a message, if its state allows. Returns its id and source if so.

@@ -49,6 +49,8 @@ mod select;
 pub(crate) mod selections;
 pub(crate) mod senders;
 pub(crate) mod sources;
+#[cfg(feature = "traces")]
+pub(crate) mod spans;
 pub(crate) mod state;
 pub(crate) mod templates;
 mod text_enum;

@@ -72,3 +72,29 @@ fn paypal_and_lists_of_events_work_from_the_config() {
         );
     }
 }
+
+#[test]
+fn a_message_that_is_done_is_handled_again_only_when_that_is_confirmed() {
+    let folder = Folder::with(&format!("{STRIPE}order = \"latest\""));
+    let (mut serve, db) = (folder.serve(), folder.connect());
+    let to = serve.url("receiving webhooks") + "/hooks/stripe";
+    let handle = || db.execute("UPDATE sealpost_inbox SET status = 'done' WHERE status = 'pending'", []).unwrap();
+    for n in [1, 2] {
+        let event =
+            format!(r#"{{"id":"evt_{n}","type":"paid","created":{n},"data":{{"object":{{"object":"o","id":"1"}}}}}}"#);
+        folder.pipe(event.as_bytes(), &["inbox", "send", "stripe", "-", "--to", &to]).ok();
+        handle();
+    }
+    let statuses =
+        || folder.query::<String>("SELECT group_concat(status ORDER BY sequence) FROM sealpost_inbox WHERE sequence");
+    folder.run(&["inbox", "retry", "evt_1"]).fails(1, "nothing to retry");
+    assert!(folder.run(&["inbox", "retry", "evt_1", "--again"]).fails(2, "--yes").contains("a second time"));
+    assert_eq!(folder.run(&["inbox", "retry", "--all", "--again", "--yes"]).code, Some(2));
+    assert_eq!(statuses(), "done,done");
+
+    folder.run(&["inbox", "retry", "evt_1", "--again", "--yes"]).ok();
+    assert_eq!(statuses(), "pending,done");
+    handle();
+    assert_eq!(statuses(), "done,done");
+    assert!(folder.run(&["audit"]).ok().contains("inbox retry again"));
+}

@@ -262,3 +262,22 @@ fn forwarding_that_would_go_round_by_way_of_replies_is_refused() {
     }
     start(&[("mail", "erp"), ("erp", "app"), ("app", "app")]).unwrap();
 }
+
+#[test]
+fn a_handlers_events_inherit_the_trace_and_correlation_id_that_they_lack() {
+    const TRACE: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    let mut shop = InboxShop::with(|inbox| {
+        inbox.source(erp()).on("erp", "*", |tx, _| {
+            tx.emit(Event::new("order.paid", 1))?;
+            Ok(tx.emit(Event::new("order.paid", 2).correlation_id("own")).map(drop)?)
+        })
+    });
+    for correlation_id in ["cart-7", "a line\nbreak"] {
+        let body = json!({ "type": "paid", "correlation_id": correlation_id }).to_string();
+        shop.receive(SampleRequest::new(&erp(), body).header("traceparent", TRACE)).unwrap();
+        shop.run_until_idle().unwrap();
+    }
+    shop.store().write(|tx| tx.emit(Event::new("order.created", 3))).unwrap();
+    let sql = "SELECT concat_ws(' ', correlation_id, substr(traceparent, 4, 4)) FROM sealpost_outbox";
+    assert_eq!(column::<String>(shop.store(), sql), ["cart-7 0af7", "own 0af7", "0af7", "own 0af7", ""]);
+}

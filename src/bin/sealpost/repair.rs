@@ -74,8 +74,9 @@ impl RepairOptions {
         }
         let mut plan = (job.plan)(&job.repair)?;
         plan.warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
-        // A retry of what the person has named loses nothing, so it needs no confirmation.
-        let is_harmless = verb == "retry" && is_by_id && !self.confirm.dry_run;
+        // A retry of what the person has named loses nothing, so it needs no confirmation unless there is a warning.
+        let is_harmless =
+            verb == "retry" && is_by_id && (noun == "event" || plan.warnings.is_empty()) && !self.confirm.dry_run;
         let action = |plan: &Repaired| format!("{verb} {}", counted(plan.count, noun));
         let count_again = |plan: &Repaired| (job.plan)(&job.repair.clone().as_planned(plan.fingerprint));
         let goes_ahead = plan.count > 0 && (is_harmless || self.confirm.ask_counted(&mut plan, action, count_again)?);

@@ -9,7 +9,6 @@ use super::damage;
 use crate::clock::{self, Millis};
 use crate::ops::alerts::AlertRules;
 use crate::ops::retention::timeline::Timeline;
-use crate::ops::words::shell_word;
 use crate::store::drift::Drift;
 use crate::store::{migrate, schema};
 use crate::tables::{certificates, file};
@@ -115,7 +114,7 @@ fn settings(store: &Store) -> Result<Remarks> {
     }
     #[cfg(unix)]
     if store.path().metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o006 != 0) {
-        let next = format!("chmod o-rw {}*", shell_word(&store.path().to_string_lossy()));
+        let next = format!("chmod o-rw {}*", crate::ops::words::shell_word(&store.path().to_string_lossy()));
         remarks.push(note("every user of this machine has access to the file, and so to its payloads", next));
     }
     if store.role()?.hindrance().is_some() {

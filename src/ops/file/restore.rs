@@ -247,7 +247,9 @@ fn swap(draft: TempPath, restored: &Restored) -> io::Result<()> {
     if database.exists() {
         // FAT has no links.
         fs::hard_link(database, &kept)
-            .or_else(|_| fs::copy(database, &kept).and_then(|_| fs::File::open(&kept)?.sync_all()))
+            .or_else(|_| {
+                fs::copy(database, &kept).and_then(|_| fs::File::options().write(true).open(&kept)?.sync_all())
+            })
             // Half a copy would pass for the old file.
             .inspect_err(|_| drop(fs::remove_file(&kept)))?;
     }

@@ -16,6 +16,8 @@ use crate::tables::selections::messages::{MessageFilter, sources_with};
 use crate::tables::sources;
 use crate::{Actor, Error, Result, Store, Tx, pattern, text};
 
+const AGAIN: &str = "a message that is done will take effect a second time, after any newer ones of its aggregate";
+
 /// Received messages that match every field that is set. The default is all that are quarantined.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -48,7 +50,8 @@ impl Store {
         Ok(self.read(|connection| choose(connection, selection, repair))?.1)
     }
 
-    /// Retries or skips the selected messages, and says so in the audit log. One that is done is never handled again.
+    /// Retries or skips the selected messages, and says so in the audit log. One that is done is left alone, unless the
+    /// repair is [`again`](Repair::again).
     ///
     /// # Errors
     ///
@@ -62,7 +65,7 @@ impl Store {
             tx.wake(Topic::Inbox);
             Ok(())
         };
-        let action = format!("inbox {}", repair.verb());
+        let action = format!("inbox {}{}", repair.verb(), if repair.again { " again" } else { "" });
         let apply = |tx: &Tx<'_>, (): &(), position: &i64| apply(tx, *position, repair, actor);
         Ok(Repaired { count: batches::run(self, (repair, actor, &action), &positions, wake, apply)?, ..report })
     }
@@ -80,7 +83,7 @@ fn choose(connection: &Connection, selection: &MessageSelection, repair: &Repair
     let filter =
         MessageFilter { ids, sources, states, aggregate: selection.aggregate.clone(), time, cause, cause_contains };
     let peers = stored::load(connection)?;
-    let mut unchanged: BTreeSet<_> = ids.iter().cloned().collect();
+    let (mut unchanged, mut has_done) = (BTreeSet::from_iter(ids.iter().cloned()), false);
     filter.each(connection, |(position, id, event_type, state, has_body, ended_at, source)| {
         if position > Fingerprint::limit(repair.planned)
             || !pattern::matches(selection.event_type.as_deref().unwrap_or("*"), &event_type)
@@ -94,6 +97,7 @@ fn choose(connection: &Connection, selection: &MessageSelection, repair: &Repair
             let hint = "add its type to the `accept` of the peer or its group, or else skip it";
             report.leave_out(&id, Obstacle::new(format!("{source} may not send {event_type}"), hint));
         } else if has_body || is_skip {
+            has_done |= state == MessageState::Done;
             positions.push(position);
         } else {
             let hint = "only its id is kept, to recognise a duplicate; make up for it by hand";
@@ -104,6 +108,9 @@ fn choose(connection: &Connection, selection: &MessageSelection, repair: &Repair
     if matches!(repair.action, Action::Skip) {
         positions.reverse();
     }
+    if has_done {
+        report.warnings.push(AGAIN.to_owned());
+    }
     report.set_count(positions.len());
     report.unchanged = unchanged.into_iter().collect();
     Ok((positions, report.unless_refused(repair, !ids.is_empty())?))
@@ -112,6 +119,10 @@ fn choose(connection: &Connection, selection: &MessageSelection, repair: &Repair
 impl MessageSelection {
     fn statuses(&self, repair: &Repair) -> Result<Vec<MessageState>> {
         let possible = match repair.action {
+            _ if repair.again && (self.ids.is_empty() || !matches!(repair.action, Action::Retry)) => {
+                return Err(Error::invalid("only a retry of named messages can handle them again", "give their ids"));
+            }
+            Action::Retry if repair.again => &[MessageState::CAN_RETRY, &[MessageState::Done]].concat(),
             Action::Retry => MessageState::CAN_RETRY,
             Action::Skip => MessageState::CAN_SKIP,
             Action::Amend(_) => {
@@ -165,6 +176,9 @@ impl MessageSelection {
 }
 
 fn apply(tx: &Tx<'_>, position: i64, repair: &Repair, actor: &Actor) -> Result<Option<String>> {
+    if repair.again {
+        messages::reopen(tx, position)?;
+    }
     let changed = match repair.action {
         Action::Skip => messages::skip(tx, position, &stored_reason(actor, "skipped it"))?,
         _ => messages::retry(tx, position)?,

@@ -40,6 +40,7 @@ use crate::{Error, Result};
 pub struct Repair {
     action: Action,
     outcome_unknown: bool,
+    again: bool,
     must_change: bool,
     key: Option<String>,
     planned: Option<Fingerprint>,
@@ -107,6 +108,12 @@ impl Repair {
         self
     }
 
+    /// Also retries a received message that is done, if it is named by its id. Its handler takes effect a second time.
+    pub fn again(mut self, allowed: bool) -> Self {
+        self.again = allowed;
+        self
+    }
+
     /// Makes the request safe to repeat: another with this key does nothing. Give each form a random one.
     pub fn key(mut self, key: impl Into<String>) -> Self {
         self.key = Some(key.into());
@@ -114,7 +121,7 @@ impl Repair {
     }
 
     fn new(action: Action) -> Self {
-        Self { action, outcome_unknown: false, must_change: false, key: None, planned: None }
+        Self { action, outcome_unknown: false, again: false, must_change: false, key: None, planned: None }
     }
 
     fn verb(&self) -> &'static str {

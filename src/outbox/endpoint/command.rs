@@ -12,6 +12,7 @@ pub(crate) enum Command {
     /// From this process's own config or code.
     Given {
         /// The program, and its arguments.
+        #[cfg_attr(not(unix), expect(dead_code, reason = "commands run only on Unix"))]
         line: Vec<String>,
         /// Where it runs, if not in this process's working directory.
         folder: Option<PathBuf>,

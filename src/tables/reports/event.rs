@@ -12,6 +12,7 @@ use crate::clock::Millis;
 use crate::tables::lossy_text;
 use crate::tables::select::{self, Read, fields};
 use crate::time::Time;
+use crate::trace::TraceContext;
 
 /// An event, and where it stands at each endpoint.
 #[derive(Clone, Debug, Serialize)]
@@ -30,6 +31,8 @@ pub struct EventReport {
     pub sequence: Option<u64>,
     /// The request or process that it belongs to.
     pub correlation_id: Option<String>,
+    /// The id of its trace: that of its `traceparent`, or one that follows from its own id.
+    pub trace_id: String,
     /// When it was emitted.
     pub created_at: Time,
     /// When its delay ends, if it has one.
@@ -62,14 +65,17 @@ pub struct EventReport {
 pub(crate) fn read(connection: &Connection, position: i64, reveal: Reveal) -> Result<EventReport> {
     let sql = "SELECT e.id, e.version, r.sequence, e.created_at, e.created_at + e.delay, r.routed_at, e.target,
                       (SELECT id FROM sealpost_events WHERE position = e.corrects), 'pending', typeof(e.payload) = 'null',
-                      CASE WHEN ?2 THEN e.payload END, e.type, e.correlation_id, e.aggregate_type, e.aggregate_id
+                      CASE WHEN ?2 THEN e.payload END, e.type, e.correlation_id, e.aggregate_type, e.aggregate_id,
+                      e.traceparent
                FROM sealpost_events AS e LEFT JOIN sealpost_routed AS r USING (position) WHERE e.position = +?1";
     const READ: Read<EventReport> = fields!(EventReport: id, version, sequence, created_at, delayed_until, routed_at,
         only_to, corrects, state, erased, payload; event_type, correlation_id, aggregate, summary, next, deliveries,
-        breach);
+        breach, trace_id);
     select::one(connection, sql, (position, reveal == Reveal::Payloads), |row| {
         let (event_type, correlation_id) = (lossy_text(row, 11)?.unwrap_or_default(), lossy_text(row, 12)?);
-        Ok(EventReport { event_type, correlation_id, aggregate: Aggregate::at(row, 13)?, ..READ(row)? })
+        let event = READ(row)?;
+        let trace_id = TraceContext::of_event(&event.id, lossy_text(row, 15)?.as_deref()).trace_id();
+        Ok(EventReport { event_type, correlation_id, aggregate: Aggregate::at(row, 13)?, trace_id, ..event })
     })
 }
 

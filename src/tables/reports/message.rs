@@ -10,6 +10,7 @@ use crate::tables::lossy_text;
 use crate::tables::messages::{MessageState, is_later_reply};
 use crate::tables::select::{self, Read, fields};
 use crate::time::Time;
+use crate::trace::TraceContext;
 
 /// A received message, and where it stands.
 #[derive(Clone, Debug, Serialize)]
@@ -26,6 +27,8 @@ pub struct MessageReport {
     pub aggregate: Option<Aggregate>,
     /// Its place in its aggregate's order.
     pub sequence: Option<i64>,
+    /// The id of its trace, if it has a `traceparent` and still has its body.
+    pub trace_id: Option<String>,
     /// One of [`STATUSES`](Self::STATUSES).
     pub status: String,
     /// What happened or what holds it, in words.
@@ -63,12 +66,15 @@ impl MessageReport {
 pub(crate) fn read(connection: &Connection, position: i64, reveal: Reveal) -> Result<MessageReport> {
     let sql = "SELECT source, id, type, sequence, status, status, attempts, duplicates, received_at,
                       iif(status IN ('retrying', 'held'), due_at, NULL), handled_at, b.position IS NULL,
-                      CASE WHEN ?3 THEN body END, iif(?2 OR attempts = 0, reason, NULL), aggregate_type, aggregate_id
+                      CASE WHEN ?3 THEN body END, iif(?2 OR attempts = 0, reason, NULL), aggregate_type, aggregate_id,
+                      json_extract(headers, '$.traceparent')
                FROM sealpost_messages AS m LEFT JOIN sealpost_bodies AS b USING (position) WHERE m.position = +?1";
     const READ: Read<MessageReport> = fields!(MessageReport: source, id, event_type, sequence, status, state, attempts,
-        duplicates, received_at, due_at, handled_at, body_is_gone, body; reason, aggregate, summary, next, held_by);
+        duplicates, received_at, due_at, handled_at, body_is_gone, body; reason, aggregate, summary, next, held_by,
+        trace_id);
     select::one(connection, sql, (position, reveal >= Reveal::Answers, reveal == Reveal::Payloads), |row| {
-        Ok(MessageReport { reason: lossy_text(row, 13)?, aggregate: Aggregate::at(row, 14)?, ..READ(row)? })
+        let trace_id = lossy_text(row, 16)?.as_deref().and_then(TraceContext::parse).map(TraceContext::trace_id);
+        Ok(MessageReport { reason: lossy_text(row, 13)?, aggregate: Aggregate::at(row, 14)?, trace_id, ..READ(row)? })
     })
 }
 

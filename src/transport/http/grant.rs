@@ -90,7 +90,8 @@ impl Drop for RefreshToken {
 fn lock(database: &Path, grant: &str, deadline: Instant) -> io::Result<File> {
     let mut path = database.canonicalize()?.into_os_string();
     path.push(format!("-grant-{}", &grant[..16]));
-    let (file, like) = (File::options().append(true).create(true).open(path)?, fs::metadata(database)?);
+    // Windows cannot lock a file that is open only for appending.
+    let (file, like) = (File::options().read(true).append(true).create(true).open(path)?, fs::metadata(database)?);
     // Whoever runs `endpoint test` is often root, and the service is not. For any other user this may fail harmlessly.
     #[cfg(unix)]
     {

@@ -61,6 +61,7 @@ fn sent(event: &EventReport, now: Time) {
         print_advice(&indent, delivery.advice.as_ref());
     }
     filtered.iter().for_each(|line| say!("  {line}"));
+    say!("  trace {}", event.trace_id);
     content(event.payload.as_ref(), event.erased.then_some("its payload was erased"));
 }
 
@@ -73,6 +74,7 @@ fn received(message: &MessageReport, now: Time) {
         say!("  duplicates dropped: {duplicates}");
     }
     print_next_step("", message.next.as_deref());
+    message.trace_id.iter().for_each(|id| say!("  trace {id}"));
     content(message.body.as_ref(), message.body_is_gone.then_some("its body was pruned or erased"));
 }
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use sealpost::{Chores, Link, Relay};
+use sealpost::{Chores, Link, Relay, Traces};
 use tracing::{info, warn};
 
 use super::init;
@@ -13,6 +13,7 @@ use crate::signals::Stop;
 const GRACE: Duration = Duration::from_secs(5);
 /// A call to a hub is simply cut off, so this only has to cover a write.
 const LINK_GRACE: Duration = Duration::from_secs(2);
+const TRACES_GRACE: Duration = Duration::from_secs(1);
 
 /// Run init, then deliver events, receive webhooks and show the dashboard until SIGTERM or SIGINT
 ///
@@ -38,6 +39,8 @@ pub fn run(_: Args, context: &Context) -> Result {
     let admin = admin.transpose()?;
 
     let (store, inbox) = init::apply(&config, |change| info!("{change}"))?;
+    // A collector's settings are no reason to keep events waiting.
+    let traces = Traces::from_env(&store).map_err(|error| warn_of(&error)).ok().flatten();
     let chores = Chores::builder(&store)
         .checks(config.checks.values().cloned())
         .schedules(config.schedules.values().cloned())
@@ -70,12 +73,17 @@ pub fn run(_: Args, context: &Context) -> Result {
     warn_if_cut_off(chores.shutdown(GRACE));
     outcome?;
     warn_if_cut_off(relay.shutdown(GRACE));
+    traces.into_iter().for_each(|traces| warn_if_cut_off(traces.shutdown(TRACES_GRACE)));
     Ok(())
 }
 
 /// Work that is cut off at shutdown is done again, so it is no reason to fail.
 fn warn_if_cut_off(stopped: sealpost::Result<()>) {
     if let Err(error) = stopped {
-        warn!("{}", error.to_string().replace("\n  ", "; "));
+        warn_of(&error);
     }
+}
+
+fn warn_of(error: &sealpost::Error) {
+    warn!("{}", error.to_string().replace("\n  ", "; "));
 }

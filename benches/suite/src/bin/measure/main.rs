@@ -17,6 +17,7 @@ mod race;
 mod receiver;
 mod sheet;
 mod strain;
+mod traces;
 mod ways;
 
 use std::fs;
@@ -36,7 +37,7 @@ use crate::sheet::Sheet;
 #[command(name = "benches/run")]
 struct Arguments {
     /// Which parts to run.
-    #[arg(value_enum, default_values_t = [Part::Race, Part::Ways, Part::Footprint, Part::Strain, Part::Templates, Part::Link, Part::Fleet, Part::Contracts, Part::Growth, Part::Backfill, Part::Backlogs])]
+    #[arg(value_enum, default_values_t = [Part::Race, Part::Ways, Part::Footprint, Part::Strain, Part::Templates, Part::Link, Part::Fleet, Part::Contracts, Part::Growth, Part::Backfill, Part::Backlogs, Part::Traces])]
     parts: Vec<Part>,
     /// Only the loads of the race and the ways whose name has this text.
     #[arg(long, default_value = "")]
@@ -71,6 +72,7 @@ enum Part {
     Growth,
     Backfill,
     Backlogs,
+    Traces,
 }
 
 fn main() -> Result<()> {
@@ -101,6 +103,7 @@ fn main() -> Result<()> {
             Part::Contracts => overhead::of_contracts(&bench, &mut sheet)?,
             Part::Backfill => backfill::measure(&bench, &mut sheet)?,
             Part::Backlogs => backlogs::measure(&bench, &mut sheet)?,
+            Part::Traces => traces::measure(&bench, &mut sheet)?,
             Part::Link => link::measure(&bench, &mut sheet)?,
             Part::Fleet => fleet::measure(&bench, &mut sheet)?,
             Part::Growth => growth::measure(&bench, &mut sheet)?,

@@ -97,7 +97,12 @@ impl Process {
     }
 
     pub fn serve_as(who: Who, file: &Path) -> Result<Self> {
-        Self::start(who.command(file, "serve")?.stderr(fs::File::create(file.with_extension("log"))?))
+        Self::serve_with(who, file, &[])
+    }
+
+    pub fn serve_with(who: Who, file: &Path, variables: &[(&str, &str)]) -> Result<Self> {
+        let log = fs::File::create(file.with_extension("log"))?;
+        Self::start(who.command(file, "serve")?.envs(variables.iter().copied()).stderr(log))
     }
 
     pub fn tell(&mut self, command: &impl Serialize) -> Result<()> {
