@@ -1,4 +1,4 @@
-//! The source keeps to the layout in `docs/architecture.md`: SQL on our tables has one home, and imports point one way.
+//! The source keeps to the layout in `docs/development/architecture.md`: SQL on our tables has one home, and imports point one way.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

@@ -7,6 +7,7 @@ mod binary;
 mod support;
 
 mod bad_network;
+mod manual;
 mod quickstart;
 mod storefront;
 mod tills;

@@ -123,3 +123,18 @@ fn djangos_test_cases_pass_with_the_flush_and_fail_without_it() {
     let without = manage(&["shell", "-c", no_flush]);
     assert!(without.stderr.contains("3 != 2"), "{without:#?}");
 }
+
+#[test]
+fn kyselys_recipe_commits_the_event_and_a_refusal_saves_no_order() {
+    let folder = Folder::with("");
+    folder.connect().execute_batch("CREATE TABLE orders (id INTEGER PRIMARY KEY)").unwrap();
+    let recipe = recipe("docs/frameworks.md", "## Kysely");
+    let run = |program: &str| {
+        folder.write("shop.mjs", program);
+        Running::start(&mut node_in(&folder.path(""), "shop.mjs")).wait()
+    };
+    run(&recipe).ok();
+    assert_eq!(folder.query::<String>(PLACED), "1");
+    assert_eq!(run(&recipe.replace("order.placed", "")).code, Some(1));
+    assert_eq!(folder.query::<i64>("SELECT count(*) FROM orders"), 1);
+}

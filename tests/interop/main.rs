@@ -25,6 +25,7 @@ mod languages;
 mod litestream;
 mod mail;
 mod mail_server;
+mod manual;
 #[cfg(feature = "nats")]
 mod nats;
 mod no_glue;
@@ -33,3 +34,4 @@ mod real_apis;
 mod sdks;
 mod sql_consumer;
 mod tools;
+mod traces;

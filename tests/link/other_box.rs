@@ -1,4 +1,4 @@
-//! A box written from `docs/peer-protocol.md` alone, which then does what sealpost's own never would.
+//! A box written from `docs/development/peer-protocol.md` alone, which then does what sealpost's own never would.
 
 use std::io::{Read, Write};
 
