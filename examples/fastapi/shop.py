@@ -13,6 +13,7 @@ from sealpost_outbox import Message, aio
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker, create_async_engine
 
+# Each transaction here starts with a write. For one that reads first, see "With asyncio" in docs/frameworks.md.
 engine = create_async_engine("sqlite+aiosqlite:///shop.db", connect_args={"timeout": 30})
 sessions = async_sessionmaker(engine)
 ORDERS = text("CREATE TABLE IF NOT EXISTS orders (id INTEGER PRIMARY KEY, total INTEGER, paid INTEGER DEFAULT 0)")

@@ -208,5 +208,6 @@ def is_a(value: object, module: str, name: str) -> bool:
 def _unknown(db: object) -> TypeError:
     return TypeError(
         f"sealpost cannot use a {type(db).__module__}.{type(db).__name__}; pass a sqlite3 connection, Django's "
-        "connection to SQLite, or a SQLAlchemy session or connection, and use sealpost_outbox.aio for an async one"
+        "connection to SQLite, or a SQLAlchemy session or connection, and for an async one "
+        "use sealpost_outbox.aio or its run_sync()"
     )

@@ -175,7 +175,11 @@ def _fail(connection: Connection, message: Message, error: Exception) -> None:
     name = type(error).__name__
     if not _is_as_read(connection, message):
         log.warning(
-            "message %r of %r is no longer pending, so it is not charged with %s", message.id, message.source, name
+            "message %r of %r is no longer pending, so it is not charged with %s; "
+            "if its handler has committed, which it must not, all that it did afterwards is lost",
+            message.id,
+            message.source,
+            name,
         )
         return
     log.warning("message %r of %r failed with %s", message.id, message.source, name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -16,6 +17,10 @@ class Driver:
 
     def in_transaction(self) -> bool:
         return bool(self._raw.in_transaction)
+
+    def underneath(self) -> sqlite3.Connection:
+        connection: sqlite3.Connection = getattr(self._raw, "_conn", self._raw)
+        return connection
 
     def run(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         """Gives rows as tuples and text as str, whatever factories the application has set."""
@@ -56,7 +61,7 @@ class Driver:
         def runs() -> Iterator[tuple[bool]]:
             yield (False,)
             # aiosqlite asks from its own thread, where the connection underneath is the one to use.
-            connection = getattr(self._raw, "_conn", self._raw)
+            connection = self.underneath()
             # With EXPLAIN the setting changes, and what is compiled already is not compiled again.
             connection.execute(f"EXPLAIN PRAGMA foreign_keys = {enforces_keys}").close()
             connection.execute("BEGIN")

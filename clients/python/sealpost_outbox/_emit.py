@@ -6,17 +6,20 @@ import math
 import secrets
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta, timezone
 from decimal import Decimal
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar, cast
 from uuid import UUID
 
 from ._connections import adapt
 from ._driver import Driver
 from ._json import dumps
 from ._message import HANDLING, correlation_id_of
+
+Call = TypeVar("Call", bound=Callable[..., object])
 
 
 class Refused(Exception):
@@ -27,6 +30,22 @@ class NoTransaction(Exception):
     """No transaction is open, so the call would not commit together with the application's own writes."""
 
 
+def _fails_with_its_arguments(call: Call) -> Call:
+    """Python refuses a mistyped argument before the function starts, and that too must fail the transaction."""
+
+    @wraps(call)
+    def guarded(db: Any, *args: object, **options: object) -> object:
+        try:
+            return call(db, *args, **options)
+        except TypeError as error:
+            if error.__traceback__ and not error.__traceback__.tb_next and (connection := adapt(db)).in_transaction():
+                connection.abort()
+            raise
+
+    return cast(Call, guarded)
+
+
+@_fails_with_its_arguments
 def emit(
     db: Any,
     type: str,
@@ -90,12 +109,14 @@ def emit(
     return event_id
 
 
+@_fails_with_its_arguments
 def cancel(db: Any, key: str | int | UUID, *, standalone: bool = False) -> bool:
     """Calls off the delayed event with this key. False if it is too late, or there is none: then nothing changes."""
     with _writing(db, standalone) as driver:
         return driver.changes("INSERT INTO sealpost_cancel (key) VALUES (?)", [_text("key", key)])
 
 
+@_fails_with_its_arguments
 def once(db: Any, scope: str, id: str | int | UUID, *, standalone: bool = False) -> bool:
     """Whether this is the first time that `id` is seen in `scope`. It is remembered if the transaction commits."""
     with _writing(db, standalone) as driver:

@@ -6,6 +6,7 @@ import asyncio
 import importlib
 import sqlite3
 from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
@@ -20,6 +21,10 @@ T = TypeVar("T")
 # Set for a handler, and so for the tasks that it starts.
 TURN: ContextVar[object] = ContextVar("sealpost_turn", default=None)
 ADVICE = "give each task a connection or session of its own"
+
+
+class Cancelled(BaseException):
+    """Unwinds the loop's transaction, and charges no message."""
 
 
 @dataclass
@@ -76,8 +81,18 @@ class AsyncDatabase:
                 users.writer = task
             return work(connection)
 
-        async with users.calls:
-            return await self.call(checked)
+        # Whole or not at all, or a cancel could come before the code that fails the transaction.
+        running = asyncio.create_task(self._in_turn(checked))
+        try:
+            return await asyncio.shield(running)
+        except asyncio.CancelledError:
+            await finish(asyncio.create_task(self._in_turn(_fail_transaction)))
+            await finish(running)
+            raise
+
+    async def _in_turn(self, work: Callable[[Connection], T]) -> T:
+        async with self.users.calls:
+            return await self.call(work)
 
     def call_from_thread(self, work: Callable[[Connection], T]) -> T:
         """As `call`, for work that may `wait`."""
@@ -92,7 +107,23 @@ class AsyncDatabase:
         return result
 
     def from_thread(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+        try:
+            return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+        except CancelledError:
+            # The event loop is ending, and has cancelled every task.
+            raise Cancelled from None
+
+    def underneath(self) -> sqlite3.Connection:
+        """For the work of `call_from_thread`."""
+        db = self._db
+        if self._is_bare:
+            return Driver(db).underneath()
+        return adapt(getattr(db, "sync_session", None) or db.sync_connection).driver().underneath()
+
+    async def catch_up(self) -> None:
+        """Waits for a statement whose task was cancelled. SQLAlchemy does so before the task ends."""
+        if self._is_bare:
+            await self.call(lambda _: None)
 
 
 class _Remote(Connection):
@@ -147,8 +178,12 @@ def _take_mark(connection: Connection) -> bool:
     return True
 
 
-def _refuse(connection: Connection, reason: str) -> None:
-    # The caller's own writes may be in there, and must not be saved without their event.
+def _fail_transaction(connection: Connection) -> None:
+    """The caller's own writes may be in there, and must not be saved without their event."""
     if connection.in_transaction():
         connection.abort()
+
+
+def _refuse(connection: Connection, reason: str) -> None:
+    _fail_transaction(connection)
     raise TypeError(reason)

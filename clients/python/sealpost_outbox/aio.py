@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import sqlite3
 import threading
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -20,7 +22,7 @@ from uuid import UUID
 from . import _consume, _emit
 from ._consume import Handler
 from ._message import HANDLING, Message
-from ._tasks import ADVICE, TURN, AsyncDatabase, finish
+from ._tasks import ADVICE, TURN, AsyncDatabase, Cancelled, finish
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -40,6 +42,9 @@ if TYPE_CHECKING:
 
 
 __all__ = ["cancel", "consume", "emit", "once"]
+
+# How long the statement of a cancelled handler may run on.
+INTERRUPT_SECONDS = 0.5
 
 
 async def emit(db: Any, type: str, payload: object, **options: Unpack[EmitOptions]) -> str:
@@ -98,44 +103,52 @@ async def consume(
         database.users.turn = None
 
 
-class _Cancelled(BaseException):
-    """Unwinds the loop's transaction, and charges no message."""
-
-
 class _Turns:
     """Runs each handler as a task of its own, which can be cancelled without cutting a rollback short."""
 
     def __init__(self, database: AsyncDatabase, timeout: float) -> None:
         self.stop = threading.Event()
         self._database, self._timeout = database, timeout
-        self._task: asyncio.Task[object] | None = None
+        self._stopped: asyncio.Future[object] = asyncio.get_running_loop().create_future()
 
     def cancel(self) -> None:
         self.stop.set()
-        if self._task:
-            self._task.cancel()
+        if not self._stopped.done():
+            self._stopped.set_result(None)
 
     def run(self, handler: Handler, message: Message) -> object:
-        return self._database.wait(self._within_deadline(handler, message))
+        return self._database.wait(self._within_deadline(handler, message, self._database.underneath()))
 
-    async def _within_deadline(self, handler: Handler, message: Message) -> object:
+    async def _within_deadline(self, handler: Handler, message: Message, raw: sqlite3.Connection) -> object:
         if self.stop.is_set():
-            raise _Cancelled
-        self._task = task = asyncio.create_task(self._handle(handler, message))
+            raise Cancelled
+        task = asyncio.create_task(self._handle(handler, message))
         try:
-            in_time, _ = await asyncio.wait([task], timeout=self._timeout)
+            in_time, _ = await asyncio.wait([task, self._stopped], timeout=self._timeout, return_when="FIRST_COMPLETED")
         finally:
-            # Even one that ignores this must end before the rollback, or its later writes would be saved.
-            task.cancel()
-            await finish(task)
+            if task.cancel() or task.cancelled():
+                await self._end(task, raw)
             self._database.users.turn = self
         if self.stop.is_set():
-            raise _Cancelled
+            raise Cancelled
         if not in_time:
             raise TimeoutError(f"the handler ran past its timeout of {self._timeout:g} s")
         if task.cancelled():
             raise RuntimeError("the handler was cancelled")
         return task.result()
+
+    async def _end(self, task: asyncio.Task[object], raw: sqlite3.Connection) -> None:
+        """Even one that ignores its cancellation must end before the rollback, or its later writes would be saved."""
+
+        def interrupt() -> None:
+            with suppress(sqlite3.ProgrammingError):
+                raw.interrupt()
+
+        # Only if it is needed, since an interrupt also fails later statements while any cursor is open.
+        timer = asyncio.get_running_loop().call_later(INTERRUPT_SECONDS, interrupt)
+        await finish(task)
+        await finish(asyncio.create_task(self._database.catch_up()))
+        timer.cancel()
 
     async def _handle(self, handler: Handler, message: Message) -> object:
         self._database.users.turn = turn = object()

@@ -80,6 +80,34 @@ class Cases:
             await aio.emit(self.db, "", 1)
         await self.fails_to_commit()
 
+    async def test_no_order_is_saved_after_a_mistyped_option(self):
+        await self.pay("a")
+        with self.assertRaisesRegex(TypeError, "agregate"):
+            await aio.emit(self.db, "order.paid", 1, agregate=("order", 1))
+        await self.fails_to_commit()
+
+    async def test_no_order_is_saved_after_an_emit_is_cancelled_at_any_step(self):
+        for steps in range(1, 12):
+            await self.pay("a")
+            emitting = asyncio.create_task(aio.emit(self.db, "order.paid", 1))
+            for _ in range(steps):
+                await asyncio.sleep(0)
+            if not emitting.cancel():
+                self.assertGreater(steps, 1)
+                break
+            await asyncio.wait([emitting])
+            await self.fails_to_commit()
+
+    async def test_a_statement_with_no_end_is_interrupted(self):
+        async def handler(message):
+            await self.pay_and_emit(message)
+            await self.run_sql("WITH RECURSIVE n AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT count(*) FROM n")
+
+        self.receive("a")
+        with self.assertLogs("sealpost"):
+            await aio.consume(self.db, "bank", handler, until_idle=True, timeout=0.5)
+        self.assertEqual((self.saved(), self.inbox()[0][1]), (([], []), "retrying"))
+
     async def test_a_second_task_fails_the_transaction(self):
         await self.pay("a")
         await aio.emit(self.db, "order.paid", "a")

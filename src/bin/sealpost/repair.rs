@@ -98,10 +98,14 @@ impl RepairOptions {
             output::note(format_args!("left out {}, such as {}: {}", left.count, left.example, left.cause));
             output::note(format_args!("  {}", left.hint));
         }
+        let may_be_done = (verb, noun) == ("retry", "message");
         match report.unchanged.first() {
             Some(id) => Err(Failure::new(
                 format!("there is nothing to {verb} for {noun} {}", report.unchanged.join(", ")),
-                format!("`sealpost explain {id}` says where it is"),
+                format!(
+                    "`sealpost explain {id}` says where it is{}",
+                    if may_be_done { "; one that is done needs --again" } else { "" }
+                ),
             )),
             None if report.left_out.is_empty() => Ok(()),
             None => Err(Failure::findings()),

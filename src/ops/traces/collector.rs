@@ -77,7 +77,9 @@ impl Client {
     fn new() -> Result<Self> {
         let roots = match setting("CERTIFICATE") {
             Some(path) => {
-                let pem = fs::read(&path).map_err(|error| Error::io(format!("cannot read {path}"), error))?;
+                let pem = fs::read(&path).map_err(|error| {
+                    Error::io(format!("no traces are exported: cannot read the collector's CA, {path}"), error)
+                })?;
                 let root = |item| if let Ok(PemItem::Certificate(root)) = item { Some(root) } else { None };
                 ureq::tls::parse_pem(&pem).filter_map(root).into()
             }

@@ -17,7 +17,7 @@ pub enum Args {
     Retry {
         #[command(flatten)]
         args: repair::Args,
-        /// Handle these even if they are done, so that they take effect a second time
+        /// Handle the messages with these ids even if they are done, so that they take effect a second time
         #[arg(long, requires = "ids", conflicts_with = "peer")]
         again: bool,
     },
