@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::settle::Settlement;
 use crate::clock::Millis;
 use crate::tables::attempts::Blame;
+use crate::transport::attempt::Attempt;
 use crate::{Endpoint, Store, limits};
 
 /// The file whose spans this process exports.
@@ -28,12 +28,11 @@ pub(crate) fn open(store: &Store) -> Option<Receiver<EndedAttempt>> {
     LOG.set((store.path().to_owned(), sender)).ok().map(|()| receiver)
 }
 
-pub(super) fn add(store: &Store, endpoint: &Endpoint, settlements: &[Settlement]) {
+/// Takes each attempt with its event's position.
+pub(super) fn add<'a>(store: &Store, endpoint: &Endpoint, attempts: impl Iterator<Item = (i64, &'a Attempt)>) {
     let Some((_, log)) = LOG.get().filter(|(path, log)| !log.is_full() && path == store.path()) else { return };
-    for Settlement { delivery, attempt, .. } in settlements {
-        let Some(attempt) = attempt else { continue };
-        let (event, endpoint) = (delivery.key.event, endpoint.name.clone());
+    for (event, attempt) in attempts {
         let (at, took, blame, status) = (attempt.at, attempt.took, attempt.blame, attempt.status);
-        log.try_send(EndedAttempt { event, endpoint, at, took, blame, status }).ok();
+        log.try_send(EndedAttempt { event, endpoint: endpoint.name.clone(), at, took, blame, status }).ok();
     }
 }

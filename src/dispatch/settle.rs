@@ -81,7 +81,11 @@ pub(crate) fn settle(tx: &Tx<'_>, endpoint: &Endpoint, settlements: &[Settlement
         deliveries::hurry_after_outage(tx, it.delivery.key.endpoint)?;
     }
     #[cfg(feature = "traces")]
-    super::attempt_log::add(tx.store(), endpoint, settlements);
+    super::attempt_log::add(
+        tx.store(),
+        endpoint,
+        settlements.iter().filter_map(|it| Some((it.delivery.key.event, it.attempt.as_ref()?))),
+    );
     tally.save(tx)
 }
 
