@@ -85,8 +85,9 @@ pub(super) fn take_in(store: &Store, key_id: KeyId, mut heard: Heard<'_>) -> Res
     if !is_news && batch.is_none() {
         return Ok(Some((comparison, false)));
     }
-    let settings = store.read(|connection| stored::settings(connection, &peer.name))?;
-    let incoming = batch.map(|batch| Incoming::new(batch, (&peer, &settings), &heard.state.mirrors));
+    let settings = || store.read(|connection| stored::settings(connection, &peer.name));
+    let incoming = batch.map(|batch| settings().map(|it| Incoming::new(batch, (&peer, &it), &heard.state.mirrors)));
+    let incoming = incoming.transpose()?;
     let taken = store.write_in_background(|tx| {
         let Some(mut peer) = peers::with_key(tx, key_id)? else { return Ok(None) };
         let comparison = compare(tx, &peer, heard.state)?;

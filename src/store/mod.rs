@@ -7,6 +7,7 @@ pub(crate) mod drift;
 pub(crate) mod ffi;
 mod file;
 mod guard;
+pub(crate) mod lock_file;
 mod lookout;
 pub(crate) mod migrate;
 mod pace;

@@ -98,6 +98,28 @@ fn a_webhook_with_no_trace_starts_one() {
 }
 
 #[test]
+fn of_two_serves_one_exports_each_commit_and_the_other_takes_over() {
+    let (first, second, shop) = (Receiver::ok(), Receiver::ok(), Folder::with(""));
+    let follower = serve(&shop, &first, &[]);
+    shop.run(&["emit", "one", "{}"]).ok();
+    assert_eq!(tree(&first, 1).len(), 1);
+    let standby = serve(&shop, &second, &[]);
+    shop.run(&["emit", "two", "{}"]).ok();
+    // A `serve` that stops sends its last spans.
+    standby.stop("TERM").ok();
+    assert_eq!((tree(&first, 2).len(), second.requests().len()), (2, 0));
+
+    let standby = serve(&shop, &second, &[]);
+    follower.stop("TERM").ok();
+    wait_until("the other exports", || {
+        shop.run(&["emit", "three", "{}"]).ok();
+        !second.requests().is_empty()
+    });
+    assert!(tree(&second, 1).iter().all(|span| span.starts_with("sealpost: commit three")));
+    standby.stop("TERM").ok();
+}
+
+#[test]
 fn the_sampler_follows_a_callers_choice() {
     let (collector, shop) = (Receiver::ok(), Folder::with(""));
     let running = serve(&shop, &collector, &[("OTEL_TRACES_SAMPLER", "parentbased_always_off")]);

@@ -65,6 +65,7 @@ pub fn repair(
         verb,
         noun: if selection.messages == Some(true) { "message" } else { "event" },
         peer: Some(peer),
+        has_again: false,
         is_by_id: !selection.ids.is_empty(),
         is_filtered: selection.at.is_some() || selection.event_type.is_some() || selection.cause_contains.is_some(),
         repair,

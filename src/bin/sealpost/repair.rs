@@ -55,6 +55,8 @@ pub struct RepairJob<'a> {
     pub noun: &'static str,
     /// The box that is asked to make it.
     pub peer: Option<&'a str>,
+    /// Whether the command takes `--again`.
+    pub has_again: bool,
     pub is_by_id: bool,
     pub is_filtered: bool,
     pub repair: Repair,
@@ -76,7 +78,7 @@ impl RepairOptions {
         plan.warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
         // A retry of what the person has named loses nothing, so it needs no confirmation unless there is a warning.
         let is_harmless =
-            verb == "retry" && is_by_id && (noun == "event" || plan.warnings.is_empty()) && !self.confirm.dry_run;
+            verb == "retry" && is_by_id && (!job.has_again || plan.warnings.is_empty()) && !self.confirm.dry_run;
         let action = |plan: &Repaired| format!("{verb} {}", counted(plan.count, noun));
         let count_again = |plan: &Repaired| (job.plan)(&job.repair.clone().as_planned(plan.fingerprint));
         let goes_ahead = plan.count > 0 && (is_harmless || self.confirm.ask_counted(&mut plan, action, count_again)?);
@@ -98,13 +100,12 @@ impl RepairOptions {
             output::note(format_args!("left out {}, such as {}: {}", left.count, left.example, left.cause));
             output::note(format_args!("  {}", left.hint));
         }
-        let may_be_done = (verb, noun) == ("retry", "message");
         match report.unchanged.first() {
             Some(id) => Err(Failure::new(
                 format!("there is nothing to {verb} for {noun} {}", report.unchanged.join(", ")),
                 format!(
                     "`sealpost explain {id}` says where it is{}",
-                    if may_be_done { "; one that is done needs --again" } else { "" }
+                    if job.has_again { "; one that is done needs --again" } else { "" }
                 ),
             )),
             None if report.left_out.is_empty() => Ok(()),

@@ -50,6 +50,7 @@ impl Store {
     }
 
     fn choose_deliveries(&self, selection: &Selection, repair: &Repair) -> Result<(Vec<Selected>, Repaired)> {
+        repair.check_not_again()?;
         if let Action::Amend(amendment) = &repair.action {
             amendment.check()?;
         }

@@ -120,6 +120,13 @@ impl Repair {
         self
     }
 
+    fn check_not_again(&self) -> Result<()> {
+        if self.again {
+            return Err(Error::invalid("`again` is only for this file's received messages", "replay an event instead"));
+        }
+        Ok(())
+    }
+
     fn new(action: Action) -> Self {
         Self { action, outcome_unknown: false, again: false, must_change: false, key: None, planned: None }
     }

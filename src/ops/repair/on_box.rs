@@ -138,6 +138,7 @@ fn choose(
     selection: &PeerSelection,
     repair: &Repair,
 ) -> Result<(Vec<Item>, Repaired)> {
+    repair.check_not_again()?;
     let found = selection.find(connection, name)?;
     if matches!(repair.action, Action::Amend(_)) {
         return Err(Error::invalid("a box obeys only retry and skip", format!("amend it on {name}")));

@@ -26,6 +26,7 @@ impl Traces {
     /// # Errors
     ///
     /// [`Error::Invalid`] if those variables cannot be used, or this process has started an export before.
+    /// [`Error::Io`] if the collector's CA cannot be read, or no lock file can be made beside the database.
     pub fn from_env(store: &Store) -> Result<Option<Self>> {
         let Some(collector) = Collector::from_env()? else { return Ok(None) };
         let attempts = attempt_log::open(store)

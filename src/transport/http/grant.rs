@@ -1,6 +1,6 @@
 //! A refresh token that its provider may replace at each use. To lose the latest is to need a person to sign in again.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::Instant;
 use std::{io, thread};
@@ -8,6 +8,7 @@ use std::{io, thread};
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
+use crate::store::lock_file;
 use crate::tables::grants;
 use crate::{Error, Result, Store, limits};
 
@@ -86,19 +87,8 @@ impl Drop for RefreshToken {
     }
 }
 
-/// An empty file beside the database. Unlike a lease in it, this needs no clock, and ends with its process.
 fn lock(database: &Path, grant: &str, deadline: Instant) -> io::Result<File> {
-    let mut path = database.canonicalize()?.into_os_string();
-    path.push(format!("-grant-{}", &grant[..16]));
-    // Windows cannot lock a file that is open only for appending.
-    let (file, like) = (File::options().read(true).append(true).create(true).open(path)?, fs::metadata(database)?);
-    // Whoever runs `endpoint test` is often root, and the service is not. For any other user this may fail harmlessly.
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::{MetadataExt, fchown};
-        let _ = fchown(&file, Some(like.uid()), Some(like.gid()));
-    }
-    let _ = file.set_permissions(like.permissions());
+    let file = lock_file::open(database, &format!("grant-{}", &grant[..16]))?;
     loop {
         match file.try_lock() {
             Err(TryLockError::WouldBlock) if Instant::now() < deadline => thread::sleep(limits::POLL_BUSY),

@@ -40,6 +40,7 @@ pub fn run(args: Args, (verb, repair): (&'static str, Repair), context: &Context
         verb,
         noun: "message",
         peer: None,
+        has_again: verb == "retry",
         is_by_id: !selection.ids.is_empty(),
         is_filtered,
         repair,

@@ -121,6 +121,7 @@ pub fn run(args: Args, context: &Context) -> Result {
         verb,
         noun: "event",
         peer: None,
+        has_again: false,
         is_by_id: !selection.ids.is_empty(),
         is_filtered: filters.endpoint.is_some() || filters.filter.is_set()?,
         repair,
