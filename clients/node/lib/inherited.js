@@ -23,7 +23,7 @@ export function traceparent() {
   return handling?.headers.traceparent ?? null;
 }
 
-/** Only an event of sealpost's has one, in its envelope. */
+/** The body's own, where sealpost's envelope has it. */
 export function correlationId() {
   if (!handling) return null;
   const { buffer, byteOffset, byteLength } = handling.body;
@@ -31,7 +31,7 @@ export function correlationId() {
   try {
     const found = handling.json().correlation_id;
     // Another sender's field of that name must not get an emit refused.
-    return typeof found === "string" && /^\P{C}+$/u.test(found) && Buffer.byteLength(found) <= 255 ? found : null;
+    return typeof found === "string" && /^[^\p{Cc}\p{Cs}]+$/u.test(found) && Buffer.byteLength(found) <= 255 ? found : null;
   } catch {
     return null;
   }

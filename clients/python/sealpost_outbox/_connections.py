@@ -71,6 +71,11 @@ class Connection:
         """Undoes the application's transaction, and makes its commit fail."""
         self.driver().abort()
 
+    def fail_transaction(self) -> None:
+        """If one is open. The caller's own writes may be in there, and must not be saved without their event."""
+        if self.in_transaction():
+            self.abort()
+
     def _always_in_transaction(self) -> bool:
         return getattr(self.db, "autocommit", None) is False
 

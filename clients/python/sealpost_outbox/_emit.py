@@ -38,8 +38,8 @@ def _fails_with_its_arguments(call: Call) -> Call:
         try:
             return call(db, *args, **options)
         except TypeError as error:
-            if error.__traceback__ and not error.__traceback__.tb_next and (connection := adapt(db)).in_transaction():
-                connection.abort()
+            if error.__traceback__ and not error.__traceback__.tb_next:
+                adapt(db).fail_transaction()
             raise
 
     return cast(Call, guarded)

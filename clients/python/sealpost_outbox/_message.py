@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -34,10 +35,12 @@ class Message:
 
 
 HANDLING: ContextVar[Message | None] = ContextVar("sealpost_handling", default=None)
+# No control character, and no half of a surrogate pair.
+PLAIN = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
 
 
 def correlation_id_of(message: Message) -> str | None:
-    """Only an event of sealpost's has one, in its envelope."""
+    """The body's own, where sealpost's envelope has it."""
     if b'"correlation_id"' not in message.body:
         return None
     try:
@@ -45,4 +48,4 @@ def correlation_id_of(message: Message) -> str | None:
     except (ValueError, AttributeError, RecursionError):
         return None
     # Another sender's field of that name must not get an emit refused.
-    return found if isinstance(found, str) and found.isprintable() and 0 < len(found.encode()) <= 255 else None
+    return found if isinstance(found, str) and PLAIN.fullmatch(found) and len(found.encode()) <= 255 else None

@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import importlib
 import sqlite3
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ from ._driver import Driver
 
 T = TypeVar("T")
 
-# Set for a handler, and so for the tasks that it starts.
+# Set for the loop of consume() and for each handler, and so for the tasks that a handler starts.
 TURN: ContextVar[object] = ContextVar("sealpost_turn", default=None)
 ADVICE = "give each task a connection or session of its own"
 
@@ -27,14 +27,22 @@ class Cancelled(BaseException):
     """Unwinds the loop's transaction, and charges no message."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Users:
     """Who is using one connection."""
 
     calls: asyncio.Lock = field(default_factory=asyncio.Lock)
-    # While consume() runs: the TURN of its handler, or between handlers one that nobody has.
-    turn: object = None
+    # The TURN of consume() while it runs, and that of its handler while one does.
+    consumer: object = None
+    handler: object = None
     writer: asyncio.Task[Any] | None = None
+
+    def check_turn(self, *_: object) -> None:
+        turn = TURN.get()
+        if self.consumer is not None and (turn is None or turn not in (self.consumer, self.handler)):
+            raise TypeError(
+                f"consume() is using this connection; {ADVICE}, and have a handler wait for the tasks that it starts"
+            )
 
 
 _users: WeakKeyDictionary[Any, Users] = WeakKeyDictionary()
@@ -65,12 +73,12 @@ class AsyncDatabase:
 
     async def write(self, work: Callable[[Connection], T], standalone: bool) -> T:
         """As `call`, but fails the open transaction if it may be another task's."""
-        task, users, turn = asyncio.current_task(), self.users, TURN.get()
+        task, users = asyncio.current_task(), self.users
+        users.check_turn()
 
         def checked(connection: Connection) -> T:
-            if users.turn is not None:
-                if turn is not users.turn:
-                    _refuse(connection, f"consume() is using this connection; {ADVICE}")
+            if users.consumer is not None:
+                users.check_turn()
             elif standalone:
                 if connection.holds_transaction():
                     _refuse(connection, "a transaction is open, perhaps another task's; end it, or drop standalone")
@@ -81,14 +89,49 @@ class AsyncDatabase:
                 users.writer = task
             return work(connection)
 
+        def fail(connection: Connection) -> None:
+            users.check_turn()
+            connection.fail_transaction()
+
         # Whole or not at all, or a cancel could come before the code that fails the transaction.
         running = asyncio.create_task(self._in_turn(checked))
         try:
             return await asyncio.shield(running)
         except asyncio.CancelledError:
-            await finish(asyncio.create_task(self._in_turn(_fail_transaction)))
+            await finish(asyncio.create_task(self._in_turn(fail)))
             await finish(running)
             raise
+
+    @contextmanager
+    def taken_by(self, consumer: object) -> Iterator[None]:
+        """Refuses the statements of other tasks, such as one that outlives its handler and would join the next."""
+        if self.users.consumer is not None:
+            raise TypeError(f"consume() is using this connection already; {ADVICE}")
+        with ExitStack() as undo:
+            (self._guard_aiosqlite if self._is_bare else self._guard_sqlalchemy)(undo)
+            self.users.consumer = consumer
+            undo.callback(setattr, self.users, "consumer", None)
+            yield
+
+    def _guard_aiosqlite(self, undo: ExitStack) -> None:
+        execute = self._db._execute
+
+        # Every call of a connection and its cursors goes through this.
+        def guarded(call: Callable[..., object], *args: object, **options: object) -> Any:
+            if getattr(call, "__name__", None) != "close":
+                self.users.check_turn()
+            return execute(call, *args, **options)
+
+        self._db._execute = guarded
+        undo.callback(delattr, self._db, "_execute")
+
+    def _guard_sqlalchemy(self, undo: ExitStack) -> None:
+        event, session = importlib.import_module("sqlalchemy.event"), getattr(self._db, "sync_session", None)
+        names = ["do_orm_execute", "before_attach", "before_flush", "before_commit"]
+        for name in names if session else ["before_cursor_execute"]:
+            listener = (session or self._db.sync_connection, name, self.users.check_turn)
+            event.listen(*listener)
+            undo.callback(event.remove, *listener)
 
     async def _in_turn(self, work: Callable[[Connection], T]) -> T:
         async with self.users.calls:
@@ -150,11 +193,11 @@ class _Remote(Connection):
 
 
 class _RemoteDriver(Driver):
-    def __init__(self, db: AsyncDatabase) -> None:
-        self._db = db
+    """Runs a statement in one trip to aiosqlite's thread, where the plain driver would make four."""
 
-    def in_transaction(self) -> bool:
-        return self._db.from_thread(self._db.call(Connection.in_transaction))
+    def __init__(self, db: AsyncDatabase) -> None:
+        super().__init__(db._db, db.from_thread)
+        self._db = db
 
     def run(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         return self._db.from_thread(self._db.call(lambda connection: connection.driver().run(sql, parameters)))
@@ -178,12 +221,6 @@ def _take_mark(connection: Connection) -> bool:
     return True
 
 
-def _fail_transaction(connection: Connection) -> None:
-    """The caller's own writes may be in there, and must not be saved without their event."""
-    if connection.in_transaction():
-        connection.abort()
-
-
 def _refuse(connection: Connection, reason: str) -> None:
-    _fail_transaction(connection)
+    connection.fail_transaction()
     raise TypeError(reason)

@@ -9,8 +9,8 @@ import asyncio
 import inspect
 import sqlite3
 import threading
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from datetime import datetime, timedelta
@@ -22,7 +22,7 @@ from uuid import UUID
 from . import _consume, _emit
 from ._consume import Handler
 from ._message import HANDLING, Message
-from ._tasks import ADVICE, TURN, AsyncDatabase, Cancelled, finish
+from ._tasks import TURN, AsyncDatabase, Cancelled, finish
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -72,7 +72,7 @@ async def consume(
     timeout: float = 2,
     poll_seconds: float = 0.1,
 ) -> int:
-    """As `sealpost_outbox.consume`, with async handlers, until it is cancelled. No other task may use `db` meanwhile.
+    """As `sealpost_outbox.consume`, with async handlers, until it is cancelled. Other tasks are refused `db` meanwhile.
 
     A handler holds the write lock, so after `timeout` seconds it is cancelled, and its message has failed. If
     `consume` itself is cancelled, the message stays pending. Either way the handler's writes are undone.
@@ -80,27 +80,37 @@ async def consume(
     if not timeout > 0:
         raise ValueError("timeout must be a number of seconds above 0")
     database, patterns = AsyncDatabase(db), _consume.patterns_of(handlers)
-    if database.users.turn is not None:
-        raise TypeError(f"consume() is using this connection already; {ADVICE}")
     turns = _Turns(database, timeout)
     patterns = [(pattern, partial(turns.run, handler)) for pattern, handler in patterns]
-    # The loop blocks while it waits. The default executor has few threads, which the application needs.
-    thread = ThreadPoolExecutor(1, "sealpost")
-    database.users.turn = turns
-    try:
-        if await database.call(lambda connection: connection.holds_transaction()):
+
+    def loop() -> int:
+        TURN.set(turns)
+        if database.call_from_thread(lambda connection: connection.holds_transaction()):
             raise TypeError(_consume.OPEN_TRANSACTION)
-        loop = partial(_consume.loop, database.call_from_thread, source, patterns, turns.stop, until_idle, poll_seconds)
-        running = asyncio.wrap_future(thread.submit(copy_context().run, loop))
+        return _consume.loop(database.call_from_thread, source, patterns, turns.stop, until_idle, poll_seconds)
+
+    with database.taken_by(turns):
+        running = asyncio.wrap_future(_on_own_thread(loop))
         try:
             await asyncio.wait([running])
             return running.result()
         finally:
             turns.cancel()
             await finish(running)
-    finally:
-        thread.shutdown(wait=False)
-        database.users.turn = None
+
+
+def _on_own_thread(work: Callable[[], int]) -> Future[int]:
+    """An executor has few threads, which the application needs, and would keep the process from ending."""
+    result: Future[int] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except BaseException as error:
+            result.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[run], name="sealpost", daemon=True).start()
+    return result
 
 
 class _Turns:
@@ -128,7 +138,7 @@ class _Turns:
         finally:
             if task.cancel() or task.cancelled():
                 await self._end(task, raw)
-            self._database.users.turn = self
+            self._database.users.handler = None
         if self.stop.is_set():
             raise Cancelled
         if not in_time:
@@ -147,11 +157,12 @@ class _Turns:
         # Only if it is needed, since an interrupt also fails later statements while any cursor is open.
         timer = asyncio.get_running_loop().call_later(INTERRUPT_SECONDS, interrupt)
         await finish(task)
+        self._database.users.handler = None
         await finish(asyncio.create_task(self._database.catch_up()))
         timer.cancel()
 
     async def _handle(self, handler: Handler, message: Message) -> object:
-        self._database.users.turn = turn = object()
+        self._database.users.handler = turn = object()
         TURN.set(turn)
         HANDLING.set(message)
         result = handler(message)

@@ -187,21 +187,47 @@ class Cases:
         await self.in_handler.wait()
         with self.assertRaisesRegex(TypeError, "already"):
             await aio.consume(self.db, "bank", self.pay_and_emit)
-        await self.pay("stranger")
-        with self.assertRaisesRegex(TypeError, "is using this connection"):
-            await aio.emit(self.db, "order.paid", "stranger")
+        for call in [self.pay("stranger"), aio.emit(self.db, "order.paid", "stranger")]:
+            with self.assertRaisesRegex(Exception, "is using this connection"):
+                await call
         consumer.cancel()
         await asyncio.wait([consumer])
         self.assertEqual(self.saved(), ([], []))
 
+    async def test_a_task_that_outlives_its_handler_stays_out_of_the_next_transaction(self):
+        tasks = []
+
+        async def late(write):
+            await self.in_handler.wait()
+            await write
+
+        async def handler(message):
+            if message.id == "a":
+                tasks.extend(asyncio.create_task(late(it)) for it in [self.pay("a"), aio.emit(self.db, "late", "a")])
+                raise ValueError
+            await self.pay_and_emit(message)
+            self.in_handler.set()
+            await asyncio.wait(tasks)
+
+        self.receive(*"ab")
+        with self.assertLogs("sealpost"):
+            await aio.consume(self.db, "bank", handler, until_idle=True)
+        self.assertEqual(self.saved(), (["b"], ["b"]))
+        self.assertEqual(["wait for the tasks" in str(task.exception()) for task in tasks], [True, True])
+
+    async def test_a_task_that_its_handler_waits_for_shares_the_transaction(self):
+        self.receive("a")
+        await aio.consume(self.db, "bank", lambda it: asyncio.create_task(self.pay_and_emit(it)), until_idle=True)
+        self.assertEqual(self.saved(), (["a"], ["a"]))
+
     async def test_a_handlers_events_inherit_the_trace_and_correlation_id(self):
-        for id, correlation in [("a", "cart-7"), ("b", "a line\nbreak")]:
+        for id, correlation in [("a", "cart\u00a07"), ("b", "a line\nbreak")]:
             body = {"id": id, "correlation_id": correlation}
             testing.receive(self.other, "bank", body, id=id, headers={"Traceparent": TRACE})
         await aio.consume(self.db, "bank", self.pay_and_emit, until_idle=True)
         await aio.emit(self.db, "order.paid", 1, standalone=True)
         rows = self.other.execute("SELECT traceparent, correlation_id FROM sealpost_outbox").fetchall()
-        self.assertEqual(rows, [(TRACE, "cart-7"), (TRACE, None), (None, None)])
+        self.assertEqual(rows, [(TRACE, "cart\u00a07"), (TRACE, None), (None, None)])
 
 
 class Aiosqlite(Cases, unittest.IsolatedAsyncioTestCase):
