@@ -16,6 +16,7 @@ mod helpers;
 mod joining;
 mod mirrors;
 mod old_files;
+mod old_fleet;
 mod other_box;
 mod repairs;
 mod replays;

@@ -57,6 +57,10 @@ fn the_hub_sees_ids_and_causes_and_no_payload_and_both_sides_audit_a_repair() {
         (vec!["peer_quarantine".into()], "stuck".into())
     );
 
+    let again = Repair::retry().again(true);
+    for refusal in [ask(&hq, &again).err(), till.store.repair(&Selection::default(), &again, &operator()).err()] {
+        assert!(refusal.unwrap().to_string().contains("`again` is only for"));
+    }
     till.store.add_endpoint(printer().when("true")).unwrap();
     assert_eq!(ask(&hq, &Repair::retry()).unwrap(), 2);
     assert!(ask(&hq, &Repair::skip()).unwrap_err().to_string().contains("has been asked to retry"));

@@ -23,7 +23,7 @@ use super::upkeep::operator;
 use super::warehouse;
 
 /// How many formats have a fixture. Raise it after `freeze`.
-const FROZEN_FORMATS: usize = 2;
+const FROZEN_FORMATS: usize = 3;
 const JOURNAL: &str = "journal";
 const CONTENTS: &str = "contents.json";
 /// This seed gives the warehouse the strict order, which has the most states.
