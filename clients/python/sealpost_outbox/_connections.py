@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
-from ._driver import Driver
+from ._driver import AiosqliteDriver, Driver
 
 
 class Connection:
@@ -195,7 +195,7 @@ def _pooled_driver(pooled: Any) -> Driver:
     raw = pooled.driver_connection
     if is_a(raw, "aiosqlite", "Connection"):
         # Its calls do nothing until they are awaited, which SQLAlchemy can do for code inside run_sync().
-        return Driver(raw, lambda call: pooled.dbapi_connection.run_async(lambda _: call))
+        return AiosqliteDriver(raw, lambda call: pooled.dbapi_connection.run_async(lambda _: call))
     return _driver(raw)
 
 

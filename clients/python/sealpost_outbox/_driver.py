@@ -84,3 +84,11 @@ class Driver:
             yield cursor
         finally:
             self._wait(cursor.close())
+
+
+class AiosqliteDriver(Driver):
+    """Runs a statement in one trip to aiosqlite's thread, where its cursor would make four."""
+
+    def run(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        rows: list[Any] = self._wait(self._raw._execute(Driver(self.underneath()).run, sql, parameters))
+        return rows

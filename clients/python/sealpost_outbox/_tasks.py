@@ -5,11 +5,13 @@ from __future__ import annotations
 import asyncio
 import importlib
 import sqlite3
-from collections.abc import Callable, Coroutine, Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
+from functools import partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -37,9 +39,12 @@ class Users:
     handler: object = None
     writer: asyncio.Task[Any] | None = None
 
-    def check_turn(self, *_: object) -> None:
+    def has_turn(self) -> bool:
         turn = TURN.get()
-        if self.consumer is not None and (turn is None or turn not in (self.consumer, self.handler)):
+        return self.consumer is None or (turn is not None and turn in (self.consumer, self.handler))
+
+    def check_turn(self, *_: object) -> None:
+        if not self.has_turn():
             raise TypeError(
                 f"consume() is using this connection; {ADVICE}, and have a handler wait for the tasks that it starts"
             )
@@ -60,6 +65,7 @@ class AsyncDatabase:
                 "pass a connection of aiosqlite, or SQLAlchemy's AsyncSession or AsyncConnection"
             )
         self._loop = asyncio.get_running_loop()
+        self._queued: SimpleQueue[Callable[[], None] | None] | None = None
         self.users = _users.get(db) or _users.setdefault(db, Users())
 
     async def call(self, work: Callable[[Connection], T]) -> T:
@@ -120,7 +126,9 @@ class AsyncDatabase:
         def guarded(call: Callable[..., object], *args: object, **options: object) -> Any:
             if getattr(call, "__name__", None) != "close":
                 self.users.check_turn()
-            return execute(call, *args, **options)
+            if (queued := self._queued) is None or not self.users.has_turn():
+                return execute(call, *args, **options)
+            return run_with(queued.put, partial(call, *args, **options))
 
         self._db._execute = guarded
         undo.callback(delattr, self._db, "_execute")
@@ -139,22 +147,25 @@ class AsyncDatabase:
 
     def call_from_thread(self, work: Callable[[Connection], T]) -> T:
         """As `call`, for work that may `wait`."""
-        # On aiosqlite's own thread, the work would wait for a handler whose statements wait for that thread.
-        return work(_Remote(self)) if self._is_bare else self.from_thread(self.call(work))
+        return self.from_thread(self.call(work))
 
     def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """Awaits from inside the work of `call_from_thread`."""
-        if self._is_bare:
-            return self.from_thread(coroutine)
-        result: T = importlib.import_module("sqlalchemy.util").await_only(coroutine)
-        return result
+        if not self._is_bare:
+            result: T = importlib.import_module("sqlalchemy.util").await_only(coroutine)
+            return result
+        # The work has aiosqlite's one thread, so it must run the coroutine's statements while it waits.
+        queued: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._queued = queued
+        awaited = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        awaited.add_done_callback(lambda _: queued.put(None))
+        for call in iter(queued.get, None):
+            call()
+        self._queued = None
+        return _result(awaited)
 
     def from_thread(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        try:
-            return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
-        except CancelledError:
-            # The event loop is ending, and has cancelled every task.
-            raise Cancelled from None
+        return _result(asyncio.run_coroutine_threadsafe(coroutine, self._loop))
 
     def underneath(self) -> sqlite3.Connection:
         """For the work of `call_from_thread`."""
@@ -169,38 +180,27 @@ class AsyncDatabase:
             await self.call(lambda _: None)
 
 
-class _Remote(Connection):
-    """aiosqlite's connection, for another thread."""
+def run_with(start: Callable[[Callable[[], None]], object], work: Callable[[], T]) -> asyncio.Future[T]:
+    """Has `start` run the work on another thread."""
+    result: Future[T] = Future()
 
-    db: AsyncDatabase
+    def run() -> None:
+        if result.set_running_or_notify_cancel():
+            try:
+                result.set_result(work())
+            except BaseException as error:
+                result.set_exception(error)
 
-    def driver(self) -> Driver:
-        return _RemoteDriver(self.db)
-
-    def read(self, sql: str, parameters: Sequence[object]) -> list[Any]:
-        return self.driver().run(sql, parameters)
-
-    def holds_transaction(self) -> bool:
-        return self.db.from_thread(self.db.call(Connection.holds_transaction))
-
-    def transaction(self) -> Any:
-        if self.holds_transaction():
-            raise TypeError(f"another task has a transaction open on the connection of consume(); {ADVICE}")
-        return super().transaction()
-
-    def _always_in_transaction(self) -> bool:
-        return self.db.from_thread(self.db.call(Connection._always_in_transaction))
+    start(run)
+    return asyncio.wrap_future(result)
 
 
-class _RemoteDriver(Driver):
-    """Runs a statement in one trip to aiosqlite's thread, where the plain driver would make four."""
-
-    def __init__(self, db: AsyncDatabase) -> None:
-        super().__init__(db._db, db.from_thread)
-        self._db = db
-
-    def run(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
-        return self._db.from_thread(self._db.call(lambda connection: connection.driver().run(sql, parameters)))
+def _result(future: Future[T]) -> T:
+    try:
+        return future.result()
+    except CancelledError:
+        # The event loop is ending, and has cancelled every task.
+        raise Cancelled from None
 
 
 async def finish(future: asyncio.Future[Any]) -> None:

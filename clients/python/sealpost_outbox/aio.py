@@ -10,7 +10,6 @@ import inspect
 import sqlite3
 import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from datetime import datetime, timedelta
@@ -22,7 +21,7 @@ from uuid import UUID
 from . import _consume, _emit
 from ._consume import Handler
 from ._message import HANDLING, Message
-from ._tasks import TURN, AsyncDatabase, Cancelled, finish
+from ._tasks import TURN, AsyncDatabase, Cancelled, finish, run_with
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -90,7 +89,7 @@ async def consume(
         return _consume.loop(database.call_from_thread, source, patterns, turns.stop, until_idle, poll_seconds)
 
     with database.taken_by(turns):
-        running = asyncio.wrap_future(_on_own_thread(loop))
+        running = run_with(_start_thread, loop)
         try:
             await asyncio.wait([running])
             return running.result()
@@ -99,18 +98,9 @@ async def consume(
             await finish(running)
 
 
-def _on_own_thread(work: Callable[[], int]) -> Future[int]:
+def _start_thread(work: Callable[[], None]) -> None:
     """An executor has few threads, which the application needs, and would keep the process from ending."""
-    result: Future[int] = Future()
-
-    def run() -> None:
-        try:
-            result.set_result(work())
-        except BaseException as error:
-            result.set_exception(error)
-
-    threading.Thread(target=copy_context().run, args=[run], name="sealpost", daemon=True).start()
-    return result
+    threading.Thread(target=copy_context().run, args=[work], name="sealpost", daemon=True).start()
 
 
 class _Turns:
