@@ -2,6 +2,9 @@
 
 /** @import { Message } from "./consume.js" */
 
+/** No control character, and no half of a surrogate pair. */
+const PLAIN = /^[^\p{Cc}\p{Cs}]+$/u;
+
 /** @type {Message | undefined} A handler is synchronous, so no other code runs while this is set. */
 let handling;
 
@@ -31,7 +34,7 @@ export function correlationId() {
   try {
     const found = handling.json().correlation_id;
     // Another sender's field of that name must not get an emit refused.
-    return typeof found === "string" && /^[^\p{Cc}\p{Cs}]+$/u.test(found) && Buffer.byteLength(found) <= 255 ? found : null;
+    return typeof found === "string" && PLAIN.test(found) && Buffer.byteLength(found) <= 255 ? found : null;
   } catch {
     return null;
   }
