@@ -20,8 +20,10 @@ from uuid import UUID
 
 from . import _consume, _emit
 from ._consume import Handler
+from ._guards import TURN, AiosqliteGuard, SQLAlchemyGuard
 from ._message import HANDLING, Message
-from ._tasks import TURN, AsyncDatabase, Cancelled, finish, run_with
+from ._tasks import AsyncDatabase, Users
+from ._threads import Cancelled, finish, run_with
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -79,17 +81,18 @@ async def consume(
     if not timeout > 0:
         raise ValueError("timeout must be a number of seconds above 0")
     database, patterns = AsyncDatabase(db), _consume.patterns_of(handlers)
-    turns = _Turns(database, timeout)
-    patterns = [(pattern, partial(turns.run, handler)) for pattern, handler in patterns]
+    consumer = object()
 
-    def loop() -> int:
-        TURN.set(turns)
+    def loop(turns: _Turns) -> int:
+        TURN.set(consumer)
         if database.call_from_thread(lambda connection: connection.holds_transaction()):
             raise TypeError(_consume.OPEN_TRANSACTION)
-        return _consume.loop(database.call_from_thread, source, patterns, turns.stop, until_idle, poll_seconds)
+        as_tasks: _consume.Patterns = [(pattern, partial(turns.run, handler)) for pattern, handler in patterns]
+        return _consume.loop(database.call_from_thread, source, as_tasks, turns.stop, until_idle, poll_seconds)
 
-    with database.taken_by(turns):
-        running = run_with(_start_thread, loop)
+    with database.taken_by(consumer) as guard:
+        turns = _Turns(guard, database.users, timeout)
+        running = run_with(_start_thread, partial(loop, turns))
         try:
             await asyncio.wait([running])
             return running.result()
@@ -106,9 +109,9 @@ def _start_thread(work: Callable[[], None]) -> None:
 class _Turns:
     """Runs each handler as a task of its own, which can be cancelled without cutting a rollback short."""
 
-    def __init__(self, database: AsyncDatabase, timeout: float) -> None:
+    def __init__(self, guard: AiosqliteGuard | SQLAlchemyGuard, users: Users, timeout: float) -> None:
         self.stop = threading.Event()
-        self._database, self._timeout = database, timeout
+        self._guard, self._turn, self._calls, self._timeout = guard, users.turn, users.calls, timeout
         self._stopped: asyncio.Future[object] = asyncio.get_running_loop().create_future()
 
     def cancel(self) -> None:
@@ -117,7 +120,7 @@ class _Turns:
             self._stopped.set_result(None)
 
     def run(self, handler: Handler, message: Message) -> object:
-        return self._database.wait(self._within_deadline(handler, message, self._database.underneath()))
+        return self._guard.wait(self._within_deadline(handler, message, self._guard.underneath()))
 
     async def _within_deadline(self, handler: Handler, message: Message, raw: sqlite3.Connection) -> object:
         if self.stop.is_set():
@@ -126,9 +129,10 @@ class _Turns:
         try:
             in_time, _ = await asyncio.wait([task, self._stopped], timeout=self._timeout, return_when="FIRST_COMPLETED")
         finally:
-            if task.cancel() or task.cancelled():
+            if task.cancel() or task.cancelled() or any(it is not task for it in self._turn.tasks):
                 await self._end(task, raw)
-            self._database.users.handler = None
+            self._turn.handler = None
+            self._turn.tasks.clear()
         if self.stop.is_set():
             raise Cancelled
         if not in_time:
@@ -138,21 +142,25 @@ class _Turns:
         return task.result()
 
     async def _end(self, task: asyncio.Task[object], raw: sqlite3.Connection) -> None:
-        """Even one that ignores its cancellation must end before the rollback, or its later writes would be saved."""
+        """Waits for the handler, and for what its tasks have begun. A write after the rollback would be saved."""
 
         def interrupt() -> None:
             with suppress(sqlite3.ProgrammingError):
                 raw.interrupt()
 
-        # Only if it is needed, since an interrupt also fails later statements while any cursor is open.
+        async def catch_up() -> None:
+            async with self._calls:
+                await self._guard.catch_up()
+
+        # Only if it is needed, since an interrupt fails the whole transaction.
         timer = asyncio.get_running_loop().call_later(INTERRUPT_SECONDS, interrupt)
         await finish(task)
-        self._database.users.handler = None
-        await finish(asyncio.create_task(self._database.catch_up()))
+        self._turn.handler = None
+        await finish(asyncio.create_task(catch_up()))
         timer.cancel()
 
     async def _handle(self, handler: Handler, message: Message) -> object:
-        self._database.users.handler = turn = object()
+        self._turn.handler = turn = object()
         TURN.set(turn)
         HANDLING.set(message)
         result = handler(message)

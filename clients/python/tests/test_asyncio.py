@@ -8,10 +8,16 @@ from contextlib import closing
 
 import aiosqlite
 from sealpost_outbox import NoTransaction, Permanent, Refused, aio, testing
-from sqlalchemy import text
+from sqlalchemy import Column, Text, event, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+from sqlalchemy.orm import declarative_base
 
 TRACE = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+
+
+class Payment(declarative_base()):
+    __tablename__ = "payments"
+    id = Column(Text, primary_key=True)
 
 
 class Cases:
@@ -29,7 +35,7 @@ class Cases:
         self.other.execute("BEGIN IMMEDIATE")
         self.other.execute("ROLLBACK")
         payments = [id for (id,) in self.other.execute("SELECT id FROM payments")]
-        return payments, [event.payload for event in testing.emitted(self.other)]
+        return payments, [it.payload for it in testing.emitted(self.other)]
 
     def inbox(self):
         return self.other.execute("SELECT id, status, reason FROM sealpost_inbox ORDER BY position").fetchall()
@@ -187,7 +193,7 @@ class Cases:
         await self.in_handler.wait()
         with self.assertRaisesRegex(TypeError, "already"):
             await aio.consume(self.db, "bank", self.pay_and_emit)
-        for call in [self.pay("stranger"), aio.emit(self.db, "order.paid", "stranger")]:
+        for call in [self.pay("stranger"), aio.emit(self.db, "order.paid", "stranger"), self.db.commit()]:
             with self.assertRaisesRegex(Exception, "is using this connection"):
                 await call
         consumer.cancel()
@@ -215,6 +221,22 @@ class Cases:
         self.assertEqual(self.saved(), (["b"], ["b"]))
         self.assertEqual(["wait for the tasks" in str(task.exception()) for task in tasks], [True, True])
 
+    async def test_a_statement_that_is_under_way_when_its_handler_fails_is_undone(self):
+        async def fail():
+            raise ValueError
+
+        async def handler(message):
+            writes = [self.pay("a"), aio.emit(self.db, "order.paid", "a"), *(self.pay("a") for _ in range(5))]
+            tasks.extend(map(asyncio.create_task, writes))
+            await asyncio.gather(*tasks, fail())
+
+        tasks = []
+        self.receive("a")
+        with self.assertLogs("sealpost"):
+            await aio.consume(self.db, "bank", handler, until_idle=True)
+        await asyncio.gather(*tasks, return_exceptions=True)
+        self.assertEqual((self.saved(), self.inbox()[0][1]), (([], []), "retrying"))
+
     async def test_a_task_that_its_handler_waits_for_shares_the_transaction(self):
         self.receive("a")
         await aio.consume(self.db, "bank", lambda it: asyncio.create_task(self.pay_and_emit(it)), until_idle=True)
@@ -237,10 +259,20 @@ class Aiosqlite(Cases, unittest.IsolatedAsyncioTestCase):
     async def run_sql(self, sql):
         await self.db.execute(sql)
 
+    async def test_a_cursor_that_is_left_open_does_not_outlast_an_interrupt(self):
+        async def handler(message):
+            self.cursor = await self.db.execute("SELECT * FROM sqlite_master")
+            await self.run_sql("WITH RECURSIVE n AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT count(*) FROM n")
+
+        self.receive("a")
+        with self.assertLogs("sealpost"):
+            await aio.consume(self.db, "bank", handler, until_idle=True, timeout=0.5)
+        self.assertEqual((self.saved(), self.inbox()[0][1]), (([], []), "retrying"))
+
 
 class SQLAlchemyConnection(Cases, unittest.IsolatedAsyncioTestCase):
-    def engine(self):
-        engine = create_async_engine(f"sqlite+aiosqlite:///{self.path}")
+    def engine(self, **options):
+        engine = create_async_engine(f"sqlite+aiosqlite:///{self.path}", **options)
         self.addAsyncCleanup(engine.dispose)
         return engine
 
@@ -254,3 +286,25 @@ class SQLAlchemyConnection(Cases, unittest.IsolatedAsyncioTestCase):
 class SQLAlchemySession(SQLAlchemyConnection):
     async def open(self):
         return await self.enterAsyncContext(AsyncSession(self.engine()))
+
+    async def test_a_failed_handlers_objects_are_not_saved_by_the_next(self):
+        loaded = []
+
+        async def handler(message):
+            if message.id == "a":
+                loaded.append(await self.db.get(Payment, "old"))
+                raise ValueError
+            loaded[0].id = "changed late"
+
+        self.other.execute("INSERT INTO payments VALUES ('old')")
+        self.receive(*"ab")
+        with self.assertLogs("sealpost"):
+            await aio.consume(self.db, "bank", handler, until_idle=True)
+        self.assertEqual((self.saved(), self.inbox()[1][1]), ((["old"], []), "done"))
+
+
+class SQLAlchemySessionAsInTheManual(SQLAlchemySession):
+    def engine(self):
+        engine = super().engine(connect_args={"isolation_level": None})
+        event.listen(engine.sync_engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
+        return engine
