@@ -149,13 +149,14 @@ class _Turns:
                 raw.interrupt()
 
         async def catch_up() -> None:
+            # An emit that has begun finishes first, so a handler that did not await it still has its event.
             async with self._calls:
+                self._turn.handler = None
                 await self._guard.catch_up()
 
         # Only if it is needed, since an interrupt fails the whole transaction.
         timer = asyncio.get_running_loop().call_later(INTERRUPT_SECONDS, interrupt)
         await finish(task)
-        self._turn.handler = None
         await finish(asyncio.create_task(catch_up()))
         timer.cancel()
 

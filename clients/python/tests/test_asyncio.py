@@ -237,6 +237,15 @@ class Cases:
         await asyncio.gather(*tasks, return_exceptions=True)
         self.assertEqual((self.saved(), self.inbox()[0][1]), (([], []), "retrying"))
 
+    async def test_an_emit_that_has_begun_is_saved_with_its_handler(self):
+        async def handler(message):
+            self.emitting = asyncio.create_task(aio.emit(self.db, "order.paid", "a"))
+            await asyncio.sleep(0)
+
+        self.receive("a")
+        await aio.consume(self.db, "bank", handler, until_idle=True)
+        self.assertEqual(self.saved(), ([], ["a"]))
+
     async def test_a_task_that_its_handler_waits_for_shares_the_transaction(self):
         self.receive("a")
         await aio.consume(self.db, "bank", lambda it: asyncio.create_task(self.pay_and_emit(it)), until_idle=True)
