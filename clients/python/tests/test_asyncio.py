@@ -194,7 +194,7 @@ class Cases:
         with self.assertRaisesRegex(TypeError, "already"):
             await aio.consume(self.db, "bank", self.pay_and_emit)
         for call in [self.pay("stranger"), aio.emit(self.db, "order.paid", "stranger"), self.db.commit()]:
-            with self.assertRaisesRegex(Exception, "is using this connection"):
+            with self.assertRaisesRegex(TypeError, "is using this connection"):
                 await call
         consumer.cancel()
         await asyncio.wait([consumer])
