@@ -1,7 +1,7 @@
 //! A hub and its tills on real files and manual clocks, with a network that each test decides.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use sealpost::http::{Request, Response};
@@ -69,6 +69,10 @@ pub fn peer_alerts(store: &Store) -> Vec<String> {
         .collect()
 }
 
+pub fn execute(hq: &Hq, sql: &str) {
+    hq.store.write(|tx| Ok(tx.execute_batch(sql)?)).unwrap();
+}
+
 pub fn route(store: &Store) {
     let mut relay = SteppedRelay::new(store.clone(), []);
     while relay.step().unwrap() {}
@@ -92,6 +96,12 @@ pub fn boot(time: SystemTime, put: impl FnOnce(PathBuf)) -> FileShop {
     put(folder.path().join("shop.db"));
     let store = Store::builder(folder.path().join("shop.db")).relaxed_durability().clock(&clock).open().unwrap();
     FileShop { store, clock, folder }
+}
+
+/// Starts on copies of the folder's `hub.db` and `till.db`.
+pub fn reopen(folder: &Path, time: SystemTime) -> (Hq, Till) {
+    let copy = |name| boot(time, |path| fs::copy(folder.join(name), path).map(drop).unwrap());
+    (Hq::on(copy("hub.db")), Till::on(copy("till.db")))
 }
 
 pub struct Hq {

@@ -4,15 +4,11 @@ use sealpost::ops::{Capture, MessageSelection, Repair, Reveal, Selection};
 use sealpost::{Contract, Endpoint, OnQuarantine, Store};
 use serde_json::json;
 
-use crate::helpers::{Hq, Till, image, route};
+use crate::helpers::{Hq, Till, execute, image, route};
 use crate::support::{MINUTE, column, number, operator};
 
 fn region(name: &str) -> Endpoint {
     Endpoint::peer(name).when(format!("data.region == '{name}'")).mirror(["Products"])
-}
-
-fn execute(hq: &Hq, sql: &str) {
-    hq.store.write(|tx| Ok(tx.execute_batch(sql)?)).unwrap();
 }
 
 fn capture(hq: &Hq) {

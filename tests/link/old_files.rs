@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use sealpost::{Contract, Endpoint, Event, OnBreach};
 use serde_json::json;
 
-use crate::helpers::{Hq, Till, boot, image, numbers, peer_alerts, price, sale, start};
+use crate::helpers::{Hq, image, numbers, peer_alerts, price, reopen, sale, start};
 use crate::support::{HOUR, MINUTE, column, operator};
 
 fn fixture() -> PathBuf {
@@ -42,8 +42,7 @@ fn write(folder: &Path) {
 
 fn open_and_finish(folder: &Path) {
     let now = start() + MINUTE;
-    let mut hq = Hq::on(boot(now, |path| fs::copy(folder.join("hub.db"), path).map(drop).unwrap()));
-    let mut till = Till::from_image(&fs::read(folder.join("till.db")).unwrap(), now);
+    let (mut hq, mut till) = reopen(folder, now);
     till.sync(&mut hq);
     assert_eq!((numbers(&hq.store, "till-1"), numbers(&till.store, "hq")), (vec![1, 2, 3], vec![10]));
 
@@ -73,8 +72,7 @@ fn the_frozen_files_go_on_where_they_stopped() {
 #[test]
 fn the_frozen_tills_keys_and_timer_go_on() {
     let now = start() + MINUTE;
-    let mut hq = Hq::on(boot(now, |path| fs::copy(fixture().join("hub.db"), path).map(drop).unwrap()));
-    let mut till = Till::from_image(&fs::read(fixture().join("till.db")).unwrap(), now);
+    let (mut hq, mut till) = reopen(&fixture(), now);
     till.emit([sale(6).key("kept"), sale(7).key("called off")]);
     assert!(till.store.write(|tx| tx.cancel("kept")).unwrap());
     [&hq.clock, &till.clock].iter().for_each(|clock| clock.advance(HOUR));

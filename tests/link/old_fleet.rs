@@ -5,36 +5,26 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use sealpost::internals::{SteppedChores, SteppedRelay};
 use sealpost::ops::{Capture, PeerSelection, Repair};
-use sealpost::{Batch, Chores, Delivery, Endpoint, Event, Outcome, Schedule, Transport};
+use sealpost::testing::RecordingTransport;
+use sealpost::{Batch, Chores, Endpoint, Event, Outcome, Schedule, Transport};
 
-use crate::helpers::{Hq, Till, boot, image, numbers, sale, start};
+use crate::helpers::{Hq, boot, execute, image, numbers, reopen, sale, start};
 use crate::support::{HOUR, MINUTE, column, operator};
 
 fn fixture() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/link/format-3")
 }
 
-/// Keeps each request's key and body, and answers only if it `is_up`.
-struct Stats {
-    is_up: bool,
-    requests: Mutex<Vec<String>>,
-}
-
-impl Transport for Stats {
-    fn send(&self, request: &Delivery) -> Outcome {
-        self.requests.lock().push(format!("{} {}", request.id, String::from_utf8_lossy(&request.body)));
-        if self.is_up { Outcome::Delivered } else { Outcome::Unknown("timed out".to_owned()) }
-    }
-}
-
-/// Runs the hub's schedule and relay, and returns the requests to `stats`.
+/// Runs the hub's schedule and relay, and returns the key and body of each request to `stats`.
 fn work(hq: &Hq, is_up: bool) -> Vec<String> {
     let hourly = Schedule::new("hourly", "0 * * * *", "UTC", "hour.closed");
     SteppedChores::new(Chores::builder(&hq.store).schedules([hourly])).unwrap().step();
-    let stats = Arc::new(Stats { is_up, requests: Mutex::default() });
+    let stats = Arc::new(RecordingTransport::default());
+    if !is_up {
+        stats.answer(|_| Outcome::Unknown("timed out".to_owned()));
+    }
     let mut relay = SteppedRelay::new(hq.store.clone(), [("stats".to_owned(), stats.clone() as Arc<dyn Transport>)]);
     loop {
         while relay.step().unwrap() {}
@@ -43,15 +33,11 @@ fn work(hq: &Hq, is_up: bool) -> Vec<String> {
     }
     relay.stop();
     relay.step_and_release().unwrap();
-    stats.requests.lock().clone()
+    stats.attempts().iter().map(|it| format!("{} {}", it.id, String::from_utf8_lossy(&it.body))).collect()
 }
 
 fn printer() -> Endpoint {
     Endpoint::custom("printer").types(["slip.*"])
-}
-
-fn execute(hq: &Hq, sql: &str) {
-    hq.store.write(|tx| Ok(tx.execute_batch(sql)?)).unwrap();
 }
 
 fn reading(event_type: &str) -> Event {
@@ -89,8 +75,7 @@ fn write(folder: &Path) {
 
 fn open_and_finish(folder: &Path) {
     let (now, text) = (start() + HOUR + MINUTE, |name| fs::read_to_string(folder.join(name)).unwrap());
-    let mut hq = Hq::on(boot(now, |path| fs::copy(folder.join("hub.db"), path).map(drop).unwrap()));
-    let mut till = Till::from_image(&fs::read(folder.join("till.db")).unwrap(), now);
+    let (mut hq, mut till) = reopen(folder, now);
     let mut requests = work(&hq, true);
     hq.clock.advance(MINUTE);
     requests.extend(work(&hq, true));
